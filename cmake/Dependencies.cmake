@@ -1,0 +1,5 @@
+find_package(Threads REQUIRED)
+find_package(absl REQUIRED)
+if(FOREBAY_BUILD_TESTS)
+  find_package(GTest REQUIRED)
+endif()

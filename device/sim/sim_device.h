@@ -1,0 +1,80 @@
+// The simulated GPU: a capacity, a clock, streams, events and virtual memory under the driver's
+// rules, watched by a checker. forebay/sim.h documents the settings and counters.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "device/device.h"
+#include "forebay/sim.h"
+
+namespace forebay {
+
+class SimDevice : public Device, public Copies, public DeviceEvents, public VirtualMemory {
+ public:
+  // Addresses are unique across the process's sim devices. Accounts-only ones lie in
+  // [2^48, 2^50), where no host pointer does.
+  static absl::StatusOr<std::unique_ptr<SimDevice>> Make(const forebay_sim_config& config,
+                                                         int ordinal = 0);
+
+  // Work completes lazily, when a driver call next looks, so a tick costs one addition.
+  void Advance(uint64_t ticks) {
+    clock_.store(clock_.load(std::memory_order_relaxed) + ticks, std::memory_order_relaxed);
+  }
+
+  // The program's side of a buffer's life. These are not driver calls.
+  virtual absl::Status AcquireBuffer(Range buffer, Stream stream) = 0;
+  virtual absl::Status UseBuffer(Address buffer, Stream stream) = 0;
+  virtual absl::Status ReleaseBuffer(Address buffer) = 0;
+
+  // While a stream is stalled nothing on it completes, nor anything that waits for it. A host wait
+  // for such work would hang a real program, so it is a violation; it then ends the stall.
+  virtual absl::Status SetStalled(Stream stream, bool stalled) = 0;
+  // While a stream is capturing, a call that would end a real capture is a violation.
+  virtual absl::Status SetCapturing(Stream stream, bool capturing) = 0;
+
+  // Runs before each driver call, with no lock held, given the method's name ("Map"). An error from
+  // it fails the call, which then has no effect. Set it while no call is running.
+  using Interceptor = std::function<absl::Status(std::string_view call)>;
+  virtual void SetInterceptor(Interceptor interceptor) = 0;
+
+  // What is outstanding, for finding leaks.
+  struct Resources {
+    size_t allocations = 0;
+    size_t reservations = 0;
+    size_t reserved_address_bytes = 0;
+    size_t handles = 0;
+    size_t mappings = 0;
+    size_t events = 0;
+    friend bool operator==(const Resources&, const Resources&) = default;
+  };
+
+  virtual Resources resources() const = 0;
+  virtual forebay_sim_counters counters() const = 0;
+  // The checker's findings, and calls that broke the driver's rules (those also fail).
+  virtual std::vector<std::string> violations() const = 0;
+
+ protected:
+  using Device::Device;
+
+  uint64_t now() const { return clock_.load(std::memory_order_relaxed); }
+
+ private:
+  std::atomic<uint64_t> clock_{0};
+};
+
+// Starts with one default device.
+class SimBackend : public Backend {
+ public:
+  static std::unique_ptr<SimBackend> Make();
+
+  // Takes the lowest free ordinal.
+  virtual absl::StatusOr<SimDevice*> Add(const forebay_sim_config& config) = 0;
+  virtual void Remove(SimDevice* device) = 0;
+};
+
+}  // namespace forebay

@@ -1,0 +1,68 @@
+/* The simulated GPU, for replays and tests. Its devices work with all of forebay.h. */
+#ifndef FOREBAY_SIM_H_
+#define FOREBAY_SIM_H_
+
+#include "forebay/forebay.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct forebay_sim_config {
+  uint64_t capacity_bytes;
+  uint64_t lag;    /* ticks from queueing work or an event to its completion */
+  uint64_t jitter; /* up to this many further ticks, drawn from `seed` */
+  uint64_t seed;
+  double price_scale;     /* multiplies the modelled price of each virtual-memory call */
+  int32_t virtual_memory; /* whether the device has that capability */
+  int32_t real_bytes;     /* back memory with host pages; otherwise never dereference it */
+} forebay_sim_config;
+
+/* 1 TiB, a lag of 64, no jitter, list prices, virtual memory, accounts only. */
+#define FOREBAY_SIM_DEFAULTS {UINT64_C(1) << 40, 64, 0, 0, 1.0, 1, 0}
+
+/* What the device itself saw, whoever made the calls. */
+typedef struct forebay_sim_counters {
+  uint64_t held_bytes;
+  uint64_t peak_held_bytes;
+  uint64_t driver_calls; /* of every kind */
+  uint64_t memory_calls; /* allocate, free and the virtual-memory calls, failed ones included */
+  uint64_t event_calls;  /* records, queries and stream waits */
+  uint64_t host_waits;   /* synchronisations, and plain frees, which wait for the device */
+  uint64_t stream_waits;
+  uint64_t violations; /* found by the checker */
+  double mapping_ms;   /* modelled price of the virtual-memory calls */
+} forebay_sim_counters;
+
+/* Adds a device with a capacity and a clock of its own. */
+FOREBAY_API forebay_status forebay_sim_create(const forebay_sim_config* config, size_t config_size,
+                                              forebay_device** device);
+
+/* Destroys a device from forebay_sim_create, with its pools, streams and live blocks. */
+FOREBAY_API forebay_status forebay_sim_destroy(forebay_device* device);
+
+/* Moves the device's clock. One thread at a time may do that. */
+FOREBAY_API forebay_status forebay_sim_advance(forebay_device* device, uint64_t ticks);
+
+/* The program's side of a buffer's life, told to the checker. A buffer is in use by its streams from
+ * `acquire` (call it after allocating) to `release` (call it before freeing), and by the work queued
+ * on them then. A violation is counted and described; it is not an error of the call. */
+FOREBAY_API forebay_status forebay_sim_acquire(forebay_device* device, void* pointer, size_t bytes,
+                                               forebay_stream stream);
+FOREBAY_API forebay_status forebay_sim_use(forebay_device* device, void* pointer,
+                                           forebay_stream stream);
+FOREBAY_API forebay_status forebay_sim_release(forebay_device* device, void* pointer);
+
+FOREBAY_API forebay_status forebay_sim_get_counters(forebay_device* device,
+                                                    forebay_sim_counters* counters,
+                                                    size_t counters_size);
+
+/* Calls `visit` with a description of each of the first 100 violations. */
+FOREBAY_API forebay_status forebay_sim_visit_violations(
+    forebay_device* device, void (*visit)(void* context, const char* description), void* context);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* FOREBAY_SIM_H_ */

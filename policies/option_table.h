@@ -1,0 +1,42 @@
+// The one table of options. It feeds the parser, the command's flags and help, and the manual.
+#pragma once
+
+// OPTION(name, type, allowed values, default in words, meaning)
+// clang-format off
+#define FOREBAY_OPTIONS(OPTION)                                                                    \
+  OPTION(limit, size_t, Size(1), "none",                                                           \
+         "Most bytes that Forebay may hold on a device, cache included.")                          \
+  OPTION(headroom, size_t, Size(0), "none",                                                        \
+         "Bytes that Forebay leaves free on a device, for libraries that allocate by themselves.") \
+  OPTION(slack, double, Number(0, 100), "0.05",                                                    \
+         "Grow freely up to (1 + this) x the highest live total so far; past that, try a view "    \
+         "first.")                                                                                 \
+  OPTION(release_after_ms, size_t, Count(1, 86'400'000), "never",                                  \
+         "Give back memory that has not been needed for this many milliseconds.")                  \
+  OPTION(fit, FitKind, Choice("best_fit", "buddy"), "best_fit",                                    \
+         "How blocks are placed. buddy rounds each up to a power of two.")                         \
+  OPTION(backing, BackingKind, Choice("auto", "pages", "chunks"), "auto",                          \
+         "How memory is obtained: pages mapped into one range, or plain allocations. auto takes "  \
+         "pages where the device has them, and chunks with buddy or preallocate.")                 \
+  OPTION(views, bool, Choice("off", "on"), "on",                                                   \
+         "Serve a request from several holes by mapping their pages a second time. Needs pages.")  \
+  OPTION(growth, Growth, Choice("on_demand", "preallocate"), "on_demand",                          \
+         "Take what requests need, or take whole chunks ahead of need.")                           \
+  OPTION(fraction_of_gpu_memory_to_use, double, Share(), "0.92",                                   \
+         "The share of the available bytes that a preallocated chunk takes. Not a cap. Setting "   \
+         "it selects preallocate.")                                                                \
+  OPTION(initial_gpu_memory_in_mb, size_t, Count(0, 1 << 26), "0",                                 \
+         "If positive, the first chunk in MiB, instead of the fraction. With on_demand, the "      \
+         "least first step.")                                                                      \
+  OPTION(reallocate_gpu_memory_in_mb, size_t, Count(0, 1 << 26), "0",                              \
+         "The same for later chunks and steps.")                                                   \
+  OPTION(reserve_fraction, double, Number(0, 1), "0.05",                                           \
+         "Available bytes are the free bytes x (1 - this). Binds on_demand only when set.")        \
+  OPTION(min_chunk_size, size_t, PowerOfTwo(16, kGiB), "the device's",                             \
+         "Every block is a multiple of this, and aligned to it.")                                  \
+  OPTION(max_chunk_size, size_t, Size(1), "the larger of the first and later chunk",               \
+         "A larger request goes straight to the device and straight back. Binds on_demand only "   \
+         "when set.")                                                                              \
+  OPTION(extra_padding, size_t, Size(0, kGiB), "the device's",                                     \
+         "Bytes added to each request.")
+// clang-format on
