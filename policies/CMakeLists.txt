@@ -1,0 +1,3 @@
+forebay_library(forebay_policies
+  SOURCES options.cpp spelling.cpp units.cpp
+  DEPS forebay_device absl::int128 absl::strings)
