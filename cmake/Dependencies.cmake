@@ -1,5 +1,102 @@
+# Each dependency is the enclosing project's target, else the system's package, else a pinned release.
+
+include(FetchContent)
+
+# Unpacks a release without adding it to the build, and sets `source_dir` and `binary_dir`.
+function(forebay_download name url sha256)
+  message(STATUS "Forebay: ${name} is not installed; using a pinned release")
+  FetchContent_Declare(${name} URL ${url} URL_HASH SHA256=${sha256} SOURCE_SUBDIR do-not-add)
+  FetchContent_MakeAvailable(${name})
+  set(source_dir ${${name}_SOURCE_DIR} PARENT_SCOPE)
+  set(binary_dir ${${name}_BINARY_DIR} PARENT_SCOPE)
+endfunction()
+
+# Adds a release as static libraries, position-independent and hidden like our own. EXCLUDE_FROM_ALL
+# builds only what we link, and keeps it out of `cmake --install`.
+function(forebay_add_release name url sha256)
+  forebay_download(${name} ${url} ${sha256})
+  set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)  # our plain variables override its options
+  set(BUILD_SHARED_LIBS OFF)
+  add_subdirectory(${source_dir} ${binary_dir} EXCLUDE_FROM_ALL SYSTEM)
+endfunction()
+
+function(forebay_need_abseil)
+  if(NOT TARGET absl::status)
+    find_package(absl QUIET)
+  endif()
+  if(NOT TARGET absl::status)
+    set(ABSL_PROPAGATE_CXX_STD ON)
+    set(ABSL_ENABLE_INSTALL OFF)
+    forebay_add_release(absl
+      https://github.com/abseil/abseil-cpp/releases/download/20240722.0/abseil-cpp-20240722.0.tar.gz
+      f50e5ac311a81382da7fa75b97310e4b9006474f9560ac46f54a9967f07d4ae3)
+  endif()
+endfunction()
+
+function(forebay_need_zlib)
+  if(NOT TARGET ZLIB::ZLIB)
+    find_package(ZLIB QUIET)
+  endif()
+  if(NOT TARGET ZLIB::ZLIB)
+    forebay_download(zlib
+      https://github.com/madler/zlib/releases/download/v1.3.1/zlib-1.3.1.tar.gz
+      9a93b2b7dfdac77ceba5a558a580e74667dd6fede4585b91eefb60f03b72df23)
+    # zlib's own build edits its source tree and defines no ZLIB::ZLIB.
+    file(GLOB sources ${source_dir}/*.c)
+    add_library(forebay_zlib STATIC EXCLUDE_FROM_ALL ${sources})
+    target_compile_definitions(forebay_zlib PRIVATE HAVE_UNISTD_H)
+    target_include_directories(forebay_zlib SYSTEM PUBLIC ${source_dir})
+    add_library(ZLIB::ZLIB ALIAS forebay_zlib)
+  endif()
+endfunction()
+
+function(forebay_need_json)
+  if(NOT TARGET nlohmann_json::nlohmann_json)
+    find_package(nlohmann_json 3.10 QUIET)
+  endif()
+  if(NOT TARGET nlohmann_json::nlohmann_json)
+    forebay_add_release(nlohmann_json
+      https://github.com/nlohmann/json/releases/download/v3.11.3/json.tar.xz
+      d6c65aca6b1ed68e7a182f4757257b107ae403032760ed6ef121c9d55e81757d)
+  endif()
+endfunction()
+
+function(forebay_need_googletest)
+  if(NOT TARGET GTest::gmock)
+    find_package(GTest CONFIG QUIET)
+  endif()
+  if(NOT TARGET GTest::gtest)
+    forebay_add_release(googletest
+      https://github.com/google/googletest/archive/refs/tags/v1.14.0.tar.gz
+      8ad598c73ad796e0d8280b082cebd82a630d73e73cd3c70057938a6501bba5d7)
+  elseif(NOT TARGET GTest::gmock)
+    message(FATAL_ERROR "GoogleTest is installed without GoogleMock (Debian: libgmock-dev). Install "
+                        "it, or pass -DCMAKE_DISABLE_FIND_PACKAGE_GTest=ON for a pinned release.")
+  endif()
+endfunction()
+
+function(forebay_need_benchmark)
+  if(NOT TARGET benchmark::benchmark)
+    find_package(benchmark QUIET)
+  endif()
+  if(NOT TARGET benchmark::benchmark)
+    set(BENCHMARK_ENABLE_TESTING OFF)
+    set(BENCHMARK_ENABLE_WERROR OFF)
+    forebay_add_release(benchmark
+      https://github.com/google/benchmark/archive/refs/tags/v1.8.3.tar.gz
+      6bc180a57d23d4d9515519f92b0c83d61b05b5bab188961f36ac7b06b0d9e9ce)
+  endif()
+endfunction()
+
 find_package(Threads REQUIRED)
-find_package(absl REQUIRED)
+forebay_need_abseil()
+if(FOREBAY_BUILD_CLI OR FOREBAY_BUILD_TESTS OR FOREBAY_BUILD_BENCH)
+  forebay_need_zlib()
+  forebay_need_json()
+endif()
 if(FOREBAY_BUILD_TESTS)
-  find_package(GTest REQUIRED)
+  forebay_need_googletest()
+endif()
+if(FOREBAY_BUILD_BENCH)
+  forebay_need_benchmark()
 endif()
