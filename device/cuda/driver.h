@@ -1,0 +1,50 @@
+// NVIDIA's driver, opened at run time.
+#pragma once
+
+#include <string>
+
+#include "device/cuda/driver_api.h"
+#include "device/status.h"
+
+namespace forebay::cuda {
+
+// An entry point that knows its name, for error messages.
+template <class Signature>
+struct EntryPoint {
+  const char* name;
+  Signature* function = nullptr;
+
+  template <class... Args>
+  Result operator()(Args... args) const {
+    return function(args...);
+  }
+};
+
+#define FOREBAY_CUDA_ENTRY_POINT(name, suffix, since, parameters) \
+  EntryPoint<Result parameters> name{#name};
+
+struct Driver {
+  // Loads and initialises the driver; it is never unloaded. Every failure is FOREBAY_UNAVAILABLE.
+  static absl::StatusOr<Driver> Open(const char* library = "libcuda.so.1");
+
+  // Names the result, the call and where it was made, such as "cuda:0".
+  absl::Status Failure(Result result, const char* call, const std::string& where) const;
+
+  // For a call that needs no context.
+  template <class Signature, class... Args>
+  absl::Status Call(const std::string& where, const EntryPoint<Signature>& entry,
+                    Args... args) const {
+    const Result result = entry(args...);
+    return result == Result::kSuccess ? absl::OkStatus() : Failure(result, entry.name, where);
+  }
+
+  void* library = nullptr;
+  int version = 0;
+  // An entry point that is newer than the driver has a null function.
+  FOREBAY_CUDA_CALLS(FOREBAY_CUDA_ENTRY_POINT)
+};
+
+// 12020 is "12.2".
+std::string FormatVersion(int version);
+
+}  // namespace forebay::cuda

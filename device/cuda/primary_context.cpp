@@ -1,0 +1,37 @@
+#include "device/cuda/primary_context.h"
+
+namespace forebay::cuda {
+
+PrimaryContext::~PrimaryContext() {
+  // This fails only once the driver has shut down, which took the context with it.
+  if (retained()) driver_.cuDevicePrimaryCtxRelease(device_);
+}
+
+absl::StatusOr<CUcontext> PrimaryContext::Get() {
+  if (CUcontext context = context_.load(std::memory_order_acquire)) return context;
+  const std::lock_guard lock(retain_mutex_);
+  CUcontext context = context_.load(std::memory_order_relaxed);
+  if (context == nullptr) {
+    FOREBAY_RETURN_IF_ERROR(
+        driver_.Call(device_name_, driver_.cuDevicePrimaryCtxRetain, &context, device_));
+    context_.store(context, std::memory_order_release);
+  }
+  return context;
+}
+
+absl::StatusOr<bool> PrimaryContext::Enter() {
+  FOREBAY_ASSIGN_OR_RETURN(CUcontext context, Get());
+  CUcontext current = nullptr;
+  FOREBAY_RETURN_IF_ERROR(driver_.Call(device_name_, driver_.cuCtxGetCurrent, &current));
+  if (current == context) return false;
+  FOREBAY_RETURN_IF_ERROR(driver_.Call(device_name_, driver_.cuCtxPushCurrent, context));
+  return true;
+}
+
+void PrimaryContext::Leave() const {
+  // A pop that follows a push fails only at shutdown, and must not hide what the call achieved.
+  CUcontext popped = nullptr;
+  driver_.cuCtxPopCurrent(&popped);
+}
+
+}  // namespace forebay::cuda
