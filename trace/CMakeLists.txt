@@ -1,0 +1,4 @@
+# The reader stands alone, so that the benchmarks can feed other allocators with it.
+forebay_library(forebay_trace
+  SOURCES csv.cpp line_reader.cpp reader.cpp trace_builder.cpp
+  DEPS forebay_device absl::flat_hash_map absl::strings ZLIB::ZLIB)
