@@ -21,6 +21,9 @@ class SimDevice : public Device, public Copies, public DeviceEvents, public Virt
   static absl::StatusOr<std::unique_ptr<SimDevice>> Make(const forebay_sim_config& config,
                                                          int ordinal = 0);
 
+  // As in CUDA, this handle means another stream on each thread.
+  static Stream PerThreadStream() { return ToPointer(2); }
+
   // Work completes lazily, when a driver call next looks, so a tick costs one addition.
   void Advance(uint64_t ticks) {
     clock_.store(clock_.load(std::memory_order_relaxed) + ticks, std::memory_order_relaxed);
@@ -33,8 +36,10 @@ class SimDevice : public Device, public Copies, public DeviceEvents, public Virt
 
   // While a stream is stalled nothing on it completes, nor anything that waits for it. A host wait
   // for such work would hang a real program, so it is a violation; it then ends the stall.
+  // So does destroying the stream.
   virtual absl::Status SetStalled(Stream stream, bool stalled) = 0;
-  // While a stream is capturing, a call that would end a real capture is a violation.
+  // While a stream is capturing, a call that would end a real capture is a violation: a plain
+  // allocation or free, and any query, synchronisation or device-wide event.
   virtual absl::Status SetCapturing(Stream stream, bool capturing) = 0;
 
   // Runs before each driver call, with no lock held, given the method's name ("Map"). An error from

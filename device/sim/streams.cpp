@@ -1,0 +1,183 @@
+#include "device/sim/streams.h"
+
+#include <utility>
+
+#include "device/sim/common.h"
+#include "device/sim/sim_device.h"
+
+namespace forebay::sim {
+namespace {
+
+// Aligned like a pointer, and clear of the constants that name default streams.
+void* NewHandle() { return ToPointer(NextSerial() * 64); }
+
+}  // namespace
+
+Streams::Streams(const forebay_sim_config& config, Violations& violations)
+    : violations_(violations), timeline_(config), device_queue_(timeline_.AddQueue()) {
+  by_handle_[nullptr] = AddStream();
+}
+
+Stream Streams::CreateStream() {
+  if (spare_handles_.empty()) spare_handles_.push_back(NewHandle());
+  Stream handle = spare_handles_.back();
+  spare_handles_.pop_back();
+  by_handle_[handle] = AddStream();
+  return handle;
+}
+
+absl::Status Streams::DestroyStream(Stream stream) {
+  if (!stream || stream == SimDevice::PerThreadStream()) {
+    return Forbidden("a default stream cannot be destroyed");
+  }
+  FOREBAY_ASSIGN_OR_RETURN(const State* const state, Find(stream));
+  if (state->capturing) return Forbidden("it would end the stream's capture");
+  timeline_.SetStalled(state->queue, false);
+  state->lane->Close();
+  const uint64_t id = state->lane->stream_id;
+  by_id_.erase(id);
+  by_handle_.erase(stream);
+  spare_handles_.push_back(stream);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<StreamInfo> Streams::InspectStream(Stream stream) {
+  FOREBAY_ASSIGN_OR_RETURN(const State* const state, Find(stream));
+  return StreamInfo{.id = state->capturing ? 0 : state->lane->stream_id,
+                    .capturing = state->capturing,
+                    .per_thread = stream == SimDevice::PerThreadStream()};
+}
+
+absl::StatusOr<bool> Streams::QueryStream(Stream stream) {
+  FOREBAY_ASSIGN_OR_RETURN(const State* const state, Find(stream));
+  if (!timeline_.Reached(Timeline::End(state->queue))) return false;
+  Stamp(state->lane).Observe();
+  return true;
+}
+
+absl::Status Streams::SynchronizeStream(Stream stream) {
+  FOREBAY_ASSIGN_OR_RETURN(const State* const state, Find(stream));
+  CountHostWait(timeline_.Finish(Timeline::End(state->queue)));
+  Stamp(state->lane).Observe();
+  return absl::OkStatus();
+}
+
+absl::Status Streams::WaitEvent(Stream stream, Event event) {
+  FOREBAY_ASSIGN_OR_RETURN(const State* const state, Find(stream));
+  FOREBAY_ASSIGN_OR_RETURN(const Record* const record, Find(event));
+  if (state->capturing != record->captured) {
+    return Forbidden("the wait would cross the edge of a capture");
+  }
+  ++stream_waits_;
+  timeline_.PushWait(*state->queue, record->point);
+  record->stamp.OrderBefore(*state->lane);
+  return absl::OkStatus();
+}
+
+void Streams::Synchronize() {
+  CountHostWait(timeline_.FinishAll());
+  lanes_.ObserveAll();
+}
+
+Event Streams::CreateEvent() {
+  return events_.try_emplace(static_cast<Event>(NewHandle())).first->first;
+}
+
+absl::Status Streams::DestroyEvent(Event event) {
+  FOREBAY_RETURN_IF_ERROR(Find(event).status());
+  events_.erase(event);
+  return absl::OkStatus();
+}
+
+absl::Status Streams::RecordEvent(Event event, Stream stream) {
+  FOREBAY_ASSIGN_OR_RETURN(Record* const record, Find(event));
+  FOREBAY_ASSIGN_OR_RETURN(const State* const state, Find(stream));
+  if (state->capturing) {
+    *record = {{}, {}, /*captured=*/true};
+    return absl::OkStatus();
+  }
+  timeline_.Push(*state->queue);
+  // In place, which spares the reference counts when an event stays on one stream.
+  record->point.queue = state->queue;
+  record->point.count = Timeline::Pushed(*state->queue);
+  record->stamp.Take(state->lane);
+  record->captured = false;
+  return absl::OkStatus();
+}
+
+absl::Status Streams::RecordDeviceEvent(Event event) {
+  FOREBAY_ASSIGN_OR_RETURN(Record* const record, Find(event));
+  timeline_.PushWaitForAll(*device_queue_);
+  timeline_.Push(*device_queue_);
+  *record = {Timeline::End(device_queue_), lanes_.StampAll()};
+  return absl::OkStatus();
+}
+
+absl::StatusOr<bool> Streams::QueryEvent(Event event) {
+  FOREBAY_ASSIGN_OR_RETURN(Record* const record, FindUncaptured(event));
+  if (!timeline_.Reached(record->point)) return false;
+  record->stamp.Observe();
+  return true;
+}
+
+absl::Status Streams::SynchronizeEvent(Event event) {
+  FOREBAY_ASSIGN_OR_RETURN(Record* const record, FindUncaptured(event));
+  CountHostWait(timeline_.Finish(record->point));
+  record->stamp.Observe();
+  return absl::OkStatus();
+}
+
+absl::Status Streams::SetStalled(Stream stream, bool stalled) {
+  FOREBAY_ASSIGN_OR_RETURN(const State* const state, Find(stream));
+  timeline_.SetStalled(state->queue, stalled);
+  return absl::OkStatus();
+}
+
+absl::Status Streams::SetCapturing(Stream stream, bool capturing) {
+  FOREBAY_ASSIGN_OR_RETURN(State* const state, Find(stream));
+  if (std::exchange(state->capturing, capturing)) --captures_;
+  if (capturing) ++captures_;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Streams::State*> Streams::Find(Stream stream) {
+  if (const auto found = by_handle_.find(stream); found != by_handle_.end()) return found->second;
+  if (stream != SimDevice::PerThreadStream()) {
+    return Forbidden("stream %p was destroyed or never created", stream);
+  }
+  State*& own = by_thread_[ThreadSerial()];
+  if (!own) own = AddStream();
+  return own;
+}
+
+void Streams::QueueEffect(const State& stream, std::function<void()> effect) {
+  timeline_.Push(*stream.queue, std::move(effect));
+}
+
+void Streams::QueueBufferWork(uint64_t stream_id) {
+  timeline_.PushUnjittered(*by_id_.at(stream_id)->queue);
+}
+
+Streams::State* Streams::AddStream() {
+  const uint64_t id = NextSerial();
+  auto state = std::make_unique<State>(State{timeline_.AddQueue(), lanes_.Add(id)});
+  return by_id_.emplace(id, std::move(state)).first->second.get();
+}
+
+absl::StatusOr<Streams::Record*> Streams::Find(Event event) {
+  if (const auto found = events_.find(event); found != events_.end()) return &found->second;
+  return Forbidden("event %p was destroyed or never created", event);
+}
+
+absl::StatusOr<Streams::Record*> Streams::FindUncaptured(Event event) {
+  FOREBAY_ASSIGN_OR_RETURN(Record* const record, Find(event));
+  if (record->captured) return Forbidden("event %p was recorded during a capture", event);
+  return record;
+}
+
+void Streams::CountHostWait(bool unhindered) {
+  ++host_waits_;
+  if (!unhindered) violations_.Report("hang: the host waited for work on a stalled stream");
+}
+
+}  // namespace forebay::sim
