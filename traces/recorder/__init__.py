@@ -1,0 +1,11 @@
+"""Records GPU-scale allocation traces from real model code, without a GPU.
+
+Models run on PyTorch's meta device: shapes, no data. A dispatch mode logs every new storage, and a
+finalizer logs its death. A tensor's life is thus its variable's life, so a refactoring that keeps a
+name bound for longer changes the traces. Record again and compare after one.
+"""
+
+import os
+
+# Models are built from configurations; nothing is to be downloaded.
+os.environ.setdefault("HF_HUB_OFFLINE", "1")
