@@ -2,3 +2,7 @@
 forebay_library(forebay_trace
   SOURCES csv.cpp line_reader.cpp reader.cpp trace_builder.cpp
   DEPS forebay_device absl::flat_hash_map absl::strings ZLIB::ZLIB)
+
+forebay_library(forebay_replay
+  SOURCES capacity_search.cpp player.cpp replay.cpp target.cpp
+  DEPS forebay forebay_policies forebay_trace absl::memory Threads::Threads)

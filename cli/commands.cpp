@@ -1,0 +1,136 @@
+#include "cli/commands.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "cli/progress.h"
+#include "policies/units.h"
+#include "trace/reader.h"
+#include "trace/target.h"
+
+namespace forebay::cli {
+namespace {
+
+absl::StatusOr<DeviceSummary> Summarize(forebay_device* device) {
+  forebay_device_info info{};
+  FOREBAY_RETURN_IF_ERROR(FromApi(forebay_get_device_info(device, &info, sizeof info)));
+  return DeviceSummary{info.name, info.description, info.total_bytes, info.free_bytes};
+}
+
+absl::StatusOr<DeviceSummary> Summarize(const Target& target) {
+  FOREBAY_ASSIGN_OR_RETURN(DeviceSummary summary, Summarize(target.device()));
+  if (target.simulated()) summary.name = "sim";  // its ordinal is an accident of this process
+  return summary;
+}
+
+absl::StatusOr<DeviceSummary> Summarize(const std::string& name) {
+  forebay_device* device = nullptr;
+  FOREBAY_RETURN_IF_ERROR(FromApi(forebay_find_device(name.c_str(), &device)));
+  return Summarize(device);
+}
+
+absl::StatusOr<double> Time(const Trace& trace, TargetSpec spec, bool bare_streams) {
+  // A real device keeps the options that the first replay gave it.
+  if (!spec.simulated()) spec.options.clear();
+  FOREBAY_ASSIGN_OR_RETURN(const Target target, Target::Open(spec));
+  return TimeReplay(trace, target, bare_streams);
+}
+
+void AddViolations(const ReplayOutcome& outcome, uint64_t capacity_bytes, FitReport& report) {
+  if (!outcome.violations) return;
+  report.violations = report.violations.value_or(0) + *outcome.violations;
+  if (!report.first_violations.empty()) return;
+  for (const std::string& violation : outcome.first_violations) {
+    report.first_violations.push_back(
+        absl::StrCat("with --capacity ", capacity_bytes, ": ", violation));
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<ReplayReport> RunReplay(const Request& request) {
+  Progress progress;
+  ReplayReport report;
+  report.path = request.trace_path;
+  report.timed = request.time;
+  FOREBAY_ASSIGN_OR_RETURN(const Target target, Target::Open(request.target));
+  FOREBAY_ASSIGN_OR_RETURN(report.device, Summarize(target));
+  FOREBAY_ASSIGN_OR_RETURN(report.trace, ReadTrace(report.path));
+  const auto show = [&](double share) { progress.Show("replaying", share); };
+  FOREBAY_ASSIGN_OR_RETURN(report.outcome, Replay(report.trace, target, request.mode, show));
+  if (report.timed && report.outcome.completed()) {
+    progress.Show("timing", 1);
+    FOREBAY_ASSIGN_OR_RETURN(report.ns_per_pair,
+                             Time(report.trace, request.target, request.mode.bare_streams));
+  }
+  return report;
+}
+
+absl::StatusOr<FitReport> RunFit(const Request& request) {
+  Progress progress;
+  FitReport report;
+  report.path = request.trace_path;
+  FOREBAY_ASSIGN_OR_RETURN(report.trace, ReadTrace(report.path));
+
+  int trials = 0;
+  const auto trial = [&](uint64_t capacity_bytes) -> absl::StatusOr<ReplayOutcome> {
+    TargetSpec spec = request.target;
+    spec.sim.capacity_bytes = capacity_bytes;
+    FOREBAY_ASSIGN_OR_RETURN(const Target target, Target::Open(spec));
+    const std::string activity =
+        absl::StrCat("trial ", ++trials, ", on ", FormatSize(capacity_bytes));
+    const auto show = [&](double share) { progress.Show(activity, share); };
+    FOREBAY_ASSIGN_OR_RETURN(ReplayOutcome outcome,
+                             Replay(report.trace, target, request.mode, show));
+    AddViolations(outcome, capacity_bytes, report);
+    return outcome;
+  };
+  FOREBAY_ASSIGN_OR_RETURN(
+      report.findings, FindSmallestCapacity(report.trace.peak_live_bytes, request.sweep, trial));
+  return report;
+}
+
+absl::StatusOr<ConfigReport> RunConfig(const Request& request) {
+  FOREBAY_ASSIGN_OR_RETURN(const Target target, Target::Open(request.target));
+  FOREBAY_ASSIGN_OR_RETURN(DeviceSummary device, Summarize(target));
+  forebay_config config{};
+  FOREBAY_RETURN_IF_ERROR(FromApi(forebay_get_config(target.device(), &config, sizeof config)));
+  return ConfigReport{.device = std::move(device),
+                      .fit = config.fit,
+                      .growth = config.growth,
+                      .backing = config.backing,
+                      .backing_reason = config.backing_reason,
+                      .views = config.views != 0,
+                      .available_bytes = config.available_bytes,
+                      .initial_bytes = config.initial_bytes,
+                      .realloc_bytes = config.realloc_bytes,
+                      .min_chunk_bytes = config.min_chunk_bytes,
+                      .max_chunk_bytes = config.max_chunk_bytes,
+                      .padding_bytes = config.padding_bytes};
+}
+
+absl::StatusOr<DevicesReport> RunDevices() {
+  DevicesReport report;
+  for (size_t index = 0; index < forebay_backend_count(); ++index) {
+    forebay_backend_info info{};
+    FOREBAY_RETURN_IF_ERROR(FromApi(forebay_get_backend_info(index, &info, sizeof info)));
+    BackendSummary backend{info.name, info.available != 0, info.reason, {}};
+    for (int ordinal = 0; ordinal < info.num_devices; ++ordinal) {
+      const std::string name = absl::StrCat(info.name, ":", ordinal);
+      absl::StatusOr<DeviceSummary> device = Summarize(name);
+      if (device.ok()) {
+        backend.devices.push_back(*std::move(device));
+        continue;
+      }
+      // A card that is broken or taken must not hide the others, but a bad FOREBAY_CONF is no
+      // card's.
+      if (CodeOf(device.status()) == FOREBAY_BAD_OPTION) return device.status();
+      absl::StrAppend(&backend.reason, backend.reason.empty() ? "" : "; ", name, ": ",
+                      device.status().message());
+    }
+    report.backends.push_back(std::move(backend));
+  }
+  return report;
+}
+
+}  // namespace forebay::cli

@@ -1,0 +1,177 @@
+#include "cli/flags.h"
+
+#include <algorithm>
+#include <type_traits>
+
+#include "absl/flags/commandlineflag.h"
+#include "absl/flags/flag.h"
+#include "absl/flags/reflection.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "policies/options.h"
+#include "policies/units.h"
+
+namespace forebay::cli {
+namespace {
+
+constexpr forebay_sim_config kSimDefaults = FOREBAY_SIM_DEFAULTS;
+
+template <class T, uint64_t kMin, uint64_t kMax>
+struct InRange {
+  T value;
+
+  friend bool AbslParseFlag(absl::string_view text, InRange* flag, std::string* error) {
+    if (absl::ParseFlag(text, &flag->value, error) && kMin <= flag->value && flag->value <= kMax) {
+      return true;
+    }
+    *error = absl::StrCat("it takes ", std::is_integral_v<T> ? "a whole number" : "a number",
+                          " from ", kMin, " to ", kMax);
+    return false;
+  }
+  friend std::string AbslUnparseFlag(InRange flag) { return absl::UnparseFlag(flag.value); }
+};
+
+using Ticks = InRange<uint64_t, 0, 1'000'000'000>;
+using Seed = InRange<uint64_t, 0, UINT64_MAX>;
+using Scale = InRange<double, 0, 1'000'000>;
+using SweepCount = InRange<size_t, 0, 10'000>;
+using SweepPercent = InRange<double, 0, 100>;
+
+struct Capacity {
+  uint64_t bytes = kSimDefaults.capacity_bytes;
+
+  friend bool AbslParseFlag(absl::string_view text, Capacity* flag, std::string* error) {
+    const absl::StatusOr<size_t> parsed =
+        absl::EqualsIgnoreCase(text, "unlimited") ? Capacity().bytes : ParseSize(std::string(text));
+    if (parsed.ok() && *parsed > 0) {
+      flag->bytes = *parsed;
+      return true;
+    }
+    *error = "it takes a size above 0, such as 80GiB, or unlimited";
+    return false;
+  }
+  friend std::string AbslUnparseFlag(Capacity flag) { return absl::StrCat(flag.bytes); }
+};
+
+}  // namespace
+}  // namespace forebay::cli
+
+// Abseil wants flags in the global namespace.
+namespace cli = forebay::cli;
+
+ABSL_FLAG(std::string, device, "sim", "sim (the default), host, cuda or cuda:N. fit needs sim.");
+ABSL_FLAG(bool, time, false, "Also measure the time per allocation and free, on a warm cache.");
+ABSL_FLAG(bool, bare_streams, false, "Leave streams unregistered, which is safe and slower.");
+ABSL_FLAG(cli::SweepCount, sweep, {forebay::Sweep().count},
+          "How many capacities above the smallest to try as well. Default 10.");
+ABSL_FLAG(cli::SweepPercent, sweep_percent, {forebay::Sweep().percent},
+          "How far above the smallest they reach. Default 10.");
+ABSL_FLAG(bool, json, false, "Print one JSON object.");
+
+ABSL_FLAG(cli::Capacity, capacity, {}, "The device's memory. Default unlimited, which is 1 TiB.");
+ABSL_FLAG(bool, check, false,
+          "Run under the checker, which finds overlaps, early reuse and early unmapping.");
+ABSL_FLAG(cli::Ticks, lag, {cli::kSimDefaults.lag},
+          "Rows from queueing work or an event to its completion. Default 64.");
+ABSL_FLAG(cli::Ticks, jitter, {cli::kSimDefaults.jitter},
+          "Up to this many further rows, at random.");
+ABSL_FLAG(cli::Seed, seed, {cli::kSimDefaults.seed}, "Seeds --jitter.");
+ABSL_FLAG(cli::Scale, price_scale, {cli::kSimDefaults.price_scale},
+          "Multiplies the modelled price of each virtual-memory call.");
+ABSL_FLAG(bool, no_virtual_memory, false, "Simulate a device that cannot map pages.");
+
+// These stay text, for the library to read.
+#define FOREBAY_FLAG(name, type, allowed, default_value, meaning) \
+  ABSL_FLAG(std::string, name, "", meaning);
+FOREBAY_OPTIONS(FOREBAY_FLAG)
+#undef FOREBAY_FLAG
+
+namespace forebay::cli {
+namespace {
+
+absl::CommandLineFlag& Storage(const Flag& flag) { return *absl::FindCommandLineFlag(flag.name); }
+
+std::vector<Flag> ListFlags() {
+  using enum Command;
+  using enum FlagGroup;
+  std::vector<Flag> flags = {
+      {"device", "NAME", kGeneral, {kReplay, kFit, kConfig}},
+      {"time", "", kGeneral, {kReplay}},
+      {"bare_streams", "", kGeneral, {kReplay, kFit}},
+      {"sweep", "N", kGeneral, {kFit}},
+      {"sweep_percent", "X", kGeneral, {kFit}},
+      {"json", "", kGeneral, {kReplay, kFit, kConfig, kDevices}},
+      {"capacity", "SIZE", kSim, {kReplay, kConfig}},
+      {"check", "", kSim, {kReplay, kFit}},
+      {"lag", "N", kSim, {kReplay, kFit}},
+      {"jitter", "N", kSim, {kReplay, kFit}},
+      {"seed", "N", kSim, {kReplay, kFit}},
+      {"price_scale", "X", kSim, {kReplay, kFit}},
+      {"no_virtual_memory", "", kSim, {kReplay, kFit, kConfig}},
+  };
+  for (const OptionDescription& option : DescribeOptions()) {
+    flags.push_back({option.name, "VALUE", kOption, {kReplay, kFit, kConfig}});
+  }
+  return flags;
+}
+
+absl::Status CheckOption(const std::string& name, const std::string& value) {
+  // The library takes a comma-separated list, where a comma would start another option.
+  if (absl::StrContains(value, ',')) {
+    return Error(FOREBAY_BAD_OPTION, "--%s takes one value, with no comma, not \"%s\"", name,
+                 absl::CHexEscape(value));
+  }
+  return ParseOptions(absl::StrCat(name, "=", value)).status();
+}
+
+}  // namespace
+
+bool Flag::AppliesTo(Command command) const { return std::ranges::count(commands, command) > 0; }
+
+std::string Flag::Help() const {
+  for (const OptionDescription& option : DescribeOptions()) {
+    if (option.name != name) continue;
+    return absl::StrCat(option.meaning, " Takes ", option.allowed,
+                        ". Default: ", option.default_value, ".");
+  }
+  return Storage(*this).Help();
+}
+
+absl::Status Flag::Set(const std::string& value) const {
+  if (group == FlagGroup::kOption) FOREBAY_RETURN_IF_ERROR(CheckOption(name, value));
+  std::string error;
+  if (Storage(*this).ParseFrom(value, &error)) return absl::OkStatus();
+  return MakeError(FOREBAY_INVALID_ARGUMENT, error);
+}
+
+const std::vector<Flag>& AllFlags() {
+  static const std::vector<Flag> kFlags = ListFlags();
+  return kFlags;
+}
+
+void ReadFlags(const std::vector<const Flag*>& given, Request& request) {
+  request.time = absl::GetFlag(FLAGS_time);
+  request.mode = {.check = absl::GetFlag(FLAGS_check),
+                  .bare_streams = absl::GetFlag(FLAGS_bare_streams)};
+  request.sweep = {.count = absl::GetFlag(FLAGS_sweep).value,
+                   .percent = absl::GetFlag(FLAGS_sweep_percent).value};
+
+  TargetSpec& target = request.target;
+  target.device = absl::GetFlag(FLAGS_device);
+  target.sim.capacity_bytes = absl::GetFlag(FLAGS_capacity).bytes;
+  target.sim.lag = absl::GetFlag(FLAGS_lag).value;
+  target.sim.jitter = absl::GetFlag(FLAGS_jitter).value;
+  target.sim.seed = absl::GetFlag(FLAGS_seed).value;
+  target.sim.price_scale = absl::GetFlag(FLAGS_price_scale).value;
+  target.sim.virtual_memory = absl::GetFlag(FLAGS_no_virtual_memory) ? 0 : 1;
+  for (const Flag* flag : given) {
+    if (flag->group != FlagGroup::kOption) continue;
+    absl::StrAppend(&target.options, target.options.empty() ? "" : ",", flag->name, "=",
+                    Storage(*flag).CurrentValue());
+  }
+}
+
+bool WantsJson() { return absl::GetFlag(FLAGS_json); }
+
+}  // namespace forebay::cli

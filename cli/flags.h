@@ -1,0 +1,34 @@
+// The command's flags: its own, and one for each of the allocator's options.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "cli/request.h"
+#include "device/status.h"
+
+namespace forebay::cli {
+
+enum class FlagGroup : uint8_t { kGeneral, kSim, kOption };
+
+struct Flag {
+  std::string name;
+  std::string placeholder;  // for the value in the help; empty for a switch, which needs none
+  FlagGroup group;
+  std::vector<Command> commands;  // where it has a meaning
+
+  bool is_switch() const { return placeholder.empty(); }
+  bool AppliesTo(Command command) const;
+  std::string Help() const;
+  absl::Status Set(const std::string& value) const;
+};
+
+const std::vector<Flag>& AllFlags();
+
+// Copies the flags' values. The allocator's options are passed on only if they were `given`.
+void ReadFlags(const std::vector<const Flag*>& given, Request& request);
+
+bool WantsJson();
+
+}  // namespace forebay::cli

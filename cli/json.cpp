@@ -1,0 +1,130 @@
+#include "cli/json.h"
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+namespace forebay::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// A file's name need not be UTF-8, but JSON must be.
+std::string Serialize(const Json& object) {
+  return object.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+Json Rounded(std::optional<double> value, double parts = 1e3) {
+  return value ? Json(std::round(*value * parts) / parts) : Json();
+}
+
+Json DescribeTrace(const std::string& path, const Trace& trace) {
+  return {{"trace", path},
+          {"rows", trace.events.size()},
+          {"allocations", trace.allocations},
+          {"steps", trace.steps},
+          {"streams", trace.streams},
+          {"peak_live_bytes", trace.peak_live_bytes}};
+}
+
+Json DescribeWork(const ReplayOutcome& outcome) {
+  Json object = {{"peak_reserved_bytes", outcome.peak_reserved_bytes}};
+  const auto add = [&](const std::string& key, Json total, Json steady) {
+    object[key] = std::move(total);
+    object["steady_" + key] = std::move(steady);
+  };
+  const DriverWork& total = outcome.total;
+  const DriverWork& steady = outcome.steady;
+  add("memory_calls", total.memory_calls, steady.memory_calls);
+  add("mapping_ms", Rounded(total.mapping_ms), Rounded(steady.mapping_ms));
+  add("views_made", total.views_made, steady.views_made);
+  add("event_calls", total.event_calls, steady.event_calls);
+  add("stream_waits", total.stream_waits, steady.stream_waits);
+  add("host_waits", total.host_waits, steady.host_waits);
+  return object;
+}
+
+Json DescribeBackend(const BackendSummary& backend) {
+  Json devices = Json::array();
+  for (const DeviceSummary& device : backend.devices) {
+    devices.push_back({{"name", device.name},
+                       {"description", device.description},
+                       {"total_bytes", device.total_bytes},
+                       {"free_bytes", device.free_bytes}});
+  }
+  return {{"name", backend.name},
+          {"available", backend.available},
+          {"reason", backend.reason},
+          {"devices", devices}};
+}
+
+}  // namespace
+
+std::string ToJson(const ReplayReport& report) {
+  const ReplayOutcome& outcome = report.outcome;
+  Json object = {{"completed", outcome.completed()},
+                 {"device", report.device.name},
+                 {"capacity_bytes", report.device.total_bytes}};
+  object.update(DescribeTrace(report.path, report.trace));
+  object.update(DescribeWork(outcome));
+  object["rows_played"] = outcome.rows_played;
+  if (const auto& failure = outcome.out_of_memory) {
+    object["failed_line"] = failure->line ? Json(*failure->line) : Json();
+    object["error"] = failure->explanation;
+  }
+  if (outcome.wall_ms) object["wall_ms"] = Rounded(outcome.wall_ms);
+  if (outcome.violations) {
+    object["violations"] = *outcome.violations;
+    object["first_violations"] = outcome.first_violations;
+  }
+  if (report.timed) object["ns_per_pair"] = Rounded(report.ns_per_pair, 10);
+  return Serialize(object);
+}
+
+std::string ToJson(const FitReport& report) {
+  const CapacityFindings& findings = report.findings;
+  Json object = DescribeTrace(report.path, report.trace);
+  object["smallest_capacity_bytes"] = findings.smallest_bytes;
+  object["capacity_ratio"] =
+      Rounded(Ratio(findings.smallest_bytes, report.trace.peak_live_bytes), 1e6);
+  object["trials"] = findings.trials;
+  object["swept_capacities"] = findings.swept_bytes.size();
+  object["failing_capacities_bytes"] = findings.failing_bytes;
+  object["at_smallest"] = DescribeWork(findings.at_smallest);
+  if (report.violations) {
+    object["violations"] = *report.violations;
+    object["first_violations"] = report.first_violations;
+  }
+  return Serialize(object);
+}
+
+std::string ToJson(const ConfigReport& report) {
+  return Serialize({{"device", report.device.name},
+                    {"total_bytes", report.device.total_bytes},
+                    {"free_bytes", report.device.free_bytes},
+                    {"fit", report.fit},
+                    {"growth", report.growth},
+                    {"backing", report.backing},
+                    {"backing_reason", report.backing_reason},
+                    {"views", report.views},
+                    {"available_bytes", report.available_bytes},
+                    {"initial_bytes", report.initial_bytes},
+                    {"realloc_bytes", report.realloc_bytes},
+                    {"min_chunk_bytes", report.min_chunk_bytes},
+                    {"max_chunk_bytes", report.max_chunk_bytes},
+                    {"padding_bytes", report.padding_bytes}});
+}
+
+std::string ToJson(const DevicesReport& report) {
+  Json backends = Json::array();
+  for (const BackendSummary& backend : report.backends)
+    backends.push_back(DescribeBackend(backend));
+  return Serialize({{"backends", backends}});
+}
+
+std::string ToJson(const absl::Status& error) {
+  return Serialize({{"completed", false},
+                    {"status", forebay_status_name(CodeOf(error))},
+                    {"error", std::string(error.message())}});
+}
+
+}  // namespace forebay::cli

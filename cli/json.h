@@ -1,0 +1,16 @@
+// Reports as one JSON object each. docs/cli.md lists the keys.
+#pragma once
+
+#include <string>
+
+#include "cli/commands.h"
+
+namespace forebay::cli {
+
+std::string ToJson(const ReplayReport& report);
+std::string ToJson(const FitReport& report);
+std::string ToJson(const ConfigReport& report);
+std::string ToJson(const DevicesReport& report);
+std::string ToJson(const absl::Status& error);
+
+}  // namespace forebay::cli

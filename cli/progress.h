@@ -1,0 +1,26 @@
+// A line on standard error that shows how long work is going.
+#pragma once
+
+#include <chrono>
+#include <string>
+
+namespace forebay::cli {
+
+// Silent unless standard error is a terminal and the work has lasted. Erases itself.
+class Progress {
+ public:
+  Progress();
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  ~Progress();
+
+  // `share` of the activity is done.
+  void Show(const std::string& activity, double share);
+
+ private:
+  const bool on_terminal_;
+  bool shown_ = false;
+  std::chrono::steady_clock::time_point next_draw_;
+};
+
+}  // namespace forebay::cli

@@ -1,0 +1,172 @@
+#include "cli/text.h"
+
+#include <algorithm>
+#include <span>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+#include "policies/units.h"
+
+namespace forebay::cli {
+namespace {
+
+// A control character in a file's name must not drive the terminal.
+std::string Printable(std::string text) {
+  std::ranges::replace_if(text, [](char c) { return c != '\n' && absl::ascii_iscntrl(c); }, '?');
+  return text;
+}
+
+std::string Grouped(uint64_t count) {
+  if (count < 1000) return absl::StrCat(count);
+  return absl::StrFormat("%s,%03d", Grouped(count / 1000), count % 1000);
+}
+
+std::string Counted(uint64_t count, const char* noun) {
+  return absl::StrCat(Grouped(count), " ", noun, count == 1 ? "" : "s");
+}
+
+std::string Row(const std::string& label, const std::string& value, const std::string& note = "") {
+  std::string row = absl::StrFormat("  %-18s%12s   %s", label, value, note);
+  absl::StripTrailingAsciiWhitespace(&row);
+  return row + "\n";
+}
+
+std::string Indented(const std::string& text) {
+  return absl::StrCat("  ", absl::StrReplaceAll(text, {{"\n", "\n  "}}), "\n");
+}
+
+std::string TimesPeakLive(uint64_t bytes, const Trace& trace) {
+  return absl::StrFormat("%.4f x peak live", Ratio(bytes, trace.peak_live_bytes));
+}
+
+std::string TraceHeading(const std::string& path, const Trace& trace) {
+  return absl::StrFormat("%s: %s, %s, %s, %s\n", Printable(path),
+                         Counted(trace.events.size(), "row"),
+                         Counted(trace.allocations, "allocation"), Counted(trace.steps, "step"),
+                         Counted(trace.streams, "stream"));
+}
+
+std::string DeviceHeading(const DeviceSummary& device) {
+  return absl::StrFormat("%s: %s, %s\n", device.name, device.description,
+                         FormatSize(device.total_bytes));
+}
+
+std::string WorkTable(const ReplayOutcome& outcome) {
+  const auto row = [](const char* label, const std::string& total, const std::string& steady) {
+    return Row(label, total, absl::StrFormat("%12s", steady));
+  };
+  const auto counts = [&](const char* label, uint64_t DriverWork::* count) {
+    return row(label, Grouped(outcome.total.*count), Grouped(outcome.steady.*count));
+  };
+  std::string text = row("", "in all", "steady state");
+  text += counts("Memory calls", &DriverWork::memory_calls);
+  if (outcome.total.mapping_ms && outcome.steady.mapping_ms) {
+    text += row("Mapping, modelled", absl::StrFormat("%.1f ms", *outcome.total.mapping_ms),
+                absl::StrFormat("%.1f ms", *outcome.steady.mapping_ms));
+  }
+  text += counts("Views made", &DriverWork::views_made);
+  text += counts("Event calls", &DriverWork::event_calls);
+  text += counts("Stream waits", &DriverWork::stream_waits);
+  text += counts("Host waits", &DriverWork::host_waits);
+  return text;
+}
+
+std::string CheckerVerdict(std::optional<uint64_t> violations, std::span<const std::string> first) {
+  constexpr size_t kMostShown = 10;
+  if (!violations) return "";
+  if (violations == 0) return "The checker found no violation.\n";
+  std::string text = absl::StrCat("The checker found ", Counted(*violations, "violation"), ":\n");
+  for (const std::string& violation : first.first(std::min(first.size(), kMostShown))) {
+    text += Indented(violation);
+  }
+  return text;
+}
+
+std::string Ending(const ReplayReport& report) {
+  const std::optional<OutOfMemory>& failure = report.outcome.out_of_memory;
+  if (!failure) return "Completed.\n";
+  const std::string where = failure->line
+                                ? absl::StrFormat("at line %d, after %s", *failure->line,
+                                                  Counted(report.outcome.rows_played, "row"))
+                                : "before the first row";
+  return absl::StrCat("Out of memory ", where, ":\n", Indented(failure->explanation));
+}
+
+std::string SweepVerdict(const FitReport& report) {
+  const CapacityFindings& findings = report.findings;
+  if (findings.swept_bytes.empty()) return "No larger capacity was swept.\n";
+  std::string text = absl::StrFormat("Larger capacities, up to %s: %d tried, %d failed.\n",
+                                     FormatSize(findings.swept_bytes.back()),
+                                     findings.swept_bytes.size(), findings.failing_bytes.size());
+  for (const uint64_t bytes : findings.failing_bytes) {
+    text += Row("Fails on", FormatSize(bytes),
+                absl::StrCat(TimesPeakLive(bytes, report.trace), ", ", bytes, " bytes"));
+  }
+  return text;
+}
+
+std::string SizeRow(const char* label, uint64_t bytes) {
+  return Row(label, FormatSize(bytes), bytes < 1024 ? "" : Counted(bytes, "byte"));
+}
+
+}  // namespace
+
+std::string ToText(const ReplayReport& report) {
+  const ReplayOutcome& outcome = report.outcome;
+  std::string text = TraceHeading(report.path, report.trace) + DeviceHeading(report.device) + "\n";
+  text += Row("Peak live", FormatSize(report.trace.peak_live_bytes),
+              outcome.completed() ? "" : "of the whole trace");
+  text += Row("Peak reserved", FormatSize(outcome.peak_reserved_bytes),
+              TimesPeakLive(outcome.peak_reserved_bytes, report.trace));
+  if (report.ns_per_pair) {
+    text += Row("Time per pair", absl::StrFormat("%.1f ns", *report.ns_per_pair),
+                "one allocation and its free, on a warm cache");
+  }
+  if (outcome.wall_ms) text += Row("Wall time", absl::StrFormat("%.1f ms", *outcome.wall_ms));
+  return absl::StrCat(text, "\n", WorkTable(outcome), "\n", Ending(report),
+                      CheckerVerdict(outcome.violations, outcome.first_violations));
+}
+
+std::string ToText(const FitReport& report) {
+  const CapacityFindings& findings = report.findings;
+  return absl::StrCat(TraceHeading(report.path, report.trace), "\n",
+                      Row("Peak live", FormatSize(report.trace.peak_live_bytes)),
+                      Row("Smallest device", FormatSize(findings.smallest_bytes),
+                          absl::StrCat(TimesPeakLive(findings.smallest_bytes, report.trace), ", ",
+                                       findings.smallest_bytes, " bytes")),
+                      "\nOn that simulated device:\n", WorkTable(findings.at_smallest), "\n",
+                      SweepVerdict(report),
+                      CheckerVerdict(report.violations, report.first_violations));
+}
+
+std::string ToText(const ConfigReport& report) {
+  return absl::StrCat(
+      DeviceHeading(report.device), "\n", Row("Fit", report.fit), Row("Growth", report.growth),
+      Row("Backing", report.backing, report.backing_reason),
+      Row("Views", report.views ? "on" : "off"), "\n", SizeRow("Free", report.device.free_bytes),
+      SizeRow("Available", report.available_bytes), SizeRow("First chunk", report.initial_bytes),
+      SizeRow("Later chunks", report.realloc_bytes),
+      SizeRow("Smallest chunk", report.min_chunk_bytes),
+      SizeRow("Largest chunk", report.max_chunk_bytes), SizeRow("Padding", report.padding_bytes));
+}
+
+std::string ToText(const DevicesReport& report) {
+  std::string text;
+  for (const BackendSummary& backend : report.backends) {
+    absl::StrAppend(&text, backend.name, backend.available ? "\n" : ": unavailable\n");
+    for (const DeviceSummary& device : backend.devices) {
+      absl::StrAppendFormat(&text, "  %-8s %s, %s free of %s\n", device.name, device.description,
+                            FormatSize(device.free_bytes), FormatSize(device.total_bytes));
+    }
+    if (!backend.reason.empty()) text += Indented(backend.reason);
+  }
+  return text;
+}
+
+std::string ToText(const absl::Status& error) {
+  return absl::StrCat("forebay: ", Printable(std::string(error.message())), "\n");
+}
+
+}  // namespace forebay::cli

@@ -1,0 +1,16 @@
+// Reports for people to read.
+#pragma once
+
+#include <string>
+
+#include "cli/commands.h"
+
+namespace forebay::cli {
+
+std::string ToText(const ReplayReport& report);
+std::string ToText(const FitReport& report);
+std::string ToText(const ConfigReport& report);
+std::string ToText(const DevicesReport& report);
+std::string ToText(const absl::Status& error);
+
+}  // namespace forebay::cli

@@ -1,0 +1,61 @@
+// Turns a trace's rows into calls of the C ABI.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "device/status.h"
+#include "forebay/forebay.h"
+#include "trace/target.h"
+#include "trace/trace.h"
+
+namespace forebay {
+
+struct PlayMode {
+  bool check = false;         // tell the simulated device's checker about each buffer
+  bool bare_streams = false;  // leave the streams unregistered
+};
+
+// Plays on the device's default pool, with a new stream for each of the trace's. The trace and the
+// target must outlive it.
+class Player {
+ public:
+  static absl::StatusOr<std::unique_ptr<Player>> Make(const Trace& trace, const Target& target,
+                                                      PlayMode mode);
+  Player(const Player&) = delete;
+  Player& operator=(const Player&) = delete;
+  ~Player();
+
+  // Plays up to event `end`. On failure, position() is the event that failed.
+  absl::Status PlayTo(size_t end);
+
+  // Frees what is live, waits for the device and goes back to the first event.
+  absl::Status Rewind();
+
+  size_t position() const { return position_; }
+  forebay_pool* pool() const { return pool_; }
+
+ private:
+  struct Buffer {
+    void* pointer = nullptr;  // null unless live
+    forebay_stream stream = nullptr;
+  };
+
+  Player(const Trace& trace, const Target& target, PlayMode mode);
+
+  // kPlain promises a simulated device and the default mode. That is the loop that gets timed, and
+  // its own cost counts against the allocator, so it tests for nothing else.
+  template <bool kPlain>
+  forebay_status Run(size_t end);
+
+  const Trace& trace_;
+  const Target& target_;
+  const PlayMode mode_;
+  forebay_pool* pool_ = nullptr;
+  std::vector<forebay_stream> streams_;
+  std::vector<Buffer> buffers_;  // by slot
+  size_t position_ = 0;
+};
+
+}  // namespace forebay

@@ -1,0 +1,25 @@
+#include "trace/target.h"
+
+namespace forebay {
+
+absl::Status FromApi(forebay_status status) {
+  return status == FOREBAY_OK ? absl::OkStatus() : MakeError(status, forebay_last_error());
+}
+
+absl::StatusOr<Target> Target::Open(const TargetSpec& spec) {
+  Target target;
+  if (spec.simulated()) {
+    FOREBAY_RETURN_IF_ERROR(
+        FromApi(forebay_sim_create(&spec.sim, sizeof spec.sim, &target.device_)));
+    target.owned_.reset(target.device_);
+  } else {
+    FOREBAY_RETURN_IF_ERROR(FromApi(forebay_find_device(spec.device.c_str(), &target.device_)));
+  }
+  // A real device refuses options once it has a pool, and may be opened again without any.
+  if (!spec.options.empty()) {
+    FOREBAY_RETURN_IF_ERROR(FromApi(forebay_configure(target.device_, spec.options.c_str())));
+  }
+  return target;
+}
+
+}  // namespace forebay
