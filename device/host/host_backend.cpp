@@ -1,0 +1,167 @@
+#include "device/host/host_backend.h"
+
+#include <pthread.h>
+
+#include <cstring>
+#include <mutex>
+#include <vector>
+
+#include "device/host/host_memory.h"
+#include "device/host/host_streams.h"
+
+namespace forebay::host {
+namespace {
+
+class HostDevice final : public Device, public Copies, public DeviceEvents {
+ public:
+  HostDevice()
+      : Device({.backend = "host",
+                .description = "Host memory",
+                .min_chunk = 64,
+                .granularity = kHugePage,
+                .survives_fork = true}) {}
+
+  absl::StatusOr<Address> Allocate(size_t bytes) override { return memory_.Allocate(bytes); }
+  absl::Status Free(Range allocation) override { return memory_.Free(allocation); }
+  absl::StatusOr<MemoryInfo> Memory() override { return memory_.Memory(); }
+  absl::Status Synchronize() override {
+    streams_.Synchronize();
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Stream> CreateStream(int /*priority*/) override { return streams_.CreateStream(); }
+  absl::Status DestroyStream(Stream stream) override { return streams_.DestroyStream(stream); }
+  absl::StatusOr<StreamInfo> InspectStream(Stream stream) override {
+    return streams_.InspectStream(stream);
+  }
+  absl::StatusOr<bool> QueryStream(Stream stream) override { return streams_.QueryStream(stream); }
+  absl::Status SynchronizeStream(Stream stream) override {
+    return streams_.SynchronizeStream(stream);
+  }
+  absl::Status WaitEvent(Stream stream, Event event) override {
+    return streams_.WaitEvent(stream, event);
+  }
+  absl::Status EnqueueCallback(Stream stream, void (*function)(void*), void* context) override {
+    if (!function) return Error(FOREBAY_INVALID_ARGUMENT, "the callback is null");
+    return streams_.Enqueue(stream, [=] { function(context); });
+  }
+
+  absl::StatusOr<Event> CreateEvent() override { return streams_.CreateEvent(); }
+  absl::Status DestroyEvent(Event event) override { return streams_.DestroyEvent(event); }
+  absl::Status RecordEvent(Event event, Stream stream) override {
+    return streams_.RecordEvent(event, stream);
+  }
+  absl::Status RecordDeviceEvent(Event event) override { return streams_.RecordDeviceEvent(event); }
+  absl::StatusOr<bool> QueryEvent(Event event) override { return streams_.QueryEvent(event); }
+  absl::Status SynchronizeEvent(Event event) override { return streams_.SynchronizeEvent(event); }
+
+  absl::StatusOr<Copies*> copies() override { return this; }
+  absl::StatusOr<DeviceEvents*> device_events() override { return this; }
+
+  absl::Status CopyToDevice(Address to, const void* from, size_t bytes, Stream stream) override {
+    FOREBAY_RETURN_IF_ERROR(memory_.CheckInsideAllocation({to, to + bytes}));
+    return Copy(ToPointer(to), from, bytes, stream);
+  }
+  absl::Status CopyToHost(void* to, Address from, size_t bytes, Stream stream) override {
+    FOREBAY_RETURN_IF_ERROR(memory_.CheckInsideAllocation({from, from + bytes}));
+    return Copy(to, ToPointer(from), bytes, stream);
+  }
+  absl::Status CopyWithin(Address to, Address from, size_t bytes, Stream stream) override {
+    FOREBAY_RETURN_IF_ERROR(memory_.CheckInsideAllocation({to, to + bytes}));
+    return CopyToHost(ToPointer(to), from, bytes, stream);
+  }
+  absl::Status Fill(Address to, uint8_t value, size_t bytes, Stream stream) override {
+    FOREBAY_RETURN_IF_ERROR(memory_.CheckInsideAllocation({to, to + bytes}));
+    return streams_.Enqueue(stream, [=] { std::memset(ToPointer(to), value, bytes); });
+  }
+
+  void BeforeFork() {
+    memory_.BeforeFork();
+    streams_.BeforeFork();
+  }
+  void AfterForkInParent() {
+    streams_.AfterForkInParent();
+    memory_.AfterFork();
+  }
+  void AfterForkInChild() {
+    streams_.AfterForkInChild();
+    memory_.AfterFork();
+  }
+
+ private:
+  absl::Status Copy(void* to, const void* from, size_t bytes, Stream stream) {
+    return streams_.Enqueue(stream, [=] {
+      if (bytes > 0) std::memmove(to, from, bytes);
+    });
+  }
+
+  HostMemory memory_;
+  HostStreams streams_;  // destroyed first: its work may still use the memory
+};
+
+// Holds every device's locks across a fork, so that the child inherits them in a sound state.
+// Handlers prepare in reverse order, so one registered later may take locks that are held around
+// device calls.
+class ForkGuard {
+ public:
+  // Never destroyed, because the handlers cannot be removed.
+  static ForkGuard& Get() {
+    static auto* const guard = new ForkGuard;
+    return *guard;
+  }
+
+  void Add(HostDevice* device) {
+    const std::lock_guard lock(mutex_);
+    devices_.push_back(device);
+  }
+
+  void Remove(HostDevice* device) {
+    const std::lock_guard lock(mutex_);
+    std::erase(devices_, device);
+  }
+
+ private:
+  ForkGuard() {
+    pthread_atfork([] { Get().Prepare(); }, [] { Get().Resume(&HostDevice::AfterForkInParent); },
+                   [] { Get().Resume(&HostDevice::AfterForkInChild); });
+  }
+
+  void Prepare() {
+    mutex_.lock();
+    for (HostDevice* device : devices_) device->BeforeFork();
+  }
+
+  void Resume(void (HostDevice::*resume)()) {
+    for (HostDevice* device : devices_) (device->*resume)();
+    mutex_.unlock();
+  }
+
+  std::mutex mutex_;
+  std::vector<HostDevice*> devices_;
+};
+
+class HostBackend final : public Backend {
+ public:
+  HostBackend() { ForkGuard::Get().Add(&device_); }
+  ~HostBackend() override { ForkGuard::Get().Remove(&device_); }
+
+  absl::StatusOr<int> DeviceCount() override { return 1; }
+  absl::StatusOr<Device*> Open(int ordinal) override {
+    if (ordinal != 0) return Error(FOREBAY_UNKNOWN_DEVICE, "there is no device host:%d", ordinal);
+    return &device_;
+  }
+  absl::StatusOr<int> CurrentDevice() override { return 0; }
+  absl::Status SetCurrentDevice(int ordinal) override { return Open(ordinal).status(); }
+
+ private:
+  HostDevice device_;
+};
+
+}  // namespace
+}  // namespace forebay::host
+
+namespace forebay {
+
+std::unique_ptr<Backend> MakeHostBackend() { return std::make_unique<host::HostBackend>(); }
+
+}  // namespace forebay

@@ -1,0 +1,235 @@
+#include "device/host/host_streams.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <deque>
+#include <system_error>
+#include <utility>
+
+namespace forebay::host {
+namespace {
+
+// Handles are never reused, so a dead one is always refused.
+uint64_t NextId() {
+  static std::atomic<uint64_t> last{0};
+  return last.fetch_add(1, std::memory_order_relaxed) + 1;
+}
+
+// Aligned like a pointer, and clear of the constants that name a GPU's default streams.
+void* HandleOf(uint64_t id) { return ToPointer(id * 64); }
+
+}  // namespace
+
+struct HostStreams::Worker : std::enable_shared_from_this<Worker> {
+  explicit Worker(HostStreams& streams) : owner(streams) {}
+
+  HostStreams& owner;
+  const uint64_t id = NextId();
+  std::deque<std::function<void()>> queue;  // the front stays while it runs
+  std::condition_variable wake;
+  uint64_t completed = 0;
+  bool has_thread = false;  // it starts with the first work
+  bool destroyed = false;
+
+  void Destroy() {
+    destroyed = true;
+    wake.notify_one();
+  }
+};
+
+HostStreams::HostStreams() { streams_[nullptr] = std::make_shared<Worker>(*this); }
+
+HostStreams::~HostStreams() {
+  std::unique_lock lock(mutex_);
+  for (const auto& worker : running_) worker->Destroy();
+  progress_.wait(lock, [&] { return running_.empty(); });
+}
+
+Stream HostStreams::CreateStream() {
+  const std::lock_guard lock(mutex_);
+  const auto worker = std::make_shared<Worker>(*this);
+  return streams_.emplace(HandleOf(worker->id), worker).first->first;
+}
+
+absl::Status HostStreams::DestroyStream(Stream stream) {
+  if (!stream) return Error(FOREBAY_DEVICE_ERROR, "host:0's default stream cannot be destroyed");
+  const std::lock_guard lock(mutex_);
+  FOREBAY_ASSIGN_OR_RETURN(Worker* const worker, Find(stream));
+  worker->Destroy();
+  streams_.erase(stream);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<StreamInfo> HostStreams::InspectStream(Stream stream) {
+  const std::lock_guard lock(mutex_);
+  FOREBAY_ASSIGN_OR_RETURN(const Worker* const worker, Find(stream));
+  return StreamInfo{.id = worker->id};
+}
+
+absl::StatusOr<bool> HostStreams::QueryStream(Stream stream) {
+  const std::lock_guard lock(mutex_);
+  FOREBAY_ASSIGN_OR_RETURN(const Worker* const worker, Find(stream));
+  return worker->queue.empty();
+}
+
+absl::Status HostStreams::SynchronizeStream(Stream stream) {
+  std::unique_lock lock(mutex_);
+  FOREBAY_ASSIGN_OR_RETURN(Worker* const worker, Find(stream));
+  Await(lock, EndOf(*worker));
+  return absl::OkStatus();
+}
+
+absl::Status HostStreams::WaitEvent(Stream stream, Event event) {
+  if (!stream) return SynchronizeEvent(event);
+  const std::lock_guard lock(mutex_);
+  FOREBAY_ASSIGN_OR_RETURN(Worker* const worker, Find(stream));
+  FOREBAY_ASSIGN_OR_RETURN(const Points* const points, Find(event));
+  if (Reached(*points)) return absl::OkStatus();
+  return Push(*worker, [this, awaited = *points] {
+    std::unique_lock worker_lock(mutex_);
+    Await(worker_lock, awaited);
+  });
+}
+
+absl::Status HostStreams::Enqueue(Stream stream, std::function<void()> work) {
+  if (!stream) {
+    work();
+    return absl::OkStatus();
+  }
+  const std::lock_guard lock(mutex_);
+  FOREBAY_ASSIGN_OR_RETURN(Worker* const worker, Find(stream));
+  return Push(*worker, std::move(work));
+}
+
+void HostStreams::Synchronize() {
+  std::unique_lock lock(mutex_);
+  Await(lock, EndOfAll());
+}
+
+Event HostStreams::CreateEvent() {
+  const std::lock_guard lock(mutex_);
+  return events_.try_emplace(static_cast<Event>(HandleOf(NextId()))).first->first;
+}
+
+absl::Status HostStreams::DestroyEvent(Event event) {
+  const std::lock_guard lock(mutex_);
+  FOREBAY_RETURN_IF_ERROR(Find(event).status());
+  events_.erase(event);
+  return absl::OkStatus();
+}
+
+absl::Status HostStreams::RecordEvent(Event event, Stream stream) {
+  const std::lock_guard lock(mutex_);
+  FOREBAY_ASSIGN_OR_RETURN(Points* const points, Find(event));
+  FOREBAY_ASSIGN_OR_RETURN(Worker* const worker, Find(stream));
+  *points = EndOf(*worker);
+  return absl::OkStatus();
+}
+
+absl::Status HostStreams::RecordDeviceEvent(Event event) {
+  const std::lock_guard lock(mutex_);
+  FOREBAY_ASSIGN_OR_RETURN(Points* const points, Find(event));
+  *points = EndOfAll();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<bool> HostStreams::QueryEvent(Event event) {
+  const std::lock_guard lock(mutex_);
+  FOREBAY_ASSIGN_OR_RETURN(const Points* const points, Find(event));
+  return Reached(*points);
+}
+
+absl::Status HostStreams::SynchronizeEvent(Event event) {
+  std::unique_lock lock(mutex_);
+  FOREBAY_ASSIGN_OR_RETURN(const Points* const points, Find(event));
+  Await(lock, Points(*points));  // a copy: the event may change during the wait
+  return absl::OkStatus();
+}
+
+void HostStreams::AfterForkInChild() {
+  // A condition variable still counts the waiters that vanished, and even destroying it would hang.
+  std::construct_at(&progress_);
+  for (const auto& worker : running_) {
+    std::construct_at(&worker->wake);
+    worker->completed += worker->queue.size();
+    worker->queue.clear();
+    worker->has_thread = false;
+  }
+  running_.clear();
+  ++forks_;
+  mutex_.unlock();
+}
+
+absl::StatusOr<HostStreams::Worker*> HostStreams::Find(Stream stream) {
+  if (const auto found = streams_.find(stream); found != streams_.end()) return found->second.get();
+  return Error(FOREBAY_DEVICE_ERROR, "stream %p was destroyed or never created on host:0", stream);
+}
+
+absl::StatusOr<HostStreams::Points*> HostStreams::Find(Event event) {
+  if (const auto found = events_.find(event); found != events_.end()) return &found->second;
+  return Error(FOREBAY_DEVICE_ERROR, "event %p was destroyed or never created on host:0", event);
+}
+
+absl::Status HostStreams::Push(Worker& worker, std::function<void()> work) {
+  if (!worker.has_thread) {
+    // Not std::thread, which throws when it fails, and whose state would leak in a forked child.
+    const auto serve = [](void* argument) -> void* {
+      auto& self = *static_cast<Worker*>(argument);
+      self.owner.Serve(self);
+      return nullptr;
+    };
+    pthread_t thread{};
+    if (const int error = pthread_create(&thread, nullptr, serve, &worker); error != 0) {
+      return Error(FOREBAY_DEVICE_ERROR, "cannot start a stream's thread on host:0: %s",
+                   std::generic_category().message(error));
+    }
+    pthread_detach(thread);
+    worker.has_thread = true;
+    running_.push_back(worker.shared_from_this());
+  }
+  worker.queue.push_back(std::move(work));
+  worker.wake.notify_one();
+  return absl::OkStatus();
+}
+
+HostStreams::Points HostStreams::EndOfAll() const {
+  Points points;
+  for (const auto& worker : running_) points.push_back(EndOf(*worker).front());
+  return points;
+}
+
+HostStreams::Points HostStreams::EndOf(Worker& worker) {
+  return {{worker.shared_from_this(), worker.completed + worker.queue.size()}};
+}
+
+bool HostStreams::Reached(const Points& points) {
+  return std::ranges::all_of(
+      points, [](const Point& point) { return point.worker->completed >= point.count; });
+}
+
+void HostStreams::Await(std::unique_lock<std::mutex>& lock, const Points& points) {
+  progress_.wait(lock, [&] { return Reached(points); });
+}
+
+void HostStreams::Serve(Worker& worker) {
+  std::unique_lock lock(mutex_);
+  const uint64_t forks = forks_;
+  while (true) {
+    worker.wake.wait(lock, [&] { return worker.destroyed || !worker.queue.empty(); });
+    if (worker.queue.empty()) break;
+    const std::function<void()>& work = worker.queue.front();
+    lock.unlock();
+    work();
+    lock.lock();
+    if (forks != forks_) return;  // the work forked, and this is the child
+    worker.queue.pop_front();
+    ++worker.completed;
+    progress_.notify_all();
+  }
+  std::erase(running_, worker.shared_from_this());
+  progress_.notify_all();
+}
+
+}  // namespace forebay::host
