@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# Builds build/bin/forebay and build/lib/libforebay.so.
+#
+#   scripts/build.sh [CMAKE_ARGUMENT...]
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/common.sh"
+
+scripts/setup.sh build
+configure build --log-level=WARNING "$@"
+cmake --build build --parallel "$JOBS" --target forebay forebay_cli

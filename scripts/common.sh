@@ -1,0 +1,30 @@
+# shellcheck shell=bash
+# Sourced by the other scripts. Stops on errors, and moves to the repository's root.
+
+set -euo pipefail
+cd -P "$(dirname "${BASH_SOURCE[0]}")/.."
+
+# scripts/setup.sh puts the linters here, and CMake if the system's is too old.
+TOOLS=$PWD/.cache/tools
+export PATH=$TOOLS/bin:$PATH
+
+JOBS=${JOBS:-$(nproc)}
+
+have() { command -v "$1" >/dev/null; }
+heading() { printf '\n== %s\n' "$*"; }
+fail() {
+  echo "error: $*" >&2
+  exit 1
+}
+
+# configure DIR [CMAKE_ARGUMENT...]. Earlier settings of DIR stay, its generator among them.
+configure() {
+  if have ninja; then export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}; fi
+  if have ccache; then export CMAKE_CXX_COMPILER_LAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER-ccache}; fi
+  cmake -S . -B "$@"
+}
+
+# run_tests DIR [CTEST_ARGUMENT...]
+run_tests() {
+  ctest --parallel "$JOBS" --output-on-failure --no-tests=error --test-dir "$@"
+}

@@ -1,0 +1,57 @@
+#!/usr/bin/env bash
+# Runs every linter, and fails at the end if any of them did.
+#
+#   scripts/lint.sh [PATH...]    paths from the repository's root; the default is all of it
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/common.sh"
+
+BUILD=build/lint
+failed=()
+
+# lint NAME PATTERN COMMAND...: runs the command on the files whose names match, if there are any.
+lint() {
+  local name=$1 pattern=$2 file files=()
+  shift 2
+  while read -r file; do
+    if [[ $file =~ $pattern && -f $file ]]; then files+=("$file"); fi
+  done <<<"$all_files"
+  ((${#files[@]})) || return 0
+  heading "$name: ${#files[@]} files"
+  "$@" "${files[@]}" || failed+=("$name")
+}
+
+# clang-tidy needs a file's compile command. Only a peer's adapter may lack one.
+tidy() {
+  local file compiled=() status=0
+  configure "$BUILD" --log-level=WARNING -DCMAKE_BUILD_TYPE=Debug -DFOREBAY_BUILD_TESTS=ON \
+    -DFOREBAY_BUILD_BENCH=ON >/dev/null || return
+  for file in "$@"; do
+    if grep -qF "\"file\": \"$PWD/$file\"" "$BUILD/compile_commands.json"; then
+      compiled+=("$file")
+    elif [[ $file == bench/* ]]; then
+      echo "skipped $file: it needs a peer's headers, which are not installed"
+    else
+      echo "$file: no target compiles it"
+      status=1
+    fi
+  done
+  ((${#compiled[@]})) || return $status
+  # -fno-caret-diagnostics only drops the count of warnings that were hidden in system headers.
+  printf '%s\0' "${compiled[@]}" | xargs -0 -n 1 -P "$JOBS" \
+    clang-tidy-19 -p "$BUILD" --quiet --extra-arg=-fno-caret-diagnostics || status=1
+  return $status
+}
+
+scripts/setup.sh lint
+all_files=$(git ls-files --cached --others --exclude-standard -- "$@")
+[[ -n $all_files ]] || fail "no files in: $*"
+
+lint clang-format '\.(c|cpp|cu|h|hpp)$' clang-format-19 --dry-run --Werror
+lint shellcheck '\.sh$|^\.ci/run$' shellcheck --external-sources
+lint "ruff format" '\.py$' ruff format --diff --quiet
+lint ruff '\.py$' ruff check --quiet
+lint mypy '\.py$' mypy --no-error-summary
+lint clang-tidy '\.(c|cpp)$' tidy
+
+((${#failed[@]} == 0)) || fail "findings from: ${failed[*]}"
+heading "No findings"

@@ -1,0 +1,91 @@
+#!/usr/bin/env bash
+# Installs what is missing, and nothing else. The other scripts call it.
+#
+#   scripts/setup.sh [build|test|lint]    each level includes those before it; the default is test
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/common.sh"
+
+CMAKE_MINIMUM=3.25
+CMAKE_FROM_PYPI=cmake==3.31.6
+
+want_tool() { have "$1" || tools+=("$2"); }
+
+want_library() {
+  printf '#if !__has_include(<%s>)\n#error\n#endif\n' "$1" | "${CXX:-c++}" -E -x c++ - &>/dev/null ||
+    libraries+=("$2")
+}
+
+# Lists Debian packages: `tools` are needed, and `libraries` have a pinned fallback in CMake.
+find_missing() {
+  tools=() libraries=()
+  want_tool "${CC:-cc}" gcc
+  want_tool "${CXX:-c++}" g++
+  want_tool cmake cmake
+  have make || want_tool ninja ninja-build
+  want_library absl/status/status.h libabsl-dev
+  want_library zlib.h zlib1g-dev
+  want_library nlohmann/json.hpp nlohmann-json3-dev
+  [[ $level != build ]] || return 0
+  want_tool git git
+  want_tool pkg-config pkg-config
+  want_tool python3 python3
+  want_library gtest/gtest.h libgtest-dev
+  want_library gmock/gmock.h libgmock-dev
+  [[ $level != test ]] || return 0
+  want_tool ninja ninja-build
+  want_tool clang-format-19 clang-format-19
+  want_tool clang-tidy-19 clang-tidy-19
+  want_tool shellcheck shellcheck
+  want_library benchmark/benchmark.h libbenchmark-dev
+}
+
+# Fails where there is no apt, or no way to become root.
+apt_install() {
+  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120)
+  have apt-get || return
+  if ((EUID != 0)); then
+    have sudo || return
+    # With no terminal, nobody could answer a password prompt.
+    if [[ -t 0 ]]; then apt=(sudo "${apt[@]}"); else apt=(sudo -n "${apt[@]}"); fi
+  fi
+  echo "Installing $*"
+  "${apt[@]}" update || echo "apt-get update failed; trying with the lists at hand" >&2
+  "${apt[@]}" install -y --no-install-recommends "$@" >/dev/null
+}
+
+# Links only the tools into the PATH, so that `python3` stays the user's own.
+pip_install() {
+  local venv=$TOOLS/venv tool
+  if [[ ! -x $venv/bin/pip ]]; then
+    python3 -c 'import ensurepip' 2>/dev/null || apt_install python3-venv ||
+      fail "please install Python 3 with its venv module (Debian: python3-venv)"
+    python3 -m venv "$venv"
+  fi
+  "$venv/bin/pip" install --quiet --disable-pip-version-check "$@"
+  mkdir -p "$TOOLS/bin"
+  for tool in "$venv"/bin/{cmake,ctest,mypy,ruff}; do
+    if [[ -x $tool ]]; then ln -sf "$tool" "$TOOLS/bin"; fi
+  done
+}
+
+cmake_is_recent() {
+  printf '%s\n' "$CMAKE_MINIMUM" "$(cmake --version | awk 'NR == 1 { print $3 }')" | sort -CV
+}
+
+level=${1:-test}
+if [[ $# -gt 1 || ! $level =~ ^(build|test|lint)$ ]]; then
+  echo "usage: scripts/setup.sh [build|test|lint]" >&2
+  exit 2
+fi
+
+find_missing
+if ((${#tools[@]} + ${#libraries[@]})) && apt_install "${tools[@]}" "${libraries[@]}"; then
+  find_missing
+fi
+if ((${#tools[@]})); then fail "please install these (Debian's names): ${tools[*]}"; fi
+if ((${#libraries[@]})); then echo "CMake will download what it needs of: ${libraries[*]}"; fi
+if ! cmake_is_recent; then
+  echo "CMake is older than $CMAKE_MINIMUM; installing a newer one in $TOOLS"
+  pip_install "$CMAKE_FROM_PYPI"
+fi
+if [[ $level == lint ]]; then pip_install --requirement scripts/lint-requirements.txt; fi
