@@ -1,0 +1,12 @@
+set(STAND_IN_DIR ${PROJECT_BINARY_DIR}/tests/stand-in)
+add_subdirectory(stand_in)
+
+forebay_test(cuda_device_test
+  SOURCES backend_test.cpp header_check.cpp stand_in_test.cpp
+  DEPS forebay_cuda forebay_stand_in)
+
+find_package(CUDAToolkit 13 QUIET)
+if(CUDAToolkit_FOUND)
+  target_include_directories(cuda_device_test SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  target_compile_definitions(cuda_device_test PRIVATE FOREBAY_HAVE_CUDA_H)
+endif()

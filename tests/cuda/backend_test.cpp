@@ -1,0 +1,182 @@
+// What is particular to the cuda device, on the stand-in driver.
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "device/cuda/cuda_backend.h"
+#include "device/cuda/driver.h"
+#include "tests/cuda/stand_in/stand_in.h"
+#include "tests/support/status.h"
+
+namespace forebay::cuda {
+namespace {
+
+using test::FailsWith;
+using test::Must;
+using ::testing::ElementsAre;
+using ::testing::IsEmpty;
+
+bool HasContext(CUdevice device) {
+  unsigned flags = 0;
+  int active = 0;
+  EXPECT_EQ(cuDevicePrimaryCtxGetState(device, &flags, &active), Result::kSuccess);
+  return active != 0;
+}
+
+CUcontext CurrentContext() {
+  CUcontext context = nullptr;
+  EXPECT_EQ(cuCtxGetCurrent(&context), Result::kSuccess);
+  return context;
+}
+
+void FailCall(std::string_view failing, Result result) {
+  stand_in::SetInterceptor(
+      [=](std::string_view call) { return call == failing ? result : Result::kSuccess; });
+}
+
+class CudaBackend : public testing::Test {
+ protected:
+  void SetUp() override { stand_in::Reset(); }
+  void TearDown() override {
+    stand_in::SetInterceptor(nullptr);
+    backend.reset();
+    EXPECT_THAT(stand_in::TakeRefusals(), IsEmpty());
+  }
+
+  Device& Gpu(int ordinal = 0) { return *Must(backend->Open(ordinal)); }
+
+  void LogCalls() {
+    stand_in::SetInterceptor([this](std::string_view call) {
+      calls.emplace_back(call);
+      return Result::kSuccess;
+    });
+  }
+
+  std::unique_ptr<Backend> backend = MakeCudaBackend();
+  std::vector<std::string> calls;
+};
+
+TEST_F(CudaBackend, TouchesNoDriverUntilItIsUsed) {
+  LogCalls();
+  backend = MakeCudaBackend();
+  EXPECT_THAT(calls, IsEmpty());
+  EXPECT_EQ(Must(backend->DeviceCount()), 2);
+  EXPECT_EQ(std::ranges::count(calls, "cuInit"), 1);
+}
+
+TEST_F(CudaBackend, SaysWhenThereIsNoDriver) {
+  EXPECT_THAT(Driver::Open("libforebay-absent.so.1"),
+              FailsWith(FOREBAY_UNAVAILABLE, "no NVIDIA driver was found (libforebay-absent.so.1"));
+  EXPECT_THAT(Driver::Open("libc.so.6"),
+              FailsWith(FOREBAY_UNAVAILABLE, "lacks cuDriverGetVersion"));
+}
+
+TEST_F(CudaBackend, SaysWhenThereIsNoGpu) {
+  stand_in::Reset({.devices = 0});
+  EXPECT_THAT(backend->DeviceCount(), FailsWith(FOREBAY_UNAVAILABLE, "CUDA_VISIBLE_DEVICES"));
+  EXPECT_THAT(backend->Open(0), FailsWith(FOREBAY_UNAVAILABLE, "CUDA_ERROR_NO_DEVICE"));
+}
+
+TEST_F(CudaBackend, SaysWhenItFoundTheToolkitsStub) {
+  FailCall("cuDriverGetVersion", Result::kStubLibrary);
+  EXPECT_THAT(backend->DeviceCount(), FailsWith(FOREBAY_UNAVAILABLE, "the toolkit's stub"));
+}
+
+TEST_F(CudaBackend, SaysWhenTheDriverIsTooOld) {
+  stand_in::Reset({.version = 12010});
+  EXPECT_THAT(
+      backend->DeviceCount(),
+      FailsWith(FOREBAY_UNAVAILABLE, "too old: it supports CUDA 12.1, and Forebay needs 12.2"));
+}
+
+TEST_F(CudaBackend, RefusesAnOrdinalThatItLacks) {
+  EXPECT_THAT(backend->Open(2), FailsWith(FOREBAY_UNKNOWN_DEVICE, "cuda:2"));
+  EXPECT_THAT(backend->SetCurrentDevice(-1), FailsWith(FOREBAY_UNKNOWN_DEVICE, "cuda:-1"));
+}
+
+TEST_F(CudaBackend, AVendorErrorHasItsNameItsTextTheCallAndTheDevice) {
+  FailCall("cuCtxSynchronize", kIllegalAddress);
+  EXPECT_THAT(Gpu(1).Synchronize(),
+              FailsWith(FOREBAY_DEVICE_ERROR,
+                        "cuCtxSynchronize failed on cuda:1: CUDA_ERROR_ILLEGAL_ADDRESS "
+                        "(reported by the stand-in driver)"));
+  EXPECT_EQ(CurrentContext(), nullptr);
+
+  FailCall("cuCtxSynchronize", Result{12345});
+  EXPECT_THAT(Gpu(1).Synchronize(), FailsWith(FOREBAY_DEVICE_ERROR, "CUDA error 12345"));
+}
+
+TEST_F(CudaBackend, OutOfMemoryAndShutdownHaveTheirOwnCodes) {
+  EXPECT_THAT(Gpu().Allocate(81 * kGiB), FailsWith(FOREBAY_OUT_OF_MEMORY, "cuMemAlloc"));
+  stand_in::ShutDown();
+  EXPECT_THAT(Gpu().Allocate(1), FailsWith(FOREBAY_UNAVAILABLE, "CUDA_ERROR_DEINITIALIZED"));
+}
+
+TEST_F(CudaBackend, AFailedRetainIsTriedAgain) {
+  FailCall("cuDevicePrimaryCtxRetain", Result::kOutOfMemory);
+  EXPECT_THAT(Gpu().Synchronize(), FailsWith(FOREBAY_OUT_OF_MEMORY, "cuDevicePrimaryCtxRetain"));
+  stand_in::SetInterceptor(nullptr);
+  EXPECT_OK(Gpu().Synchronize());
+}
+
+TEST_F(CudaBackend, ListingDevicesLeavesNoContext) {
+  for (int ordinal = 0; ordinal < 2; ++ordinal) {
+    EXPECT_THAT(Gpu(ordinal).traits().description, testing::HasSubstr("stand-in GPU"));
+    EXPECT_EQ(Must(Gpu(ordinal).Memory()).total, 80 * kGiB);
+    EXPECT_EQ(Must(backend->CurrentDevice()), 0);
+    EXPECT_FALSE(HasContext(ordinal));
+  }
+  EXPECT_OK(Gpu(1).Synchronize());
+  EXPECT_FALSE(HasContext(0));
+  EXPECT_TRUE(HasContext(1));
+  backend.reset();
+  EXPECT_FALSE(HasContext(1));
+}
+
+TEST_F(CudaBackend, LeavesTheCurrentContextAsItFoundIt) {
+  EXPECT_OK(Gpu(0).Allocate(1));
+  EXPECT_EQ(CurrentContext(), nullptr);
+
+  EXPECT_OK(backend->SetCurrentDevice(1));
+  CUcontext chosen = CurrentContext();
+  EXPECT_OK(Gpu(0).Allocate(1));
+  EXPECT_EQ(CurrentContext(), chosen);
+  EXPECT_EQ(Must(backend->CurrentDevice()), 1);
+}
+
+TEST_F(CudaBackend, SwitchesNoContextWhenItsOwnIsCurrent) {
+  EXPECT_OK(backend->SetCurrentDevice(0));
+  LogCalls();
+  EXPECT_OK(Gpu().QueryStream(nullptr));
+  EXPECT_THAT(calls, ElementsAre("cuCtxGetCurrent", "cuStreamQuery"));
+}
+
+TEST_F(CudaBackend, DeviceEventsNeedCuda125) {
+  stand_in::Reset({.version = 12040});
+  EXPECT_THAT(Gpu().device_events(), FailsWith(FOREBAY_UNIMPLEMENTED, "on the cuda device"));
+  stand_in::Reset({.version = 12050});
+  backend = MakeCudaBackend();
+  EXPECT_OK(Must(Gpu().device_events())->RecordDeviceEvent(Must(Gpu().CreateEvent())));
+}
+
+TEST_F(CudaBackend, VirtualMemoryFollowsTheDevicesAttribute) {
+  stand_in::Reset({.virtual_memory = false});
+  EXPECT_THAT(Gpu().virtual_memory(), FailsWith(FOREBAY_UNIMPLEMENTED, "virtual memory"));
+  EXPECT_OK(Gpu().Allocate(1));
+}
+
+TEST_F(CudaBackend, HandlesAreShareableWhereTheDeviceAllows) {
+  for (const bool allowed : {true, false}) {
+    backend = MakeCudaBackend();
+    stand_in::Reset({.shareable_handles = allowed});
+    EXPECT_OK(Must(Gpu(1).virtual_memory())->Create(2 * kMiB));
+    const AllocationProperties properties = stand_in::LatestHandleProperties();
+    EXPECT_EQ(properties.handle_types, allowed ? HandleType::kPosixFd : HandleType::kNone);
+    EXPECT_EQ(properties.rdma_capable, allowed ? 1 : 0);
+    EXPECT_EQ(properties.location.ordinal, 1);
+  }
+}
+
+}  // namespace
+}  // namespace forebay::cuda

@@ -1,0 +1,133 @@
+// Holds Forebay's declarations of the driver API against the toolkit's. A mismatch fails the build.
+
+#include <gtest/gtest.h>
+
+#ifndef FOREBAY_HAVE_CUDA_H
+
+TEST(DriverDeclarations, MatchTheToolkitsHeader) {
+  GTEST_SKIP() << "no CUDA toolkit of version 13 or later was found when the build was configured";
+}
+
+#else
+
+#include <cuda.h>
+#include <cudaTypedefs.h>
+
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+
+#include "device/cuda/driver_api.h"
+#include "tests/cuda/extra_api.h"
+
+namespace forebay::cuda {
+namespace {
+
+// Real<T> is T with each of our enums and structs replaced by the toolkit's.
+template <class T>
+struct Counterpart : std::type_identity<T> {};
+template <class T>
+using Real = typename Counterpart<T>::type;
+template <class T>
+struct Counterpart<T*> : std::type_identity<Real<T>*> {};
+template <class T>
+struct Counterpart<const T> : std::type_identity<const Real<T>> {};
+template <class Return, class... Parameters>
+struct Counterpart<Return(Parameters...)> : std::type_identity<Real<Return>(Real<Parameters>...)> {
+};
+
+#define SAME_TYPE(ours, real)                               \
+  template <>                                               \
+  struct Counterpart<ours> : std::type_identity<::real> {}; \
+  static_assert(sizeof(ours) == sizeof(::real) && alignof(ours) == alignof(::real))
+
+SAME_TYPE(Result, CUresult);
+SAME_TYPE(Attribute, CUdevice_attribute);
+SAME_TYPE(CaptureMode, CUstreamCaptureMode);
+SAME_TYPE(CaptureStatus, CUstreamCaptureStatus);
+SAME_TYPE(AllocationType, CUmemAllocationType);
+SAME_TYPE(HandleType, CUmemAllocationHandleType);
+SAME_TYPE(LocationType, CUmemLocationType);
+SAME_TYPE(Access, CUmemAccess_flags);
+SAME_TYPE(Granularity, CUmemAllocationGranularity_flags);
+SAME_TYPE(Location, CUmemLocation);
+SAME_TYPE(AllocationProperties, CUmemAllocationProp);
+SAME_TYPE(AccessDescription, CUmemAccessDesc);
+
+#define SAME_FIELD(type, ours, real)                                  \
+  static_assert(offsetof(type, ours) == offsetof(Real<type>, real) && \
+                std::is_same_v<Real<decltype(type{}.ours)>, decltype(Real<type>{}.real)>)
+
+SAME_FIELD(Location, type, type);
+SAME_FIELD(Location, ordinal, id);
+SAME_FIELD(AllocationProperties, type, type);
+SAME_FIELD(AllocationProperties, handle_types, requestedHandleTypes);
+SAME_FIELD(AllocationProperties, location, location);
+SAME_FIELD(AllocationProperties, win32_metadata, win32HandleMetaData);
+SAME_FIELD(AllocationProperties, compression, allocFlags.compressionType);
+SAME_FIELD(AllocationProperties, rdma_capable, allocFlags.gpuDirectRDMACapable);
+SAME_FIELD(AllocationProperties, usage, allocFlags.usage);
+SAME_FIELD(AllocationProperties, reserved, allocFlags.reserved);
+SAME_FIELD(AccessDescription, location, location);
+SAME_FIELD(AccessDescription, access, flags);
+
+template <class Enum>
+constexpr bool Same(Enum ours, Real<Enum> real) {
+  return static_cast<unsigned>(ours) == static_cast<unsigned>(real);
+}
+
+static_assert(Same(Result::kSuccess, CUDA_SUCCESS));
+static_assert(Same(Result::kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY));
+static_assert(Same(Result::kDeinitialized, CUDA_ERROR_DEINITIALIZED));
+static_assert(Same(Result::kStubLibrary, CUDA_ERROR_STUB_LIBRARY));
+static_assert(Same(Result::kNoDevice, CUDA_ERROR_NO_DEVICE));
+static_assert(Same(Result::kNotReady, CUDA_ERROR_NOT_READY));
+static_assert(Same(Result::kStreamCaptureImplicit, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT));
+static_assert(Same(Attribute::kComputeCapabilityMajor,
+                   CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR));
+static_assert(Same(Attribute::kComputeCapabilityMinor,
+                   CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR));
+static_assert(Same(Attribute::kVirtualMemory,
+                   CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED));
+static_assert(Same(Attribute::kPosixFdHandles,
+                   CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED));
+static_assert(Same(Attribute::kRdmaWithVirtualMemory,
+                   CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED));
+static_assert(Same(CaptureMode::kGlobal, CU_STREAM_CAPTURE_MODE_GLOBAL));
+static_assert(Same(CaptureMode::kThreadLocal, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+static_assert(Same(CaptureMode::kRelaxed, CU_STREAM_CAPTURE_MODE_RELAXED));
+static_assert(Same(CaptureStatus::kNone, CU_STREAM_CAPTURE_STATUS_NONE));
+static_assert(Same(CaptureStatus::kActive, CU_STREAM_CAPTURE_STATUS_ACTIVE));
+static_assert(Same(CaptureStatus::kInvalidated, CU_STREAM_CAPTURE_STATUS_INVALIDATED));
+static_assert(Same(AllocationType::kPinned, CU_MEM_ALLOCATION_TYPE_PINNED));
+static_assert(Same(HandleType::kNone, CU_MEM_HANDLE_TYPE_NONE));
+static_assert(Same(HandleType::kPosixFd, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR));
+static_assert(Same(LocationType::kDevice, CU_MEM_LOCATION_TYPE_DEVICE));
+static_assert(Same(Access::kReadWrite, CU_MEM_ACCESS_FLAGS_PROT_READWRITE));
+static_assert(Same(Granularity::kMinimum, CU_MEM_ALLOC_GRANULARITY_MINIMUM));
+static_assert(kStreamNonBlocking == CU_STREAM_NON_BLOCKING);
+static_assert(kEventDisableTiming == CU_EVENT_DISABLE_TIMING);
+
+#define SAME_RESULT(name, value, real) static_assert(Same(name, real));
+FOREBAY_CUDA_EXTRA_RESULTS(SAME_RESULT)
+
+// The signature is that of the exported symbol, and the toolkit dates it as we do. The symbol is
+// also the one that the toolkit's own macros choose for the name.
+#define SAME_CALL(name, suffix, since, parameters)                                         \
+  static_assert(std::is_same_v<Real<Result parameters>, decltype(::name##suffix)>, #name); \
+  static_assert(std::is_same_v<Real<Result parameters>*, PFN_##name##_v##since>, #name);   \
+  static_assert(std::string_view(#name #suffix) == SPELLING(name));
+#define SPELLING(expanded) #expanded
+FOREBAY_CUDA_CALLS(SAME_CALL)
+FOREBAY_CUDA_EXTRA_CALLS(SAME_CALL)
+
+// These two are casts, which no constant expression may contain.
+TEST(DriverDeclarations, MatchTheToolkitsHeader) {
+  EXPECT_EQ(reinterpret_cast<uintptr_t>(CU_STREAM_LEGACY), kLegacyStream);
+  EXPECT_EQ(reinterpret_cast<uintptr_t>(CU_STREAM_PER_THREAD), kPerThreadStream);
+}
+
+}  // namespace
+}  // namespace forebay::cuda
+
+#endif

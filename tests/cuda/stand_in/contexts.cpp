@@ -1,0 +1,192 @@
+// Entry points for the driver itself, its devices and their primary contexts.
+
+#include <cstdio>
+
+#include "tests/cuda/stand_in/state.h"
+
+namespace forebay::cuda {
+
+using stand_in::Check;
+using stand_in::Enter;
+using stand_in::Failure;
+using stand_in::Gpu;
+using stand_in::Require;
+using stand_in::State;
+using stand_in::StreamState;
+using stand_in::ThisThread;
+
+namespace {
+
+const char* NameOf(Result result) {
+#define FOREBAY_NAME_RESULT(name, value, real) \
+  if (result == name) return #real;
+  FOREBAY_CUDA_EXTRA_RESULTS(FOREBAY_NAME_RESULT)
+#undef FOREBAY_NAME_RESULT
+  switch (result) {
+    case Result::kSuccess:
+      return "CUDA_SUCCESS";
+    case Result::kOutOfMemory:
+      return "CUDA_ERROR_OUT_OF_MEMORY";
+    case Result::kDeinitialized:
+      return "CUDA_ERROR_DEINITIALIZED";
+    case Result::kStubLibrary:
+      return "CUDA_ERROR_STUB_LIBRARY";
+    case Result::kNoDevice:
+      return "CUDA_ERROR_NO_DEVICE";
+    case Result::kNotReady:
+      return "CUDA_ERROR_NOT_READY";
+    case Result::kStreamCaptureImplicit:
+      return "CUDA_ERROR_STREAM_CAPTURE_IMPLICIT";
+  }
+  return nullptr;
+}
+
+int AttributeOf(const State& state, Attribute attribute) {
+  switch (attribute) {
+    case Attribute::kComputeCapabilityMajor:
+      return 9;
+    case Attribute::kComputeCapabilityMinor:
+      return 0;
+    case Attribute::kVirtualMemory:
+      return state.settings.virtual_memory ? 1 : 0;
+    case Attribute::kPosixFdHandles:
+    case Attribute::kRdmaWithVirtualMemory:
+      return state.settings.shareable_handles ? 1 : 0;
+  }
+  throw Failure{kInvalidValue, "unknown attribute"};
+}
+
+void Push(State& state, CUcontext context) {
+  state.FindContext(context);
+  stand_in::ThreadState& thread = ThisThread();
+  Require(thread.depth < std::size(thread.contexts), kInvalidValue, "pushed, and never popped");
+  thread.contexts[thread.depth++] = context;
+}
+
+}  // namespace
+
+Result cuGetErrorName(Result result, const char** name) {
+  *name = NameOf(result);
+  return *name != nullptr ? Result::kSuccess : kInvalidValue;
+}
+
+Result cuGetErrorString(Result result, const char** text) {
+  *text = NameOf(result) != nullptr ? "reported by the stand-in driver" : nullptr;
+  return *text != nullptr ? Result::kSuccess : kInvalidValue;
+}
+
+Result cuDriverGetVersion(int* version) {
+  const auto body = [&](State& state) { *version = state.settings.version; };
+  return Enter(__func__, body, /*needs_init=*/false);
+}
+
+Result cuInit(unsigned flags) {
+  const auto body = [&](State& state) {
+    Require(flags == 0, kInvalidValue, "flags must be 0");
+    if (state.settings.devices == 0) throw Failure{Result::kNoDevice};
+    while (std::ssize(state.gpus) < state.settings.devices) {
+      auto gpu = std::make_unique<Gpu>();
+      gpu->ordinal = static_cast<int>(state.gpus.size());
+      state.ResetContext(*gpu);
+      state.gpus.push_back(std::move(gpu));
+    }
+    state.initialized = true;
+    stand_in::NoteInitialized();
+  };
+  return Enter(__func__, body, /*needs_init=*/false);
+}
+
+Result cuDeviceGetCount(int* count) {
+  return Enter(__func__, [&](State& state) { *count = state.settings.devices; });
+}
+
+Result cuDeviceGet(CUdevice* device, int ordinal) {
+  return Enter(__func__, [&](State& state) { *device = state.FindGpu(ordinal).ordinal; });
+}
+
+Result cuDeviceGetName(char* name, int length, CUdevice device) {
+  return Enter(__func__, [&](State& state) {
+    Require(length > 0, kInvalidValue, "the buffer is empty");
+    std::snprintf(name, length, "stand-in GPU %d", state.FindGpu(device).ordinal);
+  });
+}
+
+Result cuDeviceGetAttribute(int* value, Attribute attribute, CUdevice device) {
+  return Enter(__func__, [&](State& state) {
+    state.FindGpu(device);
+    *value = AttributeOf(state, attribute);
+  });
+}
+
+Result cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  return Enter(__func__, [&](State& state) {
+    Gpu& gpu = state.FindGpu(device);
+    ++gpu.retains;
+    *context = reinterpret_cast<CUcontext>(&gpu);
+  });
+}
+
+Result cuDevicePrimaryCtxRelease_v2(CUdevice device) {
+  return Enter(__func__, [&](State& state) {
+    Gpu& gpu = state.FindGpu(device);
+    Require(gpu.retains > 0, kInvalidContext, "the primary context is not retained");
+    if (--gpu.retains == 0) state.ResetContext(gpu);
+  });
+}
+
+Result cuDevicePrimaryCtxGetState(CUdevice device, unsigned* flags, int* active) {
+  return Enter(__func__, [&](State& state) {
+    *active = state.FindGpu(device).retains > 0 ? 1 : 0;
+    *flags = 0;
+  });
+}
+
+Result cuCtxGetCurrent(CUcontext* context) {
+  return Enter(__func__, [&](State&) { *context = ThisThread().current(); });
+}
+
+Result cuCtxSetCurrent(CUcontext context) {
+  return Enter(__func__, [&](State& state) {
+    if (context != nullptr) state.FindContext(context);
+    if (ThisThread().depth > 0) --ThisThread().depth;
+    if (context != nullptr) Push(state, context);
+  });
+}
+
+Result cuCtxPushCurrent_v2(CUcontext context) {
+  return Enter(__func__, [&](State& state) { Push(state, context); });
+}
+
+Result cuCtxPopCurrent_v2(CUcontext* context) {
+  return Enter(__func__, [&](State&) {
+    Require(ThisThread().depth > 0, kInvalidContext, "no context is current");
+    *context = ThisThread().current();
+    --ThisThread().depth;
+  });
+}
+
+Result cuCtxGetDevice(CUdevice* device) {
+  return Enter(__func__, [&](State& state) { *device = state.Current().ordinal; });
+}
+
+Result cuCtxSynchronize() {
+  return Enter(__func__, [&](State& state) {
+    Gpu& gpu = state.Current();
+    state.ForbidCaptures([&](const StreamState& stream) { return stream.gpu == &gpu; });
+    state.BeforeHostWait();
+    Check(gpu.sim->Synchronize());
+  });
+}
+
+Result cuCtxRecordEvent(CUcontext context, CUevent handle) {
+  return Enter(__func__, [&](State& state) {
+    Gpu& gpu = state.FindContext(context);
+    stand_in::EventState& event = state.FindEvent(handle);
+    Require(event.gpu == &gpu, kInvalidHandle, "the event belongs to another context");
+    state.ForbidCaptures([&](const StreamState& stream) { return stream.gpu == &gpu; });
+    Check(gpu.sim->RecordDeviceEvent(event.sim));
+    event.captured = false;
+  });
+}
+
+}  // namespace forebay::cuda

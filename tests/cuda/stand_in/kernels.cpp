@@ -1,0 +1,123 @@
+// Entry points for kernels. The stand-in runs no PTX: it has a host version of each kernel in
+// tests/cuda/gpu/kernels.ptx, and finds it by name.
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "tests/cuda/stand_in/state.h"
+
+namespace forebay::cuda {
+
+using stand_in::Check;
+using stand_in::Enter;
+using stand_in::Require;
+using stand_in::State;
+using stand_in::StreamState;
+
+namespace {
+
+template <class T>
+T Parameter(void** parameters, int index) {
+  T value{};
+  std::memcpy(&value, parameters[index], sizeof(T));
+  return value;
+}
+
+void Enqueue(const StreamState& stream, std::function<void()> work) {
+  using Work = std::function<void()>;
+  const auto run = [](void* context) { (*std::unique_ptr<Work>(static_cast<Work*>(context)))(); };
+  Check(stream.gpu->sim->EnqueueCallback(stream.sim, run, new Work(std::move(work))));
+}
+
+// The parameters that both pattern kernels start with.
+struct Pattern {
+  explicit Pattern(void** parameters)
+      : words(Parameter<uint32_t*>(parameters, 0)),
+        count(Parameter<uint64_t>(parameters, 1)),
+        stride(Parameter<uint64_t>(parameters, 2)),
+        seed(Parameter<uint32_t>(parameters, 3)) {}
+
+  uint32_t* words;
+  uint64_t count;
+  uint64_t stride;
+  uint32_t seed;
+};
+
+void WritePattern(State& /*state*/, const StreamState& stream, void** parameters) {
+  Enqueue(stream, [pattern = Pattern(parameters)] {
+    for (uint64_t i = 0; i < pattern.count; i += pattern.stride) {
+      pattern.words[i] = pattern.seed + static_cast<uint32_t>(i);
+    }
+  });
+}
+
+void CountMismatches(State& /*state*/, const StreamState& stream, void** parameters) {
+  Enqueue(stream, [pattern = Pattern(parameters), total = Parameter<uint64_t*>(parameters, 4)] {
+    for (uint64_t i = 0; i < pattern.count; i += pattern.stride) {
+      if (pattern.words[i] != pattern.seed + static_cast<uint32_t>(i)) ++*total;
+    }
+  });
+}
+
+// A tick stands for a microsecond.
+void Spin(State& state, const StreamState& stream, void** parameters) {
+  SimDevice& sim = *stream.gpu->sim;
+  Stream gate = Check(sim.CreateStream(0));
+  Event open = Check(sim.CreateEvent());
+  Check(sim.SetStalled(gate, true));
+  Check(sim.RecordEvent(open, gate));
+  Check(sim.WaitEvent(stream.sim, open));
+  Check(sim.DestroyEvent(open));
+  state.spins.push_back(
+      {stream.gpu, gate, state.now() + Parameter<uint64_t>(parameters, 0) / 1000});
+}
+
+struct Kernel {
+  std::string_view name;
+  void (*launch)(State&, const StreamState&, void** parameters);
+};
+
+constexpr std::array<Kernel, 3> kKernels = {
+    {{"write_pattern", WritePattern}, {"count_mismatches", CountMismatches}, {"spin", Spin}}};
+
+}  // namespace
+
+Result cuModuleLoadData(CUmodule* module, const void* image) {
+  return Enter(__func__, [&](State& state) {
+    state.Current();
+    *module = state.NewHandle<CUmodule>();
+    state.modules[*module] = static_cast<const char*>(image);
+  });
+}
+
+// A function's handle is its place in kKernels, from 1.
+Result cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
+  return Enter(__func__, [&](State& state) {
+    state.Current();
+    Require(state.modules.contains(module), kInvalidHandle, "the module never existed");
+    Require(state.modules[module].find(absl::StrFormat(".entry %s(", name)) != std::string::npos,
+            kNotFound, "the module has no such kernel");
+    const auto* kernel = std::ranges::find(kKernels, name, &Kernel::name);
+    Require(kernel != kKernels.end(), kNotSupported, "that kernel has no host version");
+    *function = static_cast<CUfunction>(ToPointer(kernel - kKernels.begin() + 1));
+  });
+}
+
+Result cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                      unsigned block_x, unsigned block_y, unsigned block_z,
+                      unsigned /*shared_bytes*/, CUstream handle, void** parameters, void** extra) {
+  return Enter(__func__, [&](State& state) {
+    const size_t index = ToAddress(function) - 1;
+    const unsigned threads = block_x * block_y * block_z;
+    Require(index < kKernels.size(), kInvalidHandle, "the function never existed");
+    Require(grid_x > 0 && grid_y > 0 && grid_z > 0 && threads > 0 && threads <= 1024, kInvalidValue,
+            "the grid or the block has a bad size");
+    Require(parameters != nullptr && extra == nullptr, kInvalidValue, "pass `parameters` alone");
+    if (const StreamState* stream = state.QueueOn(handle)) {
+      kKernels[index].launch(state, *stream, parameters);
+    }
+  });
+}
+
+}  // namespace forebay::cuda

@@ -1,0 +1,201 @@
+// Entry points for memory: plain allocations, copies and virtual memory.
+
+#include <bit>
+
+#include "tests/cuda/stand_in/state.h"
+
+namespace forebay::cuda {
+
+using stand_in::Check;
+using stand_in::Enter;
+using stand_in::Gpu;
+using stand_in::Require;
+using stand_in::State;
+using stand_in::StreamState;
+
+namespace {
+
+Range RangeOf(CUdeviceptr address, size_t bytes) { return {address, address + bytes}; }
+
+CUdeviceptr Allocate(Gpu& gpu, size_t bytes) {
+  Require(bytes > 0, kInvalidValue, "the size is 0");
+  const Address address = Check(gpu.sim->Allocate(bytes));
+  gpu.allocations[address] = bytes;
+  return address;
+}
+
+void Free(State& state, Gpu& gpu, CUdeviceptr address) {
+  const auto found = gpu.allocations.find(address);
+  Require(found != gpu.allocations.end(), kInvalidValue, "not an allocation of this context");
+  state.BeforeHostWait();
+  Check(gpu.sim->Free(RangeOf(address, found->second)));
+  gpu.allocations.erase(found);
+}
+
+void RequireVirtualMemory(const State& state) {
+  Require(state.settings.virtual_memory, kNotSupported, "the device has no virtual memory");
+}
+
+// The current GPU, for a call that manages virtual memory.
+SimDevice& VirtualMemoryOf(State& state, unsigned long long flags = 0) {
+  RequireVirtualMemory(state);
+  Require(flags == 0, kInvalidValue, "flags must be 0");
+  state.ForbidUnsafeCall();
+  return *state.Current().sim;
+}
+
+Gpu& GpuAt(State& state, const Location& location) {
+  Require(location.type == LocationType::kDevice, kInvalidValue, "the location is not a device");
+  return state.FindGpu(location.ordinal);
+}
+
+Gpu& GpuFor(State& state, const AllocationProperties& properties) {
+  const bool shareable = state.settings.shareable_handles;
+  Require(properties.type == AllocationType::kPinned, kInvalidValue, "the type is not pinned");
+  Require(properties.win32_metadata == nullptr, kInvalidValue, "this is not Windows");
+  Require(properties.handle_types == HandleType::kNone ||
+              (shareable && properties.handle_types == HandleType::kPosixFd),
+          kNotSupported, "the device lacks that handle type");
+  Require(shareable || properties.rdma_capable == 0, kNotSupported, "the device lacks RDMA");
+  return GpuAt(state, properties.location);
+}
+
+}  // namespace
+
+Result cuMemGetInfo_v2(size_t* free, size_t* total) {
+  return Enter(__func__, [&](State& state) {
+    const MemoryInfo info = Check(state.Current().sim->Memory());
+    *free = info.free;
+    *total = info.total;
+  });
+}
+
+Result cuMemAlloc_v2(CUdeviceptr* address, size_t bytes) {
+  return Enter(__func__, [&](State& state) {
+    state.ForbidUnsafeCall();
+    *address = Allocate(state.Current(), bytes);
+  });
+}
+
+Result cuMemFree_v2(CUdeviceptr address) {
+  return Enter(__func__, [&](State& state) {
+    state.ForbidUnsafeCall();
+    Free(state, state.Current(), address);
+  });
+}
+
+// The stream-ordered forms have no pool here, and make no graph nodes.
+Result cuMemAllocAsync(CUdeviceptr* address, size_t bytes, CUstream stream) {
+  return Enter(__func__, [&](State& state) {
+    Require(state.QueueOn(stream) != nullptr, kNotSupported, "graph nodes are not modelled");
+    *address = Allocate(state.Current(), bytes);
+  });
+}
+
+Result cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
+  return Enter(__func__, [&](State& state) {
+    Require(state.QueueOn(stream) != nullptr, kNotSupported, "graph nodes are not modelled");
+    Free(state, state.Current(), address);
+  });
+}
+
+Result cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void* from, size_t bytes, CUstream handle) {
+  return Enter(__func__, [&](State& state) {
+    if (StreamState* stream = state.QueueOn(handle)) {
+      Check(stream->gpu->sim->CopyToDevice(to, from, bytes, stream->sim));
+    }
+  });
+}
+
+Result cuMemcpyDtoHAsync_v2(void* to, CUdeviceptr from, size_t bytes, CUstream handle) {
+  return Enter(__func__, [&](State& state) {
+    if (StreamState* stream = state.QueueOn(handle)) {
+      Check(stream->gpu->sim->CopyToHost(to, from, bytes, stream->sim));
+    }
+  });
+}
+
+Result cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream handle) {
+  return Enter(__func__, [&](State& state) {
+    if (StreamState* stream = state.QueueOn(handle)) {
+      Check(stream->gpu->sim->CopyWithin(to, from, bytes, stream->sim));
+    }
+  });
+}
+
+Result cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream handle) {
+  return Enter(__func__, [&](State& state) {
+    if (StreamState* stream = state.QueueOn(handle)) {
+      Check(stream->gpu->sim->Fill(to, value, bytes, stream->sim));
+    }
+  });
+}
+
+Result cuMemGetAllocationGranularity(size_t* granularity, const AllocationProperties* properties,
+                                     Granularity option) {
+  return Enter(__func__, [&](State& state) {
+    RequireVirtualMemory(state);
+    Require(option == Granularity::kMinimum, kInvalidValue, "unknown option");
+    *granularity = GpuFor(state, *properties).sim->traits().granularity;
+  });
+}
+
+Result cuMemAddressReserve(CUdeviceptr* address, size_t bytes, size_t alignment,
+                           CUdeviceptr /*hint*/, unsigned long long flags) {
+  return Enter(__func__, [&](State& state) {
+    SimDevice& sim = VirtualMemoryOf(state, flags);
+    Require(std::popcount(alignment) <= 1, kInvalidValue, "the alignment is not a power of two");
+    Require(alignment <= sim.traits().granularity, kNotSupported, "that alignment is not modelled");
+    *address = Check(sim.Reserve(bytes));
+  });
+}
+
+Result cuMemAddressFree(CUdeviceptr address, size_t bytes) {
+  return Enter(__func__, [&](State& state) {
+    Check(VirtualMemoryOf(state).Unreserve(RangeOf(address, bytes)));
+  });
+}
+
+Result cuMemCreate(CUmemGenericAllocationHandle* handle, size_t bytes,
+                   const AllocationProperties* properties, unsigned long long flags) {
+  return Enter(__func__, [&](State& state) {
+    SimDevice& sim = VirtualMemoryOf(state, flags);
+    Require(&GpuFor(state, *properties) == &state.Current(), kInvalidDevice,
+            "the location is not the current device");
+    state.latest_handle_properties = *properties;
+    *handle = static_cast<CUmemGenericAllocationHandle>(Check(sim.Create(bytes)));
+  });
+}
+
+Result cuMemRelease(CUmemGenericAllocationHandle handle) {
+  return Enter(__func__, [&](State& state) {
+    Check(VirtualMemoryOf(state).Release(VirtualMemory::Handle{handle}));
+  });
+}
+
+Result cuMemMap(CUdeviceptr address, size_t bytes, size_t offset,
+                CUmemGenericAllocationHandle handle, unsigned long long flags) {
+  return Enter(__func__, [&](State& state) {
+    SimDevice& sim = VirtualMemoryOf(state, flags);
+    Require(offset == 0, kNotSupported, "the offset must be 0");
+    Check(sim.Map(RangeOf(address, bytes), VirtualMemory::Handle{handle}));
+  });
+}
+
+Result cuMemSetAccess(CUdeviceptr address, size_t bytes, const AccessDescription* descriptions,
+                      size_t count) {
+  return Enter(__func__, [&](State& state) {
+    SimDevice& sim = VirtualMemoryOf(state);
+    Require(count == 1 && descriptions->access == Access::kReadWrite &&
+                &GpuAt(state, descriptions->location) == &state.Current(),
+            kNotSupported, "only read-write access for the current device is modelled");
+    Check(sim.SetAccess(RangeOf(address, bytes)));
+  });
+}
+
+Result cuMemUnmap(CUdeviceptr address, size_t bytes) {
+  return Enter(__func__,
+               [&](State& state) { Check(VirtualMemoryOf(state).Unmap(RangeOf(address, bytes))); });
+}
+
+}  // namespace forebay::cuda

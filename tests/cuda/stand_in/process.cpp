@@ -1,0 +1,155 @@
+// The stand-in's life in a process: the gate that every call passes, and the control interface.
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <chrono>
+#include <cstdlib>
+#include <mutex>
+#include <thread>
+
+#include "tests/cuda/stand_in/state.h"
+
+namespace forebay::cuda::stand_in {
+namespace {
+
+Settings SettingsFromEnvironment() {
+  Settings settings;
+  if (const char* version = std::getenv("FOREBAY_STAND_IN_VERSION")) {
+    settings.version = std::stoi(version);
+  }
+  if (const char* gib = std::getenv("FOREBAY_STAND_IN_GIB")) {
+    settings.capacity_bytes = std::stoull(gib) * kGiB;
+  }
+  return settings;
+}
+
+std::atomic<uint64_t>* MakeSharedCounter() {
+  void* page =
+      mmap(nullptr, sizeof(uint64_t), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (page == MAP_FAILED) std::abort();
+  return new (page) std::atomic<uint64_t>(0);
+}
+
+struct Process {
+  std::mutex mutex;
+  std::unique_ptr<State> state = std::make_unique<State>(SettingsFromEnvironment());
+  std::function<Result(std::string_view)> interceptor;
+  std::atomic<pid_t> initialized_in{0};
+  std::atomic<uint64_t>* child_calls = MakeSharedCounter();
+  std::once_flag at_exit;
+  std::once_flag ticker;
+
+  bool IsForkedChild() const { return initialized_in != 0 && initialized_in != getpid(); }
+};
+
+// Never destroyed: calls arrive from static destructors.
+Process& TheProcess() {
+  static auto* process = new Process;
+  return *process;
+}
+
+int FirstVersionWith(std::string_view call) {
+#define FOREBAY_VERSION_OF(name, suffix, since, parameters) {#name #suffix, since},
+  static const auto* versions = new std::map<std::string_view, int>{
+      FOREBAY_CUDA_CALLS(FOREBAY_VERSION_OF) FOREBAY_CUDA_EXTRA_CALLS(FOREBAY_VERSION_OF)};
+#undef FOREBAY_VERSION_OF
+  return versions->at(call);
+}
+
+// Host functions run inside whichever call finds them due, so their thread holds the lock.
+class Locked {
+ public:
+  Locked() { ThisThread().in_driver = true; }
+  ~Locked() { ThisThread().in_driver = false; }
+  State* operator->() const { return process_.state.get(); }
+  State& operator*() const { return *process_.state; }
+
+ private:
+  Process& process_ = TheProcess();
+  std::lock_guard<std::mutex> lock_{process_.mutex};
+};
+
+}  // namespace
+
+Result Enter(const char* call, const std::function<void(State&)>& body, bool needs_init) {
+  Process& process = TheProcess();
+  if (process.IsForkedChild()) {
+    ++*process.child_calls;
+    return kNotInitialized;
+  }
+  if (ThisThread().in_driver) {
+    process.state->refusals.push_back(std::string(call) + ": called from a host function");
+    return kNotPermitted;
+  }
+  if (process.interceptor) {
+    if (const Result result = process.interceptor(call); result != Result::kSuccess) return result;
+  }
+
+  const Locked state;
+  if (state->shut_down) return Result::kDeinitialized;
+  try {
+    Require(state->settings.version >= FirstVersionWith(call), kNotSupported,
+            "a driver of this version does not have the call");
+    Require(state->initialized || !needs_init, kNotInitialized, "cuInit has not been called");
+    state->Advance(1);
+    body(*state);
+    return Result::kSuccess;
+  } catch (const Failure& failure) {
+    if (!failure.reason.empty()) state->refusals.push_back(call + (": " + failure.reason));
+    return failure.result;
+  }
+}
+
+void NoteInitialized() {
+  Process& process = TheProcess();
+  process.initialized_in = getpid();
+  std::call_once(process.at_exit, [] { std::atexit(ShutDown); });
+}
+
+void StartTicker() {
+  std::call_once(TheProcess().ticker, [] {
+    std::thread([] {
+      while (true) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(10));
+        const Locked state;
+        if (!state->shut_down) state->RunDueWork();
+      }
+    }).detach();
+  });
+}
+
+void Reset(const Settings& settings) {
+  const Locked state;
+  TheProcess().state = std::make_unique<State>(settings);
+  TheProcess().interceptor = nullptr;
+  ThisThread().depth = 0;
+}
+
+void ShutDown() {
+  if (TheProcess().IsForkedChild()) return;  // the lock may have been held at the fork
+  Locked()->shut_down = true;
+}
+
+void SetStalled(int device, CUstream stream, bool stalled) {
+  const Locked state;
+  Gpu& gpu = state->FindGpu(device);
+  Check(gpu.sim->SetStalled(state->FindStream(gpu, stream).sim, stalled));
+}
+
+void SetInterceptor(std::function<Result(std::string_view)> interceptor) {
+  TheProcess().interceptor = std::move(interceptor);
+}
+
+std::vector<std::string> TakeRefusals() {
+  const Locked state;
+  for (const auto& gpu : state->gpus) state->CollectViolations(*gpu);
+  return std::exchange(state->refusals, {});
+}
+
+uint64_t CallsFromForkedChildren() { return *TheProcess().child_calls; }
+
+AllocationProperties LatestHandleProperties() { return Locked()->latest_handle_properties; }
+
+}  // namespace forebay::cuda::stand_in

@@ -1,0 +1,60 @@
+// A stand-in for libcuda.so.1, built over the simulated GPU. It refuses what the driver's
+// documentation forbids, and is stricter in one way: a handle must belong to the current context.
+//
+// Memory is real. Work completes a few calls after it is queued, or when the host waits for it.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tests/cuda/extra_api.h"
+
+#pragma GCC visibility push(default)
+
+namespace forebay::cuda {
+
+#define FOREBAY_DECLARE(name, suffix, since, parameters) extern "C" Result name##suffix parameters;
+FOREBAY_CUDA_CALLS(FOREBAY_DECLARE)
+FOREBAY_CUDA_EXTRA_CALLS(FOREBAY_DECLARE)
+#undef FOREBAY_DECLARE
+
+namespace stand_in {
+
+struct Settings {
+  int version = 13000;  // at load, FOREBAY_STAND_IN_VERSION if that is set
+  int devices = 2;
+  uint64_t capacity_bytes = uint64_t{80} << 30;  // at load, FOREBAY_STAND_IN_GIB if that is set
+  bool virtual_memory = true;
+  bool shareable_handles = true;
+};
+
+// Puts the driver back to before cuInit. No other thread may have a current context.
+void Reset(const Settings& settings = {});
+
+// From now on calls answer CUDA_ERROR_DEINITIALIZED. As with the real driver, this also happens at
+// exit, before the destructors of statics that are older than cuInit.
+void ShutDown();
+
+// Nothing on a stalled stream completes. The special handles are the calling thread's, on `device`.
+void SetStalled(int device, CUstream stream, bool stalled);
+
+// Runs before each call, with no lock held, given the exported name. A failure becomes the call's
+// result. Set it while no call is running.
+void SetInterceptor(std::function<Result(std::string_view call)> interceptor);
+
+// Describes each rule broken since the last time this was called.
+std::vector<std::string> TakeRefusals();
+
+// Counted in memory that parent and children share.
+uint64_t CallsFromForkedChildren();
+
+// The properties given to the latest cuMemCreate.
+AllocationProperties LatestHandleProperties();
+
+}  // namespace stand_in
+}  // namespace forebay::cuda
+
+#pragma GCC visibility pop

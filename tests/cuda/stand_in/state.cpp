@@ -1,0 +1,152 @@
+#include "tests/cuda/stand_in/state.h"
+
+#include <algorithm>
+#include <atomic>
+
+namespace forebay::cuda::stand_in {
+
+void Check(const absl::Status& status) {
+  if (CodeOf(status) == FOREBAY_OUT_OF_MEMORY) throw Failure{Result::kOutOfMemory};
+  if (!status.ok()) throw Failure{kInvalidValue, std::string(status.message())};
+}
+
+ThreadState& ThisThread() {
+  static std::atomic<uint64_t> threads{0};
+  thread_local ThreadState state{.serial = ++threads};
+  return state;
+}
+
+Gpu& State::FindGpu(CUdevice device) {
+  Require(device >= 0 && device < std::ssize(gpus), kInvalidDevice, "no such device");
+  return *gpus[device];
+}
+
+Gpu& State::FindContext(CUcontext context) {
+  for (const auto& gpu : gpus) {
+    if (reinterpret_cast<CUcontext>(gpu.get()) != context) continue;
+    Require(gpu->retains > 0, kContextIsDestroyed, "the primary context is not retained");
+    return *gpu;
+  }
+  throw Failure{kInvalidContext, "no such context"};
+}
+
+Gpu& State::Current() {
+  Require(ThisThread().depth > 0, kInvalidContext, "no context is current");
+  return FindContext(ThisThread().current());
+}
+
+void State::ResetContext(Gpu& gpu) {
+  std::erase_if(streams, [&](const auto& entry) { return entry.second.gpu == &gpu; });
+  std::erase_if(events, [&](const auto& entry) { return entry.second.gpu == &gpu; });
+  std::erase_if(default_streams_, [&](const auto& entry) { return entry.first.first == &gpu; });
+  std::erase_if(spins, [&](const Spin& spin) { return spin.gpu == &gpu; });
+  gpu.allocations.clear();
+  if (gpu.sim != nullptr) CollectViolations(gpu);
+  gpu.violations_taken = 0;
+
+  forebay_sim_config config = FOREBAY_SIM_DEFAULTS;
+  config.capacity_bytes = settings.capacity_bytes;
+  config.lag = kLag;
+  config.real_bytes = 1;
+  gpu.sim.reset();
+  gpu.sim = Check(SimDevice::Make(config, gpu.ordinal));
+}
+
+void State::CollectViolations(Gpu& gpu) {
+  const std::vector<std::string> all = gpu.sim->violations();
+  for (; gpu.violations_taken < all.size(); ++gpu.violations_taken) {
+    refusals.push_back(all[gpu.violations_taken]);
+  }
+}
+
+StreamState& State::FindStream(Gpu& gpu, CUstream handle) {
+  if (ToAddress(handle) <= kPerThreadStream) {
+    const bool per_thread = ToAddress(handle) == kPerThreadStream;
+    CUstream& hidden = default_streams_[{&gpu, per_thread ? ThisThread().serial : 0}];
+    if (hidden == nullptr) {
+      hidden = NewHandle<CUstream>();
+      streams[hidden] = {.gpu = &gpu,
+                         .sim = per_thread ? Check(gpu.sim->CreateStream(0)) : nullptr,
+                         .id = NextSerial()};
+    }
+    handle = hidden;
+  }
+  const auto found = streams.find(handle);
+  Require(found != streams.end(), kInvalidHandle, "the stream is dead, or never existed");
+  Require(found->second.gpu == &gpu, kInvalidHandle, "the stream belongs to another context");
+  return found->second;
+}
+
+EventState& State::FindEvent(CUevent handle) {
+  const Gpu& gpu = Current();
+  const auto found = events.find(handle);
+  Require(found != events.end(), kInvalidHandle, "the event is dead, or never existed");
+  Require(found->second.gpu == &gpu, kInvalidHandle, "the event belongs to another context");
+  return found->second;
+}
+
+bool State::LegacyStreamIsUnusable(const StreamState& stream) const {
+  return stream.sim == nullptr && std::ranges::any_of(streams, [&](const auto& entry) {
+           const StreamState& other = entry.second;
+           return other.gpu == stream.gpu && other.blocking &&
+                  other.capture != CaptureStatus::kNone;
+         });
+}
+
+StreamState* State::QueueOn(CUstream handle) {
+  StreamState& stream = FindStream(handle);
+  if (LegacyStreamIsUnusable(stream)) {
+    ForbidCaptures(
+        [&](const StreamState& other) { return other.gpu == stream.gpu && other.blocking; },
+        Result::kStreamCaptureImplicit);
+  }
+  Require(stream.capture != CaptureStatus::kInvalidated, kCaptureInvalidated,
+          "the capture was invalidated earlier");
+  return stream.capture == CaptureStatus::kNone ? &stream : nullptr;
+}
+
+void State::ForbidCaptures(const std::function<bool(const StreamState&)>& conflicts,
+                           Result result) {
+  bool allowed = true;
+  for (auto& [handle, stream] : streams) {
+    if (stream.capture == CaptureStatus::kNone || !conflicts(stream)) continue;
+    stream.capture = CaptureStatus::kInvalidated;
+    allowed = false;
+  }
+  Require(allowed, result, "not allowed during a capture, which is now invalid");
+}
+
+void State::ForbidUnsafeCall() {
+  ForbidCaptures([](const StreamState& stream) {
+    return stream.capture_mode == CaptureMode::kGlobal ||
+           (stream.capture_mode == CaptureMode::kThreadLocal &&
+            stream.capture_thread == ThisThread().serial);
+  });
+}
+
+void State::Advance(uint64_t ticks) {
+  now_ += ticks;
+  for (const auto& gpu : gpus) gpu->sim->Advance(ticks);
+  EndSpins(now_);
+}
+
+void State::RunDueWork() {
+  Advance(kLag);
+  for (const auto& gpu : gpus) Check(gpu->sim->Memory());  // any call will do
+}
+
+void State::BeforeHostWait() {
+  RunDueWork();
+  EndSpins(UINT64_MAX);
+}
+
+void State::EndSpins(uint64_t up_to) {
+  std::erase_if(spins, [&](const Spin& spin) {
+    if (spin.until > up_to) return false;
+    Check(spin.gpu->sim->SetStalled(spin.gate, false));
+    Check(spin.gpu->sim->DestroyStream(spin.gate));
+    return true;
+  });
+}
+
+}  // namespace forebay::cuda::stand_in
