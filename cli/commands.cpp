@@ -29,6 +29,11 @@ absl::StatusOr<DeviceSummary> Summarize(const std::string& name) {
   return Summarize(device);
 }
 
+absl::StatusOr<Trace> Read(const std::string& path, Progress& progress) {
+  return ReadTrace(path, {},
+                   [&](size_t lines) { progress.Show(absl::StrCat("reading line ", lines)); });
+}
+
 absl::StatusOr<double> Time(const Trace& trace, TargetSpec spec, bool bare_streams) {
   // A real device keeps the options that the first replay gave it.
   if (!spec.simulated()) spec.options.clear();
@@ -55,11 +60,11 @@ absl::StatusOr<ReplayReport> RunReplay(const Request& request) {
   report.timed = request.time;
   FOREBAY_ASSIGN_OR_RETURN(const Target target, Target::Open(request.target));
   FOREBAY_ASSIGN_OR_RETURN(report.device, Summarize(target));
-  FOREBAY_ASSIGN_OR_RETURN(report.trace, ReadTrace(report.path));
+  FOREBAY_ASSIGN_OR_RETURN(report.trace, Read(report.path, progress));
   const auto show = [&](double share) { progress.Show("replaying", share); };
   FOREBAY_ASSIGN_OR_RETURN(report.outcome, Replay(report.trace, target, request.mode, show));
   if (report.timed && report.outcome.completed()) {
-    progress.Show("timing", 1);
+    progress.Show("timing");
     FOREBAY_ASSIGN_OR_RETURN(report.ns_per_pair,
                              Time(report.trace, request.target, request.mode.bare_streams));
   }
@@ -70,7 +75,7 @@ absl::StatusOr<FitReport> RunFit(const Request& request) {
   Progress progress;
   FitReport report;
   report.path = request.trace_path;
-  FOREBAY_ASSIGN_OR_RETURN(report.trace, ReadTrace(report.path));
+  FOREBAY_ASSIGN_OR_RETURN(report.trace, Read(report.path, progress));
 
   int trials = 0;
   const auto trial = [&](uint64_t capacity_bytes) -> absl::StatusOr<ReplayOutcome> {

@@ -12,7 +12,12 @@ namespace {
 constexpr std::chrono::milliseconds kPatience{300};
 constexpr std::chrono::milliseconds kFrame{100};
 constexpr char kEraseLine[] = "\r\033[K";
-constexpr int kBarWidth = 24;
+
+std::string Bar(double share) {
+  constexpr int kWidth = 24;
+  const std::string filled(static_cast<size_t>(share * kWidth), '#');
+  return absl::StrFormat("[%-*s] %3.0f%%  ", kWidth, filled, share * 100);
+}
 
 }  // namespace
 
@@ -24,14 +29,13 @@ Progress::~Progress() {
   if (shown_) std::fputs(kEraseLine, stderr);
 }
 
-void Progress::Show(const std::string& activity, double share) {
+void Progress::Show(const std::string& activity, std::optional<double> share) {
   if (!on_terminal_) return;
   const auto now = std::chrono::steady_clock::now();
   if (now < next_draw_) return;
   next_draw_ = now + kFrame;
   shown_ = true;
-  const std::string bar(static_cast<size_t>(share * kBarWidth), '#');
-  absl::FPrintF(stderr, "%s[%-*s] %3.0f%%  %s", kEraseLine, kBarWidth, bar, share * 100, activity);
+  absl::FPrintF(stderr, "%s%s%s", kEraseLine, share ? Bar(*share) : "", activity);
 }
 
 }  // namespace forebay::cli

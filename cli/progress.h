@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 #include <string>
 
 namespace forebay::cli {
@@ -14,8 +15,8 @@ class Progress {
   Progress& operator=(const Progress&) = delete;
   ~Progress();
 
-  // `share` of the activity is done.
-  void Show(const std::string& activity, double share);
+  // With a bar, if the share that is done is known.
+  void Show(const std::string& activity, std::optional<double> share = std::nullopt);
 
  private:
   const bool on_terminal_;

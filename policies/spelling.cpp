@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <numeric>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -27,11 +28,11 @@ size_t EditDistance(std::string_view a, std::string_view b) {
 const std::string& NearestName(std::string_view typed, std::span<const std::string> names) {
   // By edits alone, an abbreviation of a long name is nearer to any short name.
   constexpr size_t kShortestAbbreviation = 3;
+  constexpr size_t kNowhere = std::string::npos;
   const auto rank = [&](const std::string& name) {
     const size_t edits = EditDistance(typed, name);
-    const bool abbreviates =
-        typed.size() >= kShortestAbbreviation && name.find(typed) != std::string::npos;
-    return std::pair(abbreviates ? std::min<size_t>(edits, 1) : edits, edits);
+    const size_t position = typed.size() < kShortestAbbreviation ? kNowhere : name.find(typed);
+    return std::tuple(position == kNowhere ? edits : std::min<size_t>(edits, 1), position, edits);
   };
   return *std::ranges::min_element(names, {}, rank);
 }

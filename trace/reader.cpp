@@ -22,6 +22,7 @@ using Cells = std::vector<absl::string_view>;
 constexpr forebay_status kBadTrace = FOREBAY_INVALID_ARGUMENT;
 constexpr char kSeparators[] = {',', ';', '\t'};
 constexpr size_t kMostTitleLines = 100;
+constexpr size_t kLinesPerReport = 4096;
 
 enum Column : uint8_t { kOp, kId, kBytes, kStream };
 constexpr std::array<absl::string_view, 4> kColumnNames = {"op", "id", "bytes", "stream"};
@@ -170,13 +171,15 @@ class RowParser {
   bool omits_empty_cells_ = false;
 };
 
-absl::StatusOr<Trace> ReadRows(LineReader& lines, const TraceLimits& limits) {
+absl::StatusOr<Trace> ReadRows(LineReader& lines, const TraceLimits& limits,
+                               const ReadProgress& progress) {
   FOREBAY_ASSIGN_OR_RETURN(const Header header, ReadHeader(lines));
   RowParser parser(header);
   TraceBuilder builder(limits);
   while (true) {
     FOREBAY_ASSIGN_OR_RETURN(const std::optional<Line> line, lines.Next());
     if (!line) return std::move(builder).Finish();
+    if (progress && lines.line_number() % kLinesPerReport == 0) progress(lines.line_number());
     FOREBAY_ASSIGN_OR_RETURN(std::optional<TraceRow> row, parser.Parse(*line));
     if (!row) continue;
     row->line = lines.line_number();
@@ -186,10 +189,11 @@ absl::StatusOr<Trace> ReadRows(LineReader& lines, const TraceLimits& limits) {
 
 }  // namespace
 
-absl::StatusOr<Trace> ReadTrace(const std::string& path, const TraceLimits& limits) {
+absl::StatusOr<Trace> ReadTrace(const std::string& path, const TraceLimits& limits,
+                                const ReadProgress& progress) {
   absl::StatusOr<LineReader> lines = LineReader::Open(path, limits);
   if (!lines.ok()) return Error(kBadTrace, "%s: %s", path, lines.status().message());
-  absl::StatusOr<Trace> trace = ReadRows(*lines, limits);
+  absl::StatusOr<Trace> trace = ReadRows(*lines, limits, progress);
   if (trace.ok()) return trace;
   return Error(kBadTrace, "%s:%d: %s", path, lines->line_number(), trace.status().message());
 }
