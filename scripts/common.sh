@@ -9,6 +9,8 @@ TOOLS=$PWD/.cache/tools
 export PATH=$TOOLS/bin:$PATH
 
 JOBS=${JOBS:-$(nproc)}
+# clang-tidy-19 serves too, but it also walks every system header and takes four times as long.
+CLANG_TIDY=${CLANG_TIDY:-clang-tidy-22}
 
 have() { command -v "$1" >/dev/null; }
 heading() { printf '\n== %s\n' "$*"; }

@@ -38,7 +38,7 @@ tidy() {
   ((${#compiled[@]})) || return $status
   # -fno-caret-diagnostics only drops the count of warnings that were hidden in system headers.
   printf '%s\0' "${compiled[@]}" | xargs -0 -n 1 -P "$JOBS" \
-    clang-tidy-19 -p "$BUILD" --quiet --extra-arg=-fno-caret-diagnostics || status=1
+    "$CLANG_TIDY" -p "$BUILD" --quiet --extra-arg=-fno-caret-diagnostics || status=1
   return $status
 }
 

@@ -34,7 +34,7 @@ find_missing() {
   [[ $level != test ]] || return 0
   want_tool ninja ninja-build
   want_tool clang-format-19 clang-format-19
-  want_tool clang-tidy-19 clang-tidy-19
+  want_tool "$CLANG_TIDY" "$CLANG_TIDY"
   want_tool shellcheck shellcheck
   want_library benchmark/benchmark.h libbenchmark-dev
 }
