@@ -1,13 +1,17 @@
 include(GoogleTest)
 
-# forebay_test(NAME SOURCES ... DEPS ...): one GoogleTest program.
+# forebay_test(NAME SOURCES ... DEPS ...): one GoogleTest program. Suites whose names end in SlowTest
+# get the label `slow`, which keeps them out of the sanitizer runs.
 function(forebay_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;DEPS")
   add_executable(${name} ${arg_SOURCES})
   forebay_configure_target(${name})
   target_link_libraries(${name} PRIVATE ${arg_DEPS} GTest::gmock GTest::gtest_main)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST TEST_FILTER -*SlowTest.*
+                       PROPERTIES TIMEOUT 300)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST TEST_FILTER *SlowTest.*
+                       PROPERTIES TIMEOUT 900 LABELS slow)
 endfunction()
 
 add_subdirectory(allocator)
