@@ -2,8 +2,8 @@ set(STAND_IN_DIR ${PROJECT_BINARY_DIR}/tests/stand-in)
 add_subdirectory(stand_in)
 
 forebay_test(cuda_device_test
-  SOURCES backend_test.cpp header_check.cpp stand_in_test.cpp
-  DEPS forebay_cuda forebay_stand_in)
+  SOURCES backend_test.cpp conformance_test.cpp header_check.cpp stand_in_test.cpp
+  DEPS forebay_conformance forebay_cuda forebay_stand_in)
 
 find_package(CUDAToolkit 13 QUIET)
 if(CUDAToolkit_FOUND)

@@ -130,6 +130,7 @@ Result cuDevicePrimaryCtxRelease_v2(CUdevice device) {
   return Enter(__func__, [&](State& state) {
     Gpu& gpu = state.FindGpu(device);
     Require(gpu.retains > 0, kInvalidContext, "the primary context is not retained");
+    if (gpu.retains == 1) state.BeforeHostWait();
     if (--gpu.retains == 0) state.ResetContext(gpu);
   });
 }

@@ -11,6 +11,7 @@ namespace forebay::cuda {
 
 using stand_in::Check;
 using stand_in::Enter;
+using stand_in::Gate;
 using stand_in::Require;
 using stand_in::State;
 using stand_in::StreamState;
@@ -62,15 +63,7 @@ void CountMismatches(State& /*state*/, const StreamState& stream, void** paramet
 
 // A tick stands for a microsecond.
 void Spin(State& state, const StreamState& stream, void** parameters) {
-  SimDevice& sim = *stream.gpu->sim;
-  Stream gate = Check(sim.CreateStream(0));
-  Event open = Check(sim.CreateEvent());
-  Check(sim.SetStalled(gate, true));
-  Check(sim.RecordEvent(open, gate));
-  Check(sim.WaitEvent(stream.sim, open));
-  Check(sim.DestroyEvent(open));
-  state.spins.push_back(
-      {stream.gpu, gate, state.now() + Parameter<uint64_t>(parameters, 0) / 1000});
+  state.spins.push_back({Gate(stream), state.now() + Parameter<uint64_t>(parameters, 0) / 1000});
 }
 
 struct Kernel {

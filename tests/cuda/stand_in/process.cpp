@@ -3,8 +3,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <condition_variable>
 #include <cstdlib>
 #include <mutex>
 #include <thread>
@@ -39,7 +41,8 @@ struct Process {
   std::atomic<pid_t> initialized_in{0};
   std::atomic<uint64_t>* child_calls = MakeSharedCounter();
   std::once_flag at_exit;
-  std::once_flag ticker;
+  std::once_flag host_function_thread;
+  std::condition_variable host_function_queued;
 
   bool IsForkedChild() const { return initialized_in != 0 && initialized_in != getpid(); }
 };
@@ -58,11 +61,8 @@ int FirstVersionWith(std::string_view call) {
   return versions->at(call);
 }
 
-// Host functions run inside whichever call finds them due, so their thread holds the lock.
 class Locked {
  public:
-  Locked() { ThisThread().in_driver = true; }
-  ~Locked() { ThisThread().in_driver = false; }
   State* operator->() const { return process_.state.get(); }
   State& operator*() const { return *process_.state; }
 
@@ -71,25 +71,33 @@ class Locked {
   std::lock_guard<std::mutex> lock_{process_.mutex};
 };
 
-}  // namespace
+void Pause() { std::this_thread::sleep_for(std::chrono::microseconds(100)); }
 
-Result Enter(const char* call, const std::function<void(State&)>& body, bool needs_init) {
+[[noreturn]] void RunHostFunctions() {
   Process& process = TheProcess();
-  if (process.IsForkedChild()) {
-    ++*process.child_calls;
-    return kNotInitialized;
+  ThisThread().runs_host_functions = true;
+  std::unique_lock lock(process.mutex);
+  while (true) {
+    process.host_function_queued.wait(
+        lock, [&] { return !process.state->shut_down && !process.state->host_functions.empty(); });
+    process.state->RunDueWork();
+    std::list<HostFunction>& queued = process.state->host_functions;
+    const auto next = std::ranges::find(queued, true, &HostFunction::due);
+    const bool found = next != queued.end();
+    lock.unlock();
+    found ? next->function(next->context) : Pause();
+    lock.lock();
+    if (!found) continue;
+    next->gate->Open();
+    queued.erase(next);
   }
-  if (ThisThread().in_driver) {
-    process.state->refusals.push_back(std::string(call) + ": called from a host function");
-    return kNotPermitted;
-  }
-  if (process.interceptor) {
-    if (const Result result = process.interceptor(call); result != Result::kSuccess) return result;
-  }
+}
 
+Result RunLocked(const char* call, const std::function<void(State&)>& body, bool needs_init) {
   const Locked state;
   if (state->shut_down) return Result::kDeinitialized;
   try {
+    Require(!ThisThread().runs_host_functions, kNotPermitted, "called from a host function");
     Require(state->settings.version >= FirstVersionWith(call), kNotSupported,
             "a driver of this version does not have the call");
     Require(state->initialized || !needs_init, kNotInitialized, "cuInit has not been called");
@@ -102,22 +110,36 @@ Result Enter(const char* call, const std::function<void(State&)>& body, bool nee
   }
 }
 
+}  // namespace
+
+Result Enter(const char* call, const std::function<void(State&)>& body, bool needs_init) {
+  Process& process = TheProcess();
+  if (process.IsForkedChild()) {
+    ++*process.child_calls;
+    return kNotInitialized;
+  }
+  if (process.interceptor) {
+    if (const Result result = process.interceptor(call); result != Result::kSuccess) return result;
+  }
+  while (true) {
+    try {
+      return RunLocked(call, body, needs_init);
+    } catch (const TryAgain&) {
+      Pause();
+    }
+  }
+}
+
 void NoteInitialized() {
   Process& process = TheProcess();
   process.initialized_in = getpid();
   std::call_once(process.at_exit, [] { std::atexit(ShutDown); });
 }
 
-void StartTicker() {
-  std::call_once(TheProcess().ticker, [] {
-    std::thread([] {
-      while (true) {
-        std::this_thread::sleep_for(std::chrono::milliseconds(10));
-        const Locked state;
-        if (!state->shut_down) state->RunDueWork();
-      }
-    }).detach();
-  });
+void WakeHostFunctionThread() {
+  Process& process = TheProcess();
+  std::call_once(process.host_function_thread, [] { std::thread(RunHostFunctions).detach(); });
+  process.host_function_queued.notify_one();
 }
 
 void Reset(const Settings& settings) {

@@ -31,7 +31,8 @@ struct Settings {
   bool shareable_handles = true;
 };
 
-// Puts the driver back to before cuInit. No other thread may have a current context.
+// Puts the driver back to before cuInit. No other thread may have a current context, and no
+// host function may be pending.
 void Reset(const Settings& settings = {});
 
 // From now on calls answer CUDA_ERROR_DEINITIALIZED. As with the real driver, this also happens at

@@ -16,6 +16,21 @@ ThreadState& ThisThread() {
   return state;
 }
 
+Gate::Gate(const StreamState& stream)
+    : gpu_(stream.gpu), stalled_(Check(gpu_->sim->CreateStream(0))) {
+  SimDevice& sim = *gpu_->sim;
+  Event opened = Check(sim.CreateEvent());
+  Check(sim.SetStalled(stalled_, true));
+  Check(sim.RecordEvent(opened, stalled_));
+  Check(sim.WaitEvent(stream.sim, opened));
+  Check(sim.DestroyEvent(opened));
+}
+
+void Gate::Open() const {
+  Check(gpu_->sim->SetStalled(stalled_, false));
+  Check(gpu_->sim->DestroyStream(stalled_));
+}
+
 Gpu& State::FindGpu(CUdevice device) {
   Require(device >= 0 && device < std::ssize(gpus), kInvalidDevice, "no such device");
   return *gpus[device];
@@ -39,7 +54,7 @@ void State::ResetContext(Gpu& gpu) {
   std::erase_if(streams, [&](const auto& entry) { return entry.second.gpu == &gpu; });
   std::erase_if(events, [&](const auto& entry) { return entry.second.gpu == &gpu; });
   std::erase_if(default_streams_, [&](const auto& entry) { return entry.first.first == &gpu; });
-  std::erase_if(spins, [&](const Spin& spin) { return spin.gpu == &gpu; });
+  std::erase_if(spins, [&](const Spin& spin) { return spin.gate.gpu() == &gpu; });
   gpu.allocations.clear();
   if (gpu.sim != nullptr) CollectViolations(gpu);
   gpu.violations_taken = 0;
@@ -135,16 +150,16 @@ void State::RunDueWork() {
   for (const auto& gpu : gpus) Check(gpu->sim->Memory());  // any call will do
 }
 
-void State::BeforeHostWait() {
+void State::BeforeHostWait(const std::function<bool()>& complete) {
   RunDueWork();
   EndSpins(UINT64_MAX);
+  if (!host_functions.empty() && !complete()) throw TryAgain{};
 }
 
 void State::EndSpins(uint64_t up_to) {
   std::erase_if(spins, [&](const Spin& spin) {
     if (spin.until > up_to) return false;
-    Check(spin.gpu->sim->SetStalled(spin.gate, false));
-    Check(spin.gpu->sim->DestroyStream(spin.gate));
+    spin.gate.Open();
     return true;
   });
 }

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <functional>
+#include <list>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <utility>
@@ -58,12 +60,33 @@ struct EventState {
   bool captured = false;
 };
 
-// A kernel that takes its time. Its stream waits for `gate`, which is stalled until a given tick.
-struct Spin {
-  Gpu* gpu = nullptr;
-  Stream gate = nullptr;
-  uint64_t until = 0;
+// Holds back the later work on a stream, until it is opened.
+class Gate {
+ public:
+  explicit Gate(const StreamState& stream);
+  void Open() const;
+  const Gpu* gpu() const { return gpu_; }
+
+ private:
+  Gpu* gpu_;
+  Stream stalled_;
 };
+
+// A kernel that takes its time.
+struct Spin {
+  Gate gate;
+  uint64_t until = 0;  // a tick
+};
+
+struct HostFunction {
+  CUhostFn function = nullptr;
+  void* context = nullptr;
+  bool due = false;
+  std::optional<Gate> gate{};
+};
+
+// Thrown to let go of the lock and start the call again.
+struct TryAgain {};
 
 // One lock covers all of it. Each call moves every GPU's clock by one tick.
 class State {
@@ -102,8 +125,9 @@ class State {
 
   void Advance(uint64_t ticks);
   void RunDueWork();
-  // Lets all other work finish first, and then the spinning kernels.
-  void BeforeHostWait();
+  // Lets other work finish first, then the spinning kernels, then any host functions that keep
+  // the awaited work from being `complete`.
+  void BeforeHostWait(const std::function<bool()>& complete = [] { return false; });
   uint64_t now() const { return now_; }
 
   const Settings settings;
@@ -113,6 +137,7 @@ class State {
   std::map<CUstream, StreamState> streams;
   std::map<CUevent, EventState> events;
   std::vector<Spin> spins;
+  std::list<HostFunction> host_functions;
   std::set<CUgraph> graphs;
   std::map<CUmodule, std::string> modules;
   AllocationProperties latest_handle_properties;
@@ -130,7 +155,7 @@ class State {
 // Trivially destructible, so that thread-local destructors can still call the driver.
 struct ThreadState {
   uint64_t serial = 0;
-  bool in_driver = false;
+  bool runs_host_functions = false;
   size_t depth = 0;
   CUcontext contexts[16] = {};
 
@@ -145,7 +170,7 @@ Result Enter(const char* call, const std::function<void(State&)>& body, bool nee
 // From now on a forked child is refused, and the driver shuts down at exit.
 void NoteInitialized();
 
-// Keeps the clock moving with no calls, for a program that waits for a host function to run.
-void StartTicker();
+// Host functions run one at a time, on a thread that keeps the clock moving while there are any.
+void WakeHostFunctionThread();
 
 }  // namespace forebay::cuda::stand_in

@@ -80,7 +80,7 @@ Result cuStreamQuery(CUstream handle) {
 Result cuStreamSynchronize(CUstream handle) {
   return Enter(__func__, [&](State& state) {
     const StreamState& stream = Observable(state, handle);
-    state.BeforeHostWait();
+    state.BeforeHostWait([&] { return Check(stream.gpu->sim->QueryStream(stream.sim)); });
     Check(stream.gpu->sim->SynchronizeStream(stream.sim));
   });
 }
@@ -101,8 +101,12 @@ Result cuLaunchHostFunc(CUstream handle, CUhostFn function, void* context) {
   return Enter(__func__, [&](State& state) {
     Require(function != nullptr, kInvalidValue, "the function is null");
     if (const StreamState* stream = state.QueueOn(handle)) {
-      Check(stream->gpu->sim->EnqueueCallback(stream->sim, function, context));
-      stand_in::StartTicker();
+      state.host_functions.push_back({function, context});
+      stand_in::HostFunction& queued = state.host_functions.back();
+      const auto set = [](void* flag) { *static_cast<bool*>(flag) = true; };
+      Check(stream->gpu->sim->EnqueueCallback(stream->sim, set, &queued.due));
+      queued.gate.emplace(*stream);
+      stand_in::WakeHostFunctionThread();
     }
   });
 }
@@ -145,7 +149,7 @@ Result cuEventQuery(CUevent handle) {
 Result cuEventSynchronize(CUevent handle) {
   return Enter(__func__, [&](State& state) {
     const EventState& event = Observable(state, handle);
-    state.BeforeHostWait();
+    state.BeforeHostWait([&] { return Check(event.gpu->sim->QueryEvent(event.sim)); });
     Check(event.gpu->sim->SynchronizeEvent(event.sim));
   });
 }
