@@ -15,6 +15,7 @@ function(forebay_test name)
 endfunction()
 
 add_subdirectory(allocator)
+add_subdirectory(bench)
 add_subdirectory(cli)
 add_subdirectory(cuda)
 add_subdirectory(device)

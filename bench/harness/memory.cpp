@@ -1,0 +1,86 @@
+// What a peer holds, and the smallest device on which it completes a trace.
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "bench/harness/measurements.h"
+#include "bench/harness/player.h"
+
+namespace forebay::bench {
+namespace {
+
+constexpr uint64_t kFitResolution = 2000;  // one part in this many, as for `forebay fit`
+
+struct Outcome {
+  bool completed = false;
+  DeviceCounters before_steady;
+  DeviceCounters at_end;
+};
+
+Outcome PlayOnce(Subject& subject, const Trace& trace) {
+  Player player(subject, trace);
+  Outcome outcome;
+  const bool reached_steady = player.Play(0, trace.steady_from);
+  outcome.before_steady = subject.counters();
+  outcome.completed = reached_steady && player.Play(trace.steady_from, trace.events.size());
+  outcome.at_end = subject.counters();
+  outcome.at_end.host_waits += player.host_waits();
+  return outcome;
+}
+
+// A process can have only one subject, so each trial gets a process.
+Outcome Trial(const std::string& variant, const Trace& trace, uint64_t capacity_bytes) {
+  std::array<int, 2> ends{};
+  if (pipe(ends.data()) != 0) Fail("cannot make a pipe");
+  const auto [from_child, to_parent] = ends;
+  const pid_t child = fork();
+  if (child < 0) Fail("cannot fork");
+  if (child == 0) {
+    const Outcome outcome = PlayOnce(StartSubject(variant, capacity_bytes), trace);
+    std::_Exit(write(to_parent, &outcome, sizeof outcome) < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
+  }
+  close(to_parent);
+  Outcome outcome;
+  const bool answered = read(from_child, &outcome, sizeof outcome) == sizeof outcome;
+  close(from_child);
+  waitpid(child, nullptr, 0);
+  if (!answered) Fail("the trial died on a device of " + std::to_string(capacity_bytes) + " bytes");
+  return outcome;
+}
+
+}  // namespace
+
+Figures Replay(const std::string& variant, const Trace& trace, uint64_t capacity_bytes) {
+  const auto [completed, before_steady, at_end] = Trial(variant, trace, capacity_bytes);
+  return {{"completed", completed},
+          {"peak_reserved_bytes", at_end.peak_held_bytes},
+          {"host_waits", at_end.host_waits},
+          {"stream_waits", at_end.stream_waits},
+          {"mapping_ms", at_end.mapping_ms},
+          {"steady_mapping_ms", at_end.mapping_ms - before_steady.mapping_ms}};
+}
+
+Figures Fit(const std::string& variant, const Trace& trace) {
+  auto completes = [&](uint64_t pages) {
+    return Trial(variant, trace, pages * kPageBytes).completed;
+  };
+  // In pages. Gallop upward from below the live bytes, where nothing can complete, then bisect.
+  uint64_t failing = (trace.peak_live_bytes - 1) / kPageBytes;
+  uint64_t stride = failing / 64 + 1;
+  while (!completes(failing + stride)) {
+    failing += stride;
+    stride *= 2;
+    if (failing * kPageBytes > 64 * (trace.peak_live_bytes + kPageBytes))
+      Fail("no device suffices");
+  }
+  uint64_t passing = failing + stride;
+  while (passing - failing > std::max<uint64_t>(1, passing / kFitResolution)) {
+    const uint64_t middle = failing + (passing - failing) / 2;
+    (completes(middle) ? passing : failing) = middle;
+  }
+  return {{"smallest_capacity_bytes", passing * kPageBytes}};
+}
+
+}  // namespace forebay::bench

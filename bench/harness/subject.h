@@ -1,0 +1,62 @@
+// An allocator under test. Each one is linked with the same harness into a program of its own, so
+// all pay the same loop and the same virtual calls. RMM and XLA include this header as C++17.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+#include <string>
+
+namespace forebay::bench {
+
+using StreamHandle = void*;
+
+// Trace rows from queueing work or an event to its completion, as on the sim device.
+inline constexpr uint64_t kLag = 64;
+inline constexpr uint64_t kPageBytes = uint64_t{2} << 20;
+
+// What the device saw, not what the allocator says.
+struct DeviceCounters {
+  uint64_t peak_held_bytes = 0;
+  uint64_t driver_calls = 0;  // of every kind
+  uint64_t host_waits = 0;
+  uint64_t stream_waits = 0;
+  double mapping_ms = 0;
+};
+
+class Subject {
+ public:
+  virtual ~Subject() = default;
+
+  // Null when out of memory.
+  virtual void* Allocate(size_t bytes, StreamHandle stream) = 0;
+  virtual void Free(void* pointer, size_t bytes, StreamHandle stream) = 0;
+  // False if the allocator has no such call. The caller must then delay the free itself.
+  virtual bool RecordStream(void* pointer, StreamHandle stream) = 0;
+
+  virtual StreamHandle CreateStream() = 0;
+  // One trace row passes.
+  virtual void Tick() = 0;
+  virtual void Synchronize() = 0;
+  virtual DeviceCounters counters() const = 0;
+};
+
+// Each file in subjects/ defines this. It is called once in a process, because several peers keep
+// global state. Null for an unknown variant; "" is the default one.
+std::unique_ptr<Subject> MakeSubject(const std::string& variant, uint64_t capacity_bytes);
+
+[[noreturn]] inline void Fail(const std::string& message) {
+  std::fprintf(stderr, "error: %s\n", message.c_str());
+  std::_Exit(EXIT_FAILURE);
+}
+
+// The subject is never destroyed: some peers object to that while blocks are live.
+inline Subject& StartSubject(const std::string& variant, uint64_t capacity_bytes) {
+  static Subject* subject = MakeSubject(variant, capacity_bytes).release();
+  if (!subject) Fail("unknown variant: " + variant);
+  return *subject;
+}
+
+}  // namespace forebay::bench

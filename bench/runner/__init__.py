@@ -1,0 +1,1 @@
+"""Runs the benchmark programs and reports on them. scripts/bench.sh is the way in."""

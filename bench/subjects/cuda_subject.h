@@ -1,0 +1,31 @@
+// The base of the peers that run over the CUDA stand-in.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "bench/harness/subject.h"
+#include "bench/stand_in/control.h"
+
+namespace forebay::bench {
+
+class CudaSubject : public Subject {
+ public:
+  explicit CudaSubject(uint64_t capacity_bytes) { stand_in::SetCapacity(capacity_bytes); }
+
+  bool RecordStream(void*, StreamHandle) override { return false; }
+
+  StreamHandle CreateStream() final {
+    cudaStream_t stream = nullptr;
+    if (cudaStreamCreate(&stream) != cudaSuccess) Fail("the CUDA stand-in is not loaded");
+    return stream;
+  }
+
+  void Tick() final { stand_in::Tick(); }
+  void Synchronize() final { cudaDeviceSynchronize(); }
+  DeviceCounters counters() const final { return stand_in::Counters(); }
+
+ protected:
+  static cudaStream_t Native(StreamHandle stream) { return static_cast<cudaStream_t>(stream); }
+};
+
+}  // namespace forebay::bench

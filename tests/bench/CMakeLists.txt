@@ -1,0 +1,4 @@
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
+add_test(NAME BenchRunner
+  COMMAND Python3::Interpreter -B -m unittest tests/bench/runner_test.py
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

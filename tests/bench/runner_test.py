@@ -1,0 +1,97 @@
+"""The runner's arithmetic and scheduling, on made-up figures and made-up programs."""
+
+import contextlib
+import io
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+from bench.runner.markdown import rewrite_blocks
+from bench.runner.memory import COSTS
+from bench.runner.memory_tables import memory_tables
+from bench.runner.programs import Build, Command, Plan
+from bench.runner.result import Result
+from bench.runner.schedule import interleave
+from bench.runner.speed_tables import speed_tables
+
+
+def result_of(**tables):
+    return Result("", {"a": {"streams": 1}, "b": {"streams": 2}}, tables)
+
+
+def cell(table, row, column):
+    lines = [[c.strip() for c in line.split("|")] for line in table.splitlines() if "|" in line]
+    return next(line for line in lines if line[1] == row)[lines[0].index(column)]
+
+
+def times(**by_trace):
+    return {trace: {"ns_per_pair": ns} for trace, ns in by_trace.items()}
+
+
+def tight(completed, cost):
+    return {"tight_completed": completed} | {f"tight_{name}": cost for name in COSTS}
+
+
+class TablesTest(unittest.TestCase):
+    def test_the_fastest_peer_is_chosen_trace_by_trace_and_is_never_the_empty_loop(self):
+        grid = {
+            "forebay": times(a=10, b=10),
+            "torch": times(a=40, b=160),
+            "rmm": times(a=100, b=90),
+            "empty-loop": times(a=1, b=1),
+        }
+        summary = speed_tables(result_of(traces=grid))[0]
+        self.assertEqual(cell(summary, "forebay", "x PyTorch's speed"), "8.00")
+        self.assertEqual(cell(summary, "forebay", "x the fastest peer's"), "6.00")
+
+    def test_a_failed_trace_leaves_no_mean(self):
+        summary = speed_tables(result_of(traces={"glibc": times(a=10)}))[0]
+        self.assertEqual(cell(summary, "glibc", "ns per pair, traces"), "-")
+
+    def test_one_stream_calls_leave_out_traces_with_several(self):
+        calls = {"hot loop": 1, "a": 10, "b": 100}
+        row = {name: {"driver_calls": n, "heap_allocations": 0} for name, n in calls.items()}
+        summary = speed_tables(result_of(calls={"forebay": row}))[0]
+        self.assertEqual(cell(summary, "forebay", "driver calls, one stream"), "11")
+
+    def test_tight_costs_cover_the_same_traces_for_all_and_never_a_run_cut_short(self):
+        grid = {
+            "forebay": {"a": tight(1, 2), "b": tight(1, 30)},
+            "torch-expandable": {"a": tight(1, 7), "b": tight(0, 50)},
+            "rmm": {"a": tight(0, 1), "b": tight(1, 1)},
+        }
+        summary = memory_tables(result_of(memory=grid))[0]
+        self.assertEqual([cell(summary, row, "1.01: host waits") for row in grid], ["2", "7", "-"])
+
+    def test_rewriting_touches_only_the_named_block(self):
+        with tempfile.TemporaryDirectory() as folder:
+            page = Path(folder, "page.md")
+            other = "<!-- begin y -->kept<!-- end y -->"
+            page.write_text(f"<!-- begin x -->old<!-- end x -->{other}")
+            rewrite_blocks(page, {"x": "new"})
+            self.assertEqual(page.read_text(), f"<!-- begin x -->\n\nnew\n\n<!-- end x -->{other}")
+            self.assertRaisesRegex(ValueError, "no block named z", rewrite_blocks, page, {"z": ""})
+
+
+# Answers each request with the number of rounds that all such programs have run.
+TAKES_TURNS = """
+import os, sys
+print("{}", flush=True)
+for _ in sys.stdin:
+    with open(sys.argv[1], "a") as log:
+        log.write("x")
+    print('{"turn": %d}' % os.path.getsize(sys.argv[1]), flush=True)
+"""
+
+
+class InterleaveTest(unittest.TestCase):
+    def test_programs_take_turns_and_one_that_dies_is_reported(self):
+        plan = Plan(Build(Path()), [], [], rounds=2)
+        with tempfile.NamedTemporaryFile() as log, contextlib.redirect_stderr(io.StringIO()):
+            working = Command([sys.executable, "-c", TAKES_TURNS, log.name])
+            dying = Command([sys.executable, "-c", "raise SystemExit('no' + ' luck')"])
+            rounds = interleave(plan, {("p", ""): working, ("q", ""): dying, ("r", ""): working})
+        turns = {row: [sample["turn"] for sample in rounds[row, ""]] for row, _ in rounds}
+        self.assertEqual(turns, {"p": [1, 3], "r": [2, 4]})
+        self.assertRegex("\n".join(plan.failures), r"\A.*exited with 1: no luck\Z")
