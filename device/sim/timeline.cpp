@@ -27,6 +27,7 @@ struct Timeline::Queue {
   size_t head = 0;
   uint64_t pushed = 0;
   uint64_t completed = 0;
+  uint64_t blocked_in = 0;  // the epoch; spares going down a chain of waits again
   bool stalled = false;
 
   bool idle() const { return completed == pushed; }
@@ -52,7 +53,7 @@ std::shared_ptr<Timeline::Queue> Timeline::AddQueue() {
 
 void Timeline::SetStalled(const std::shared_ptr<Queue>& queue, bool stalled) {
   Reached(End(queue));  // what was due before the stall is complete
-  queue->stalled = stalled;
+  if (std::exchange(queue->stalled, stalled)) ++epoch_;
 }
 
 void Timeline::Push(Queue& queue, std::function<void()> effect) {
@@ -127,6 +128,7 @@ void Timeline::Append(Queue& queue, Work work) {
 
 bool Timeline::Run(Goal goal, Pace pace) {
   bool unhindered = true;
+  if (pace == Pace::kAtOnce) ++epoch_;
   goals_.clear();
   while (true) {
     Queue& queue = *goal.queue;
@@ -137,7 +139,11 @@ bool Timeline::Run(Goal goal, Pace pace) {
       continue;
     }
     const Work& work = queue.front();
-    if (pace == Pace::kByClock && (queue.stalled || work.due > now_)) return false;
+    if (pace == Pace::kByClock &&
+        (queue.stalled || work.due > now_ || queue.blocked_in == epoch_)) {
+      for (const Goal& waiting : goals_) waiting.queue->blocked_in = epoch_;
+      return false;
+    }
     if (std::exchange(queue.stalled, false)) unhindered = false;
     if (queue.FrontIsWaiting()) {
       goals_.push_back(std::exchange(goal, {work.after.queue.get(), work.after.count}));

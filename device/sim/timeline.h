@@ -31,6 +31,7 @@ class Timeline {
   void SetStalled(const std::shared_ptr<Queue>& queue, bool stalled);
 
   void AdvanceTo(uint64_t now) {
+    if (now != now_) ++epoch_;
     now_ = now;
     if (pending_effects_ > 0) RunInOrder(now);
   }
@@ -71,6 +72,7 @@ class Timeline {
   uint64_t jitter_;
   uint64_t random_state_;
   uint64_t now_ = 0;
+  uint64_t epoch_ = 1;  // moves on whenever blocked work may have become able to run
   size_t pending_effects_ = 0;
   std::vector<std::shared_ptr<Queue>> queues_;
   size_t queues_after_drop_ = 0;

@@ -5,5 +5,8 @@ forebay_configure_target(forebay_conformance)
 target_link_libraries(forebay_conformance PUBLIC forebay_device GTest::gmock Threads::Threads)
 
 forebay_test(device_test
-  SOURCES conformance_test.cpp
+  SOURCES checker_model_test.cpp checker_test.cpp conformance_test.cpp host_test.cpp
+          sim_memory_test.cpp sim_streams_test.cpp
   DEPS forebay_conformance forebay_host forebay_sim)
+
+forebay_test(sim_heap_test SOURCES sim_heap_test.cpp DEPS forebay_sim)
