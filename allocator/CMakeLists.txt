@@ -1,0 +1,28 @@
+# An object library, so that tests can reach inside what libforebay.so hides.
+add_library(forebay_allocator OBJECT
+  abi/allocation.cpp abi/devices.cpp abi/errors.cpp abi/pools.cpp abi/sim.cpp
+  backing/chunks.cpp backing/memory_driver.cpp backing/pages.cpp backing/stitch.cpp
+  backing/views.cpp
+  fit/buddy.cpp fit/fit.cpp fit/holes.cpp
+  order/events.cpp order/timeline.cpp
+  pool/free.cpp pool/inspect.cpp pool/lane.cpp pool/miss.cpp pool/pool.cpp pool/run_finder.cpp
+  pool/slab.cpp pool/trim.cpp
+  service/idle_timer.cpp service/served_device.cpp service/service.cpp)
+forebay_configure_target(forebay_allocator)
+target_compile_definitions(forebay_allocator PRIVATE FOREBAY_VERSION="${PROJECT_VERSION}")
+target_link_libraries(forebay_allocator PUBLIC
+  forebay_cuda forebay_host forebay_policies forebay_sim forebay_stats
+  absl::btree absl::cleanup absl::flat_hash_map absl::inlined_vector Threads::Threads)
+
+add_library(forebay SHARED)
+add_library(Forebay::forebay ALIAS forebay)
+target_link_libraries(forebay PRIVATE forebay_allocator)
+target_include_directories(forebay INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/abi/exports.map)
+set_target_properties(forebay PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports})
+# nodelete: the service, its threads and its fork handlers outlive any dlclose.
+target_link_options(forebay PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete)
+if(NOT FOREBAY_SANITIZE)
+  target_link_options(forebay PRIVATE LINKER:-z,defs)
+endif()

@@ -1,0 +1,110 @@
+// Options, pools, tags and counters.
+#include "allocator/abi/boundary.h"
+
+using namespace forebay;  // NOLINT(google-build-using-namespace): the C ABI has no namespace
+
+forebay_status forebay_configure(forebay_device* device, const char* options) {
+  return WithDevice(device, [&](ServedDevice& served) -> absl::Status {
+    FOREBAY_REQUIRE(options);
+    return served.Configure(options);
+  });
+}
+
+forebay_status forebay_get_config(forebay_device* device, forebay_config* config,
+                                  size_t config_size) {
+  return WithDevice(device, [&](ServedDevice& served) -> absl::Status {
+    FOREBAY_ASSIGN_OR_RETURN(const forebay_config described, served.DescribeConfig());
+    return CopyOut(described, config, config_size);
+  });
+}
+
+forebay_status forebay_set_limit(forebay_device* device, uint64_t bytes) {
+  return WithDevice(device, [&](ServedDevice& served) { return served.SetLimit(bytes); });
+}
+
+forebay_status forebay_default_pool(forebay_device* device, forebay_pool** pool) {
+  return WithDevice(device, [&](ServedDevice& served) -> absl::Status {
+    FOREBAY_REQUIRE(pool);
+    FOREBAY_ASSIGN_OR_RETURN(ServedPool* const found, served.DefaultPool());
+    *pool = ToC(found);
+    return absl::OkStatus();
+  });
+}
+
+forebay_status forebay_pool_create(forebay_device* device, const char* name, const char* options,
+                                   forebay_pool** pool) {
+  return WithDevice(device, [&](ServedDevice& served) -> absl::Status {
+    FOREBAY_REQUIRE(name);
+    FOREBAY_REQUIRE(pool);
+    FOREBAY_ASSIGN_OR_RETURN(ServedPool* const created,
+                             served.CreatePool(name, options != nullptr ? options : ""));
+    *pool = ToC(created);
+    return absl::OkStatus();
+  });
+}
+
+forebay_status forebay_pool_destroy(forebay_pool* pool) {
+  return WithPool(pool, [](ServedPool& served) { return served.device->DestroyPool(served); });
+}
+
+forebay_status forebay_trim(forebay_pool* pool, uint64_t target_bytes) {
+  return WithPool(pool, [&](ServedPool& served) { return served.pool.Trim(target_bytes); });
+}
+
+forebay_status forebay_add_oom_callback(forebay_pool* pool, forebay_oom_callback callback,
+                                        void* context) {
+  return WithPool(pool, [&](ServedPool& served) -> absl::Status {
+    FOREBAY_REQUIRE(callback);
+    served.device->AddCallback(served, {callback, context});
+    return absl::OkStatus();
+  });
+}
+
+forebay_status forebay_remove_oom_callback(forebay_pool* pool, forebay_oom_callback callback,
+                                           void* context) {
+  return WithPool(pool, [&](ServedPool& served) {
+    if (served.device->RemoveCallback(served, {callback, context})) return absl::OkStatus();
+    return Error(FOREBAY_INVALID_ARGUMENT, "pool \"%s\" has no such callback", served.pool.name());
+  });
+}
+
+forebay_status forebay_find_tag(const char* name, forebay_tag* tag) {
+  return Guard([&]() -> absl::Status {
+    FOREBAY_REQUIRE(name);
+    FOREBAY_REQUIRE(tag);
+    FOREBAY_ASSIGN_OR_RETURN(*tag, Service::Get().FindTag(name));
+    return absl::OkStatus();
+  });
+}
+
+forebay_status forebay_visit_tags(forebay_pool* pool,
+                                  void (*visit)(void* context, const char* name,
+                                                uint64_t live_bytes, uint64_t blocks),
+                                  void* context) {
+  return WithPool(pool, [&](ServedPool& served) -> absl::Status {
+    FOREBAY_REQUIRE(visit);
+    for (const auto& [name, holding] : Service::Get().RankHolders(served.pool)) {
+      visit(context, name.c_str(), holding.live_bytes, holding.blocks);
+    }
+    return absl::OkStatus();
+  });
+}
+
+forebay_status forebay_get_stats(forebay_pool* pool, forebay_stats* stats, size_t stats_size) {
+  return WithPool(pool, [&](ServedPool& served) {
+    forebay_stats current = served.pool.Stats();
+    current.failed_allocations = served.failed_allocations;
+    return CopyOut(current, stats, stats_size);
+  });
+}
+
+forebay_status forebay_reset_peaks(forebay_pool* pool) {
+  return WithPool(pool, [](ServedPool& served) {
+    served.pool.ResetPeaks();
+    return absl::OkStatus();
+  });
+}
+
+forebay_status forebay_validate(forebay_pool* pool) {
+  return WithPool(pool, [](ServedPool& served) { return served.pool.Validate(); });
+}

@@ -1,0 +1,86 @@
+// How much memory a pool holds, and how much more it may take.
+#pragma once
+
+#include <atomic>
+
+#include "device/device.h"
+#include "policies/sizing.h"
+
+namespace forebay {
+
+// Shared by all pools of a device.
+class DeviceBudget {
+ public:
+  explicit DeviceBudget(Settings settings)
+      : settings_(std::move(settings)), limit_(settings_.limit) {}
+
+  const Settings& settings() const { return settings_; }
+  size_t held() const { return held_; }
+  size_t limit() const { return limit_; }
+  size_t ExchangeLimit(size_t limit) { return limit_.exchange(limit); }
+
+  bool Take(size_t bytes) {
+    for (size_t held = held_; bytes <= SaturatingSub(limit_, held);) {
+      if (held_.compare_exchange_weak(held, held + bytes)) return true;
+    }
+    return false;
+  }
+  void Return(size_t bytes) { held_ -= bytes; }
+
+ private:
+  const Settings settings_;
+  std::atomic<size_t> limit_;
+  std::atomic<size_t> held_{0};
+};
+
+// One pool's share. Bytes are taken before the driver is asked and returned after it has let go, so
+// the device never shows more than the limit.
+class Budget {
+ public:
+  Budget(const Settings& settings, DeviceBudget& shared) : settings_(settings), shared_(shared) {}
+  Budget(const Budget&) = delete;
+  Budget& operator=(const Budget&) = delete;
+  ~Budget() { shared_.Return(held_); }
+
+  const DeviceBudget& shared() const { return shared_; }
+  size_t held() const { return held_; }
+  size_t peak() const { return peak_; }
+  void ResetPeak() { peak_ = held_; }
+
+  GrowthState Survey(MemoryInfo memory) const {
+    const size_t available =
+        std::min(UsableBytes(settings_, memory.free), UsableBytes(shared_.settings(), memory.free));
+    const size_t room = std::min({available, SaturatingSub(settings_.limit, held_),
+                                  SaturatingSub(shared_.limit(), shared_.held())});
+    return {held_, available, RoundDown(room, settings_.granularity)};
+  }
+
+  // Runs `acquire`, which returns a Status or a StatusOr, with `bytes` set aside for it.
+  template <class Acquire>
+  auto Spend(size_t bytes, Acquire acquire) -> decltype(acquire()) {
+    if (bytes > SaturatingSub(settings_.limit, held_) || !shared_.Take(bytes)) {
+      return Error(FOREBAY_OUT_OF_MEMORY, "the limit is reached");
+    }
+    auto result = acquire();
+    if (result.ok()) {
+      held_ += bytes;
+      peak_ = std::max(peak_, held_);
+    } else {
+      shared_.Return(bytes);
+    }
+    return result;
+  }
+
+  void Return(size_t bytes) {
+    held_ -= bytes;
+    shared_.Return(bytes);
+  }
+
+ private:
+  const Settings& settings_;
+  DeviceBudget& shared_;
+  size_t held_ = 0;
+  size_t peak_ = 0;
+};
+
+}  // namespace forebay

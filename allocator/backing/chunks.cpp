@@ -1,0 +1,64 @@
+#include "allocator/backing/chunks.h"
+
+namespace forebay {
+
+Chunks::~Chunks() {
+  for (const auto& [address, chunk] : chunks_) driver_.Free(chunk.allocation);
+}
+
+size_t Chunks::BytesFor(Shape shape) const {
+  return shape.size + SaturatingSub(shape.alignment, settings_.granularity);
+}
+
+absl::StatusOr<Block*> Chunks::Acquire(size_t bytes, Shape shape) {
+  const size_t alignment = std::max({shape.alignment, settings_.min_chunk, kMinBlock});
+  FOREBAY_ASSIGN_OR_RETURN(Range allocation, driver_.Allocate(bytes));
+  if (AlignedPart(allocation, alignment).size() < shape.size) {
+    driver_.Free(allocation);
+    FOREBAY_ASSIGN_OR_RETURN(
+        allocation, driver_.Allocate(RoundUp(shape.size + alignment, settings_.granularity)));
+  }
+  const Range usable = AlignedPart(allocation, alignment);
+  Block* whole = fit_.nodes().Make(usable);
+  chunks_[usable.begin] = {allocation, {usable, whole}};
+  return whole;
+}
+
+void Chunks::Release(Block* whole) {
+  driver_.Free(chunks_.extract(whole->address).mapped().allocation);
+  fit_.nodes().Recycle(whole);
+}
+
+void Chunks::ReleaseFree(Runs runs, size_t bytes) {
+  std::vector<Chunk> idle;
+  for (const Run& run : runs) {
+    const auto chunk = chunks_.find(run.range.begin);
+    if (chunk != chunks_.end() && chunk->second.chain.range == run.range) {
+      idle.push_back(chunk->second);
+    }
+  }
+  // Small chunks serve the fewest requests, so they go first.
+  std::ranges::stable_sort(idle, {}, [](const Chunk& chunk) { return chunk.allocation.size(); });
+  for (auto chunk = idle.begin(); chunk != idle.end() && bytes > 0; ++chunk) {
+    Release(fit_.Carve({chunk->chain.range, chunk->chain.first}, chunk->chain.range));
+    bytes = SaturatingSub(bytes, chunk->allocation.size());
+  }
+}
+
+void Chunks::AppendChains(std::vector<Chain>& chains) const {
+  for (const auto& [address, chunk] : chunks_) chains.push_back(chunk.chain);
+}
+
+size_t Chunks::bytes() const {
+  size_t total = 0;
+  for (const auto& [address, chunk] : chunks_) total += chunk.allocation.size();
+  return total;
+}
+
+Range Chunks::AlignedPart(Range allocation, size_t alignment) const {
+  const Address begin = RoundUp(allocation.begin, alignment);
+  const size_t unit = std::max(settings_.min_chunk, kMinBlock);
+  return {begin, begin + RoundDown(SaturatingSub(allocation.end, begin), unit)};
+}
+
+}  // namespace forebay

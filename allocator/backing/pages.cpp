@@ -1,0 +1,137 @@
+#include "allocator/backing/pages.h"
+
+#include <ranges>
+
+namespace forebay {
+namespace {
+
+// Addresses cost nothing, but a process has only some 500 ranges of this size.
+constexpr size_t kMaxReservation = 256 * kGiB;
+
+}  // namespace
+
+// Twice the device leaves room for the gaps that trimming makes.
+Pages::Pages(MemoryDriver& driver, Fit& fit, const Settings& settings, size_t device_bytes)
+    : driver_(driver),
+      fit_(fit),
+      settings_(settings),
+      reservation_bytes_(
+          RoundUp(2 * std::min(device_bytes, kMaxReservation / 2), settings.granularity)) {}
+
+Pages::~Pages() {
+  for (const auto& [end, page] : pages_) UnmapPage(page);
+  for (const Reservation& reservation : reservations_) driver_.Unreserve(reservation.chain.range);
+}
+
+Site Pages::FindSite(const Frontier& frontier, Runs runs, Shape shape) const {
+  const size_t unit = settings_.granularity;
+  Site best{nullptr, RoundUp(shape.size, unit) + SaturatingSub(shape.alignment, unit)};
+  frontier.VisitLargestFirst([&](Block* gap) {
+    const Run* tail = gap->before != nullptr ? RunAt(runs, gap->address - 1) : nullptr;
+    const Address begin = RoundUp(tail ? tail->range.begin : gap->address, shape.alignment);
+    const size_t shortfall = RoundUp(begin + shape.size, unit) - gap->address;
+    // Among equals the smallest gap wins, which closes the gaps that trimming left.
+    if (shortfall <= gap->size && shortfall <= best.shortfall) best = {gap, shortfall};
+    return true;
+  });
+  return best;
+}
+
+absl::StatusOr<Block*> Pages::Grow(Frontier& frontier, Site site, size_t bytes,
+                                   size_t handle_bytes) {
+  Block* gap = site.gap;
+  if (gap == nullptr) {
+    FOREBAY_ASSIGN_OR_RETURN(gap, Reserve(frontier, std::max(bytes, reservation_bytes_)));
+  }
+  const Range range{gap->address, gap->address + std::min(bytes, gap->size)};
+  if (absl::Status status = MapPages(range, handle_bytes); !status.ok()) {
+    DropEmptyReservations();
+    return status;
+  }
+  return fit_.Carve({gap->range(), gap}, range);
+}
+
+std::vector<Page> Pages::ChooseFree(Runs runs, size_t bytes) const {
+  std::vector<Page> chosen;
+  for (const Run& run : std::views::reverse(runs)) {
+    for (auto page = std::make_reverse_iterator(pages_.upper_bound(run.range.end));
+         bytes > 0 && page != pages_.rend() && page->second.range.begin >= run.range.begin; ++page) {
+      chosen.push_back(page->second);
+      bytes = SaturatingSub(bytes, page->second.range.size());
+    }
+  }
+  return chosen;
+}
+
+void Pages::Release(Runs runs, std::span<const Page> pages) {
+  for (const Page& page : pages) {
+    const auto reservation = std::ranges::find_if(reservations_, [&](const Reservation& r) {
+      return r.chain.range.Contains(page.range.begin);
+    });
+    fit_.Free(*reservation->frontier, fit_.Carve(*RunAt(runs, page.range.begin), page.range));
+    UnmapPage(page);
+    pages_.erase(page.range.end);
+  }
+  DropEmptyReservations();
+}
+
+void Pages::AppendChains(std::vector<Chain>& chains) const {
+  for (const Reservation& reservation : reservations_) chains.push_back(reservation.chain);
+}
+
+size_t Pages::bytes() const {
+  size_t total = 0;
+  for (const auto& [end, page] : pages_) total += page.range.size();
+  return total;
+}
+
+absl::StatusOr<Block*> Pages::Reserve(Frontier& frontier, size_t bytes) {
+  FOREBAY_ASSIGN_OR_RETURN(const Range range, driver_.Reserve(bytes));
+  Block* gap = fit_.nodes().Make(range);
+  frontier.Insert(gap);
+  reservations_.push_back({{range, gap}, &frontier});
+  return gap;
+}
+
+absl::Status Pages::MapPages(Range range, size_t handle_bytes) {
+  std::vector<Page> mapped;
+  const auto map_all = [&]() -> absl::Status {
+    for (Address next = range.begin; next < range.end; next += handle_bytes) {
+      Page page{{next, std::min(next + handle_bytes, range.end)}};
+      FOREBAY_ASSIGN_OR_RETURN(page.handle, driver_.Create(page.range.size()));
+      if (absl::Status status = driver_.Map(page.range, page.handle); !status.ok()) {
+        driver_.Release(page.handle, page.range.size());
+        return status;
+      }
+      mapped.push_back(page);
+    }
+    return driver_.SetAccess(range);
+  };
+  absl::Status status = map_all();
+  for (const Page& page : mapped) {
+    if (status.ok()) {
+      pages_[page.range.end] = page;
+    } else {
+      UnmapPage(page);
+    }
+  }
+  return status;
+}
+
+void Pages::UnmapPage(const Page& page) {
+  driver_.Unmap(page.range);
+  driver_.Release(page.handle, page.range.size());
+}
+
+void Pages::DropEmptyReservations() {
+  std::erase_if(reservations_, [&](const Reservation& reservation) {
+    Block* first = reservation.chain.first;
+    if (!first->IsHoleOf(*reservation.frontier) || first->after != nullptr) return false;
+    reservation.frontier->Remove(first);
+    fit_.nodes().Recycle(first);
+    driver_.Unreserve(reservation.chain.range);
+    return true;
+  });
+}
+
+}  // namespace forebay

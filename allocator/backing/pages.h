@@ -1,0 +1,76 @@
+// The backing for devices with virtual memory: physical handles mapped side by side in a reserved
+// range, so that the pool grows in place and holes merge across handles.
+//
+// A page is one handle, at its first mapping; pages differ in size. Addresses that have no page are
+// holes too, in a set of their own, so one chain tiles each whole reservation.
+#pragma once
+
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "allocator/backing/chain.h"
+#include "allocator/backing/memory_driver.h"
+
+namespace forebay {
+
+struct Page {
+  Range range;
+  MemoryDriver::Handle handle{};
+};
+
+// Unmapped addresses that a part of the pool grows into.
+struct Frontier : Holes {};
+
+// Where growth would serve a request, and what that would take.
+struct Site {
+  Block* gap = nullptr;  // null: at the start of a new reservation
+  size_t shortfall = 0;
+};
+
+class Pages {
+ public:
+  Pages(MemoryDriver& driver, Fit& fit, const Settings& settings, size_t device_bytes);
+  Pages(const Pages&) = delete;
+  Pages& operator=(const Pages&) = delete;
+  ~Pages();
+
+  // The gap that needs the fewest new bytes, counting the run that ends at it.
+  Site FindSite(const Frontier& frontier, Runs runs, Shape shape) const;
+
+  // Maps pages of the given sizes at the site, as far as they are wanted or its gap goes, and returns
+  // them as one block. Either all are mapped or none.
+  absl::StatusOr<Block*> Grow(Frontier& frontier, Site site, size_t bytes, size_t handle_bytes);
+
+  // Whole pages inside `runs`, from the top down, that add up to `bytes` if there are enough.
+  std::vector<Page> ChooseFree(Runs runs, size_t bytes) const;
+  // Gives back pages that ChooseFree chose, and that no view maps.
+  void Release(Runs runs, std::span<const Page> pages);
+
+  // The page that holds `address`, which must be mapped.
+  const Page& At(Address address) const { return pages_.upper_bound(address)->second; }
+  bool Has(Range page) const { return pages_.contains(page.end) && At(page.begin).range == page; }
+
+  void AppendChains(std::vector<Chain>& chains) const;
+  size_t count() const { return pages_.size(); }
+  size_t bytes() const;
+
+ private:
+  struct Reservation {
+    Chain chain;
+    Frontier* frontier;
+  };
+
+  absl::StatusOr<Block*> Reserve(Frontier& frontier, size_t bytes);
+  absl::Status MapPages(Range range, size_t handle_bytes);
+  void UnmapPage(const Page& page);
+  void DropEmptyReservations();
+
+  MemoryDriver& driver_;
+  Fit& fit_;
+  const Settings& settings_;
+  size_t reservation_bytes_;
+  std::vector<Reservation> reservations_;
+  absl::btree_map<Address, Page> pages_;  // by end address
+};
+
+}  // namespace forebay

@@ -1,0 +1,213 @@
+#include "allocator/backing/views.h"
+
+#include "allocator/fit/invariant.h"
+#include "policies/knob.h"
+
+namespace forebay {
+
+Views::~Views() {
+  for (const View& view : views_) Destroy(view);
+}
+
+Block* Views::OpenKept(Runs runs, Shape shape) {
+  auto best = views_.end();
+  Range best_stretch;
+  for (auto view = views_.begin(); view != views_.end(); ++view) {
+    if (view->reservation.size() < shape.size) continue;
+    const std::optional<Range> stretch = FindFreeStretch(*view, runs, shape);
+    if (stretch && (best == views_.end() || stretch->size() < best_stretch.size())) {
+      best = view;
+      best_stretch = *stretch;
+      if (KNOB(FIRSTVIEW, 0)) break;
+    }
+  }
+  if (best == views_.end()) return nullptr;
+  return Open(best, runs, {best_stretch.begin, best_stretch.begin + shape.size});
+}
+
+absl::StatusOr<Block*> Views::OpenNew(Runs runs, std::span<const Range> pieces, size_t alignment) {
+  const std::vector<Page> pages = PagesUnder(pieces);
+  size_t span = SaturatingSub(alignment, granularity_);
+  for (const Page& page : pages) span += page.range.size();
+  size_t size = 0;
+  for (const Range piece : pieces) size += piece.size();
+
+  View view;
+  FOREBAY_ASSIGN_OR_RETURN(view.reservation, driver_.Reserve(span));
+  const size_t lead = pieces.front().begin - pages.front().range.begin;
+  const Address begin = RoundUp(view.reservation.begin + lead, alignment);
+  if (absl::Status status = MapAll(view, begin - lead, pages); !status.ok()) {
+    Destroy(view);
+    return status;
+  }
+  JoinExtents(view);
+  views_.push_front(std::move(view));
+  ++made_;
+  return Open(views_.begin(), runs, {begin, begin + size});
+}
+
+void Views::NoteHazards(const Block* window, const Hazards& hazards) {
+  Hazards& known = windows_.at(window->address).view->hazards;
+  for (const Hazard& hazard : hazards) {
+    const auto same = std::ranges::find(known, hazard.timeline, &Hazard::timeline);
+    if (same == known.end()) {
+      known.push_back(hazard);
+    } else {
+      *same = hazard;
+    }
+  }
+}
+
+Views::Pieces Views::Close(Block* window) {
+  auto closed = windows_.extract(window->address);
+  --closed.mapped().view->windows;
+  fit_.nodes().Recycle(window);
+  return std::move(closed.mapped().pieces);
+}
+
+size_t Views::HandlesFor(std::span<const Range> pieces) const { return PagesUnder(pieces).size(); }
+
+bool Views::Evict(size_t handles, size_t views) {
+  const auto over = [&] { return handles_ > handles || views_.size() > views; };
+  for (auto view = views_.end(); view != views_.begin() && over();) {
+    --view;
+    if (view->windows > 0 || !AreSafeFor(view->hazards, nullptr)) continue;
+    Destroy(*view);
+    view = views_.erase(view);
+  }
+  return !over();
+}
+
+void Views::Forget(std::span<const Page> pages) {
+  if (pages.empty()) return;
+  views_.remove_if([&](View& view) {
+    const size_t unmapped = std::erase_if(view.mappings, [&](const Alias& mapping) {
+      if (!std::ranges::binary_search(pages, mapping.source.begin, std::greater(),
+                                      [](const Page& page) { return page.range.begin; })) {
+        return false;
+      }
+      driver_.Unmap(mapping.range());
+      return true;
+    });
+    if (unmapped == 0) return false;
+    handles_ -= unmapped;
+    JoinExtents(view);
+    if (view.mappings.empty()) Destroy(view);
+    return view.mappings.empty();
+  });
+}
+
+bool Views::Covers(Address address) const {
+  return std::ranges::any_of(views_, [&](const View& v) { return v.reservation.Contains(address); });
+}
+
+absl::Status Views::Validate() const {
+  size_t handles = 0;
+  size_t windows = 0;
+  for (const View& view : views_) {
+    handles += view.mappings.size();
+    windows += view.windows;
+    for (const Alias& mapping : view.mappings) {
+      FOREBAY_INVARIANT(view.reservation.Contains(mapping.at));
+      FOREBAY_INVARIANT(pages_.Has(mapping.source));
+    }
+  }
+  FOREBAY_INVARIANT(handles == handles_ && windows == windows_.size());
+  for (const auto& [address, window] : windows_) {
+    size_t size = 0;
+    for (const Block* piece : window.pieces) {
+      FOREBAY_INVARIANT(piece->state == Block::State::kHeld);
+      size += piece->size;
+    }
+    FOREBAY_INVARIANT(size == window.block->size && window.view->reservation.Contains(address));
+  }
+  return absl::OkStatus();
+}
+
+void Views::JoinExtents(View& view) {
+  view.extents.clear();
+  for (const Alias& mapping : view.mappings) {
+    Alias* last = view.extents.empty() ? nullptr : &view.extents.back();
+    if (last != nullptr && last->range().end == mapping.at &&
+        last->source.end == mapping.source.begin) {
+      last->source.end = mapping.source.end;
+    } else {
+      view.extents.push_back(mapping);
+    }
+  }
+}
+
+// The first stretch of the view's addresses that is large enough, and shows only memory in `runs`.
+std::optional<Range> Views::FindFreeStretch(const View& view, Runs runs, Shape shape) {
+  Range stretch;
+  const auto fits = [&] { return stretch.begin + shape.size <= stretch.end; };
+  for (const Alias& extent : view.extents) {
+    const auto [begin, end] = extent.source;
+    for (auto run = RunFrom(runs, begin); run != runs.end() && run->range.begin < end; ++run) {
+      const Range free{extent.at + (std::max(run->range.begin, begin) - begin),
+                       extent.at + (std::min(run->range.end, end) - begin)};
+      if (free.begin != stretch.end) {
+        if (fits()) return stretch;
+        stretch.begin = RoundUp(free.begin, shape.alignment);
+      }
+      stretch.end = free.end;
+    }
+  }
+  return fits() ? std::optional(stretch) : std::nullopt;
+}
+
+std::vector<Page> Views::PagesUnder(std::span<const Range> pieces) const {
+  std::vector<Page> pages;
+  for (const Range piece : pieces) {
+    for (Address next = piece.begin; next < piece.end; next = pages.back().range.end) {
+      pages.push_back(pages_.At(next));
+    }
+  }
+  return pages;
+}
+
+absl::Status Views::MapAll(View& view, Address base, std::span<const Page> pages) {
+  Address next = base;
+  for (const Page& page : pages) {
+    const Alias mapping{next, page.range};
+    FOREBAY_RETURN_IF_ERROR(driver_.Map(mapping.range(), page.handle));
+    view.mappings.push_back(mapping);
+    ++handles_;
+    next = mapping.range().end;
+  }
+  return driver_.SetAccess({base, next});
+}
+
+Block* Views::Open(ViewList::iterator view, Runs runs, Range range) {
+  absl::InlinedVector<Range, 16> sources;
+  for (const Alias& extent : view->extents) {
+    if (!extent.range().Overlaps(range)) continue;
+    const Address begin = std::max(range.begin, extent.at);
+    const Address end = std::min(range.end, extent.range().end);
+    Range source{extent.source.begin + (begin - extent.at), extent.source.begin + (end - extent.at)};
+    // Pages of two reservations may be adjacent by chance; their blocks are not.
+    for (auto run = RunFrom(runs, source.begin); source.size() > 0; ++run) {
+      sources.push_back({source.begin, std::min(source.end, run->range.end)});
+      source.begin = sources.back().end;
+    }
+  }
+  // From the top down, which keeps the remaining runs valid.
+  std::ranges::sort(sources, std::greater(), &Range::begin);
+  Window window{fit_.nodes().Make(range), view, {}};
+  for (const Range source : sources) {
+    window.pieces.push_back(fit_.Carve(*RunAt(runs, source.begin), source));
+  }
+  window.block->flags = Block::kViewed;
+  window.block->holes = window.pieces.front()->holes;
+  ++view->windows;
+  views_.splice(views_.begin(), views_, view);
+  return windows_.emplace(range.begin, std::move(window)).first->second.block;
+}
+
+void Views::Destroy(const View& view) {
+  for (const Alias& mapping : view.mappings) driver_.Unmap(mapping.range());
+  handles_ -= view.mappings.size();
+  driver_.Unreserve(view.reservation);
+}
+
+}  // namespace forebay

@@ -1,0 +1,103 @@
+// Views: holes made contiguous by mapping their pages a second time, side by side.
+//
+// The first mapping stays, so nothing is moved or unmapped. A block in a view is a window: while it
+// is live, the pieces under it are held as ordinary blocks, so stream order covers them as it does
+// any other. A view outlives its windows, and serves again, with no driver call, wherever its pages
+// are free. Stitching is prior art: see GMLake (ASPLOS 2024) and PaddlePaddle's remapping.
+#pragma once
+
+#include <list>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/inlined_vector.h"
+#include "allocator/backing/pages.h"
+#include "allocator/order/timeline.h"
+
+namespace forebay {
+
+class Views {
+ public:
+  using Pieces = absl::InlinedVector<Block*, 8>;
+
+  Views(MemoryDriver& driver, Fit& fit, const Pages& pages, size_t granularity)
+      : driver_(driver), fit_(fit), pages_(pages), granularity_(granularity) {}
+  Views(const Views&) = delete;
+  Views& operator=(const Views&) = delete;
+  ~Views();
+
+  // A window in a kept view, over memory in `runs`; null if there is none.
+  Block* OpenKept(Runs runs, Shape shape);
+  // A window in a new view of `pieces`, which PlanStitch chose from `runs`.
+  absl::StatusOr<Block*> OpenNew(Runs runs, std::span<const Range> pieces, size_t alignment);
+
+  const Pieces& PiecesOf(const Block* window) const { return windows_.at(window->address).pieces; }
+  // Work that uses the window, and must be complete before its view is unmapped.
+  void NoteHazards(const Block* window, const Hazards& hazards);
+  // Ends a window, and hands over its pieces.
+  Pieces Close(Block* window);
+
+  // How many handles a view of `pieces` would map.
+  size_t HandlesFor(std::span<const Range> pieces) const;
+  // Unmaps idle views whose work is complete, least recently used first, until at most `handles`
+  // are mapped for at most `views`. Returns whether it got there.
+  bool Evict(size_t handles, size_t views);
+  // Unmaps these pages from every view. No work may be using them. They are in descending order.
+  void Forget(std::span<const Page> pages);
+
+  bool Covers(Address address) const;
+  size_t count() const { return views_.size(); }
+  size_t handles() const { return handles_; }
+  size_t made() const { return made_; }
+
+  // Calls `visit(Block*)` for each window.
+  template <class Visit>
+  void VisitWindows(Visit visit) const {
+    for (const auto& [address, window] : windows_) visit(window.block);
+  }
+
+  absl::Status Validate() const;
+
+ private:
+  // Addresses from `at` on show `source`, which is a range of first mappings.
+  struct Alias {
+    Address at;
+    Range source;
+
+    Range range() const { return {at, at + source.size()}; }
+  };
+
+  struct View {
+    Range reservation;
+    std::vector<Alias> mappings;  // one for each page, ascending
+    std::vector<Alias> extents;   // the same, joined where the sources are adjacent
+    size_t windows = 0;
+    Hazards hazards;
+  };
+  using ViewList = std::list<View>;
+
+  struct Window {
+    Block* block;
+    ViewList::iterator view;
+    Pieces pieces;
+  };
+
+  static void JoinExtents(View& view);
+  static std::optional<Range> FindFreeStretch(const View& view, Runs runs, Shape shape);
+
+  std::vector<Page> PagesUnder(std::span<const Range> pieces) const;
+  absl::Status MapAll(View& view, Address base, std::span<const Page> pages);
+  Block* Open(ViewList::iterator view, Runs runs, Range range);
+  void Destroy(const View& view);
+
+  MemoryDriver& driver_;
+  Fit& fit_;
+  const Pages& pages_;
+  size_t granularity_;
+  ViewList views_;  // most recently used first
+  absl::flat_hash_map<Address, Window> windows_;
+  size_t handles_ = 0;
+  size_t made_ = 0;
+};
+
+}  // namespace forebay

@@ -1,0 +1,11 @@
+// The check that Validate() functions are made of.
+#pragma once
+
+#include "device/status.h"
+
+#define FOREBAY_INVARIANT(condition)                                                            \
+  do {                                                                                          \
+    if (!(condition)) {                                                                         \
+      return ::forebay::MakeError(FOREBAY_INTERNAL_ERROR, "invariant broken: " #condition);     \
+    }                                                                                           \
+  } while (false)

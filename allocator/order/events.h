@@ -1,0 +1,41 @@
+// A pool's use of the device's streams and events: it counts the calls and recycles the events.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "device/device.h"
+#include "stats/driver_counters.h"
+
+namespace forebay {
+
+// A stream's handle if that is known to be alive.
+using LiveStream = std::optional<Stream>;
+
+class Events {
+ public:
+  Events(Device& device, DriverCounters& counters);
+  Events(const Events&) = delete;
+  Events& operator=(const Events&) = delete;
+  ~Events();
+
+  // An event behind the work queued on the stream, or on the whole device if there is no stream.
+  // A device that has no such event is waited for instead, and the result is null.
+  absl::StatusOr<Event> Record(LiveStream stream);
+  void Recycle(Event event) { spare_.push_back(event); }
+
+  // A query that fails proves nothing, so it answers false.
+  bool IsComplete(Event event);
+  bool IsIdle(Stream stream);
+
+  absl::Status WaitOnStream(Stream stream, Event event);
+  absl::Status WaitOnHost(Event event);
+
+ private:
+  Device& device_;
+  DeviceEvents* device_events_;  // null if the device lacks them
+  DriverCounters& counters_;
+  std::vector<Event> spare_;
+};
+
+}  // namespace forebay

@@ -1,0 +1,135 @@
+#include "allocator/order/timeline.h"
+
+#include <limits>
+
+namespace forebay {
+namespace {
+
+// Between misses, events are polled only so that they can be recycled.
+constexpr size_t kMarksPerPoll = 32;
+
+// Bounds for a stalled stream. A running one is a launch queue behind at most, well within them.
+constexpr size_t kMaxMarks = 1024;
+constexpr size_t kMaxLog = 8192;
+
+}  // namespace
+
+void Timeline::StartLogging() {
+  if (logging_) return;
+  logging_ = true;
+  floor_ = issued_;
+}
+
+absl::Status Timeline::Record(LiveStream stream) {
+  BoundLog();
+  if (!unrecorded()) return absl::OkStatus();
+  FOREBAY_ASSIGN_OR_RETURN(Event event, events_.Record(stream));
+  if (event == nullptr) {
+    CompleteThrough(issued_);
+    return absl::OkStatus();
+  }
+  if (marks_.size() == kMaxMarks) {
+    events_.Recycle(marks_.back().event);
+    marks_.pop_back();
+  }
+  marks_.push_back({issued_, event});
+  recorded_ = issued_;
+  batch_bytes_ = 0;
+  if (marks_.size() % kMarksPerPoll == 0) Poll();
+  return absl::OkStatus();
+}
+
+void Timeline::RecordIfPossible(LiveStream stream) { Record(stream).IgnoreError(); }
+
+void Timeline::Observe(LiveStream stream) {
+  if (!pending()) return;
+  // A new event is never complete at once, even on a stream that went idle long ago.
+  if (unrecorded() && stream && events_.IsIdle(*stream)) {
+    CompleteThrough(issued_);
+    return;
+  }
+  Poll();
+  RecordIfPossible(stream);
+}
+
+absl::Status Timeline::MakeWait(LiveStream stream, Timeline& user, Stream user_stream) {
+  FOREBAY_RETURN_IF_ERROR(Record(stream));
+  if (IsSafeFor(&user)) return absl::OkStatus();
+  FOREBAY_RETURN_IF_ERROR(events_.WaitOnStream(user_stream, marks_.back().event));
+  user.waited_[this] = issued_;
+  return absl::OkStatus();
+}
+
+absl::Status Timeline::WaitOnHost(LiveStream stream) {
+  FOREBAY_RETURN_IF_ERROR(Record(stream));
+  if (!pending()) return absl::OkStatus();
+  FOREBAY_RETURN_IF_ERROR(events_.WaitOnHost(marks_.back().event));
+  CompleteThrough(issued_);
+  return absl::OkStatus();
+}
+
+uint64_t Timeline::SafeThrough(const Timeline* user) const {
+  if (user == this) return std::numeric_limits<uint64_t>::max();
+  if (user == nullptr || user->waited_.empty()) return completed_;
+  const auto waited = user->waited_.find(this);
+  return waited == user->waited_.end() ? completed_ : std::max(completed_, waited->second);
+}
+
+void Timeline::FindUnsafe(const Timeline* user, std::vector<Range>& unsafe) const {
+  unsafe.clear();
+  const uint64_t safe = SafeThrough(user);
+  if ((logging_ ? floor_ : issued_) > safe) {
+    unsafe.push_back({0, std::numeric_limits<Address>::max()});
+    return;
+  }
+  for (auto freed = log_.rbegin(); freed != log_.rend() && freed->sequence > safe; ++freed) {
+    unsafe.push_back(freed->range);
+  }
+  if (unsafe.empty()) return;
+  std::ranges::sort(unsafe, {}, &Range::begin);
+  auto last = unsafe.begin();
+  for (const Range range : unsafe) {
+    if (range.begin <= last->end) {
+      last->end = std::max(last->end, range.end);
+    } else {
+      *++last = range;
+    }
+  }
+  unsafe.erase(last + 1, unsafe.end());
+}
+
+// A stream's events complete in order, so they are bisected. Only a mark that was itself seen to be
+// complete is believed.
+void Timeline::Poll() {
+  uint64_t reached = completed_;
+  for (size_t low = 0, high = marks_.size(); low < high;) {
+    const size_t middle = (low + high) / 2;
+    if (events_.IsComplete(marks_[middle].event)) {
+      reached = marks_[middle].sequence;
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  if (reached > completed_) CompleteThrough(reached);
+}
+
+void Timeline::CompleteThrough(uint64_t sequence) {
+  completed_ = sequence;
+  recorded_ = std::max(recorded_, sequence);
+  if (!unrecorded()) batch_bytes_ = 0;
+  const auto first_pending = std::ranges::upper_bound(marks_, sequence, {}, &Mark::sequence);
+  for (auto mark = marks_.begin(); mark != first_pending; ++mark) events_.Recycle(mark->event);
+  marks_.erase(marks_.begin(), first_pending);
+  log_.erase(log_.begin(), std::ranges::upper_bound(log_, sequence, {}, &Freed::sequence));
+}
+
+void Timeline::BoundLog() {
+  if (log_.size() < kMaxLog) return;
+  Poll();
+  if (log_.size() < kMaxLog / 2) return;
+  floor_ = issued_;
+  log_.clear();
+}
+
+}  // namespace forebay

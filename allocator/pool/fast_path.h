@@ -1,0 +1,79 @@
+// The common cases: a registered stream reuses its own memory. No driver call, and one lock.
+#pragma once
+
+#include <mutex>
+
+#include "allocator/pool/pool.h"
+
+namespace forebay {
+
+bool Pool::TryAllocateSlot(Lane& lane, size_t bytes, Tag tag, void*& pointer) const {
+  SlabCache& cache = lane.slabs;
+  if (!cache.lock.try_lock()) return false;
+  const std::lock_guard lock(cache.lock, std::adopt_lock);
+  Slab* slab = cache.Open((bytes + round_up_) >> class_shift_);
+  if (slab == nullptr) return false;
+  const Usage usage{slab->slot_size, bytes};
+  if (!cache.credit.Covers(usage)) return false;
+  cache.credit -= usage;
+  pointer = ToPointer(cache.TakeSlot(*slab, bytes, tag));
+  return true;
+}
+
+bool Pool::TryFreeSlot(Slab& slab, Address address) {
+  Lane& lane = *slab.lane;
+  SlabCache& cache = lane.slabs;
+  if (!cache.lock.try_lock()) return false;
+  const std::lock_guard lock(cache.lock, std::adopt_lock);
+  size_t index = 0;
+  if (slab.lane != &lane || !slab.FindSlot(address, index)) return false;
+  if (slab.slot(index).state() != Slot::kLive || lane.is_bare()) return false;
+  cache.RetireSlot(slab, index);
+  cache.ReturnSlot(slab, index);
+  return true;
+}
+
+Address Pool::TryAllocateBlock(Lane& lane, size_t bytes, Tag tag) {
+  if (bytes - 1 >= block_limit_ || !lock_.try_lock()) return 0;
+  const std::lock_guard lock(lock_, std::adopt_lock);
+  const size_t size = fit_.BlockSize(Rounded(bytes));
+  if (!high_water_.Covers({size, bytes})) return 0;
+  Block* block = fit_.Allocate(lane.heaps[ZoneFor(size)], size);
+  if (block == nullptr) return 0;
+  block->flags = 0;
+  return HandOut(lane, block, bytes, tag);
+}
+
+bool Pool::TryFreeBlock(Block& block, Address address) {
+  Heap& heap = HeapOf(block);
+  Pool& pool = *heap.pool;
+  Lane& lane = *heap.lane;
+  if (!pool.lock_.try_lock()) return false;
+  const std::lock_guard lock(pool.lock_, std::adopt_lock);
+  if (block.address != address || block.holes != &heap) return false;
+  if (block.state != Block::State::kLive || block.flags != 0 || lane.is_bare()) return false;
+  const bool batch_is_full = lane.timeline.NoteFree(block.range());
+  pool.TakeBack(lane, &block);
+  pool.fit_.Free(heap, &block);
+  if (batch_is_full) lane.timeline.RecordIfPossible(lane.live_stream());
+  return true;
+}
+
+Address Pool::HandOut(Lane& lane, Block* block, size_t requested, Tag tag) {
+  block->state = Block::State::kLive;
+  block->requested = requested;
+  block->tag = tag;
+  AddressMap::Add(block);
+  high_water_.Spend({block->size, requested});
+  ++lane.block_allocations;
+  return block->address;
+}
+
+void Pool::TakeBack(Lane& lane, Block* block) {
+  AddressMap::Remove(block);
+  high_water_.Refund({block->size, block->requested});
+  ++lane.block_frees;
+  block->state = Block::State::kHeld;
+}
+
+}  // namespace forebay

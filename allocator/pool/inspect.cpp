@@ -1,0 +1,250 @@
+#include <mutex>
+
+#include "allocator/fit/invariant.h"
+#include "allocator/pool/pool.h"
+#include "policies/units.h"
+
+namespace forebay {
+namespace {
+
+// Calls `visit(Range, size_t requested, Tag)` for each live allocation in the block.
+template <class Visit>
+void VisitLive(const Block& block, Visit visit) {
+  if (block.state == Block::State::kLive) visit(block.range(), block.requested, block.tag);
+  if (block.state != Block::State::kSlab) return;
+  Slab& slab = *block.slab;
+  const std::lock_guard lock(slab.lane->slabs.lock);
+  for (size_t index = 0; index < slab.capacity; ++index) {
+    const Slot slot = slab.slot(index);
+    const Address begin = slab.address + (index * slab.slot_size);
+    if (slot.in_use()) visit(Range{begin, begin + slab.slot_size}, slot.requested(), slot.tag());
+  }
+}
+
+absl::Status ValidateSlab(const Block& block) {
+  Slab& slab = *block.slab;
+  const std::lock_guard lock(slab.lane->slabs.lock);
+  FOREBAY_INVARIANT(slab.block == &block && slab.lane == HeapOf(block).lane);
+  FOREBAY_INVARIANT(slab.address == block.address && slab.address % kMinBlock == 0);
+  FOREBAY_INVARIANT(slab.capacity * slab.slot_size <= block.size);
+  FOREBAY_INVARIANT(AddressMap::Find(block.end() - 1).slab() == &slab);
+  size_t free = 0;
+  for (size_t index = slab.first_free; index != Slab::kNone; index = slab.slot(index).next()) {
+    FOREBAY_INVARIANT(index < slab.capacity && slab.slot(index).state() == Slot::kFree);
+    FOREBAY_INVARIANT(++free <= slab.capacity);
+  }
+  FOREBAY_INVARIANT(free + slab.taken == slab.capacity);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+// Every block that has memory, and every window.
+template <class Visit>
+void Pool::VisitBlocks(Visit visit) const {
+  for (const Chain& chain : Chains()) {
+    for (const Block* block = chain.first; block != nullptr; block = block->after) {
+      if (!IsUnmapped(*block)) visit(*block);
+    }
+  }
+  views_.VisitWindows([&](const Block* window) { visit(*window); });
+}
+
+size_t Pool::held() {
+  const std::lock_guard lock(lock_);
+  return budget_.held();
+}
+
+forebay_stats Pool::Stats() {
+  const std::lock_guard lock(lock_);
+  forebay_stats stats{};
+  for (const auto& lane : lanes_) {
+    const std::lock_guard lane_lock(lane->slabs.lock);
+    const uint64_t allocations = lane->block_allocations + lane->slabs.allocations;
+    stats.allocations += allocations;
+    stats.live_blocks += allocations - lane->block_frees - lane->slabs.frees;
+  }
+  const Usage current = CurrentUsage();
+  stats.requested_bytes = current.requested;
+  stats.peak_requested_bytes = high_water_.peak().requested;
+  stats.live_bytes = current.live;
+  stats.peak_live_bytes = high_water_.peak().live;
+  stats.reserved_bytes = budget_.held();
+  stats.peak_reserved_bytes = budget_.peak();
+  stats.memory_calls = counters_.memory_calls;
+  stats.event_records = counters_.event_records;
+  stats.event_queries = counters_.event_queries;
+  stats.stream_waits = counters_.stream_waits;
+  stats.host_waits = counters_.host_waits;
+  stats.handles = pages_.count();
+  stats.views = views_.count();
+  stats.view_handles = views_.handles();
+  stats.views_made = views_.made();
+  return stats;
+}
+
+void Pool::ResetPeaks() {
+  const std::lock_guard lock(lock_);
+  GatherCredit();
+  high_water_.ResetPeak();
+  budget_.ResetPeak();
+}
+
+Holdings Pool::SumTags() {
+  const std::lock_guard lock(lock_);
+  Holdings holdings;
+  VisitBlocks([&](const Block& block) {
+    VisitLive(block, [&](Range range, size_t /*requested*/, Tag tag) {
+      Holding& holding = holdings[tag];
+      holding.live_bytes += range.size();
+      ++holding.blocks;
+    });
+  });
+  return holdings;
+}
+
+Shortage Pool::DescribeShortage(const Request& request) {
+  const std::lock_guard lock(lock_);
+  const DeviceBudget& shared = budget_.shared();
+  Shortage shortage;
+  shortage.device = device_.name();
+  shortage.pool = name_;
+  shortage.settings = settings_;
+  shortage.settings.headroom = std::max(settings_.headroom, shared.settings().headroom);
+  shortage.device_limit = shared.limit();
+  shortage.memory = device_.Memory().value_or(MemoryInfo{});
+  shortage.requested = request.bytes;
+  shortage.needed = ShapeOf(request).size;
+  shortage.other_pools = SaturatingSub(shared.held(), budget_.held());
+  shortage.live = CurrentUsage().live;
+
+  // Free memory is cached if this stream could have it now, and pending otherwise.
+  for (const Parked& parked : parked_) {
+    const Block& block = *parked.allocation.block;
+    shortage.pending += parked.allocation.is_slot() ? block.slab->slot_size : block.size;
+  }
+  VisitBlocks([&](const Block& block) {
+    if (block.state == Block::State::kHole) shortage.pending += block.size;
+  });
+  const Lane* lane = lanes_.Find(request.stream).value_or(nullptr);
+  for (const Run& run : run_finder_.Find(lanes_, {.user = lane ? &lane->timeline : nullptr})) {
+    shortage.pending -= run.range.size();
+    shortage.largest_hole = std::max(shortage.largest_hole, run.range.size());
+  }
+  shortage.cached = SaturatingSub(budget_.held(), shortage.live + shortage.pending);
+  return shortage;
+}
+
+absl::Status Pool::Diagnose(Address address) {
+  const std::lock_guard lock(lock_);
+  bool ours = views_.Covers(address);
+  std::optional<Range> live;
+  const auto examine = [&](const Block& block) {
+    if (!block.range().Contains(address)) return;
+    ours = true;
+    VisitLive(block, [&](Range range, size_t /*requested*/, Tag /*tag*/) {
+      if (range.Contains(address)) live = range;
+    });
+  };
+  const auto in_chain = [&](const Chain& chain) { return chain.range.Contains(address); };
+  if (ours || std::ranges::any_of(Chains(), in_chain)) VisitBlocks(examine);
+  if (!ours) return absl::OkStatus();
+  if (live && live->begin != address) {
+    return Error(FOREBAY_INTERIOR_POINTER, "%#x is %d bytes into a block of %s at %#x on %s",
+                 address, address - live->begin, FormatSize(live->size()), live->begin,
+                 device_.name());
+  }
+  return Error(FOREBAY_DOUBLE_FREE,
+               "%#x is in pool \"%s\" on %s, but in no live block: it was already freed", address,
+               name_, device_.name());
+}
+
+absl::Status Pool::Validate() {
+  const std::lock_guard lock(lock_);
+  for (const Chain& chain : Chains()) {
+    if ((chain.first->flags & Block::kDirect) != 0 && chain.first->after == nullptr) continue;
+    FOREBAY_RETURN_IF_ERROR(fit_.ValidateChain(chain.first, chain.range));
+  }
+  FOREBAY_RETURN_IF_ERROR(views_.Validate());
+
+  std::vector<const Block*> blocks;
+  VisitBlocks([&](const Block& block) { blocks.push_back(&block); });
+  Usage live;
+  size_t holes = 0;
+  size_t held = 0;
+  size_t tiled = 0;
+  for (const Block* block : blocks) {
+    VisitLive(*block, [&](Range range, size_t requested, Tag /*tag*/) {
+      live += {range.size(), requested};
+    });
+    holes += block->state == Block::State::kHole ? 1 : 0;
+    held += block->state == Block::State::kHeld ? block->size : 0;
+    tiled += block->size;
+    if (block->state == Block::State::kSlab) FOREBAY_RETURN_IF_ERROR(ValidateSlab(*block));
+    if (block->state == Block::State::kLive) {
+      FOREBAY_INVARIANT(AddressMap::Find(block->address).block() == block);
+      FOREBAY_INVARIANT(block->size >= kMinBlock && block->address % settings_.min_chunk == 0);
+      FOREBAY_INVARIANT(((block->flags & Block::kShared) != 0) == sharers_.contains(block->address));
+    }
+  }
+  FOREBAY_INVARIANT(live == CurrentUsage());
+
+  // No block is lost: a hole is in a bin, and a held block is under a window or parked.
+  for (const auto& lane : lanes_) {
+    for (const Heap& heap : lane->heaps) {
+      FOREBAY_ASSIGN_OR_RETURN(const size_t binned, heap.Validate());
+      holes -= binned;
+    }
+  }
+  views_.VisitWindows([&](const Block* window) {
+    held -= window->size;
+    tiled -= window->size;
+  });
+  for (const Parked& parked : parked_) {
+    held -= parked.allocation.is_slot() ? 0 : parked.allocation.block->size;
+  }
+  FOREBAY_INVARIANT(holes == 0 && held == 0);
+
+  const size_t backed = pages_.bytes() + chunks_.bytes();
+  FOREBAY_INVARIANT(chunks_.bytes() > 0 ? tiled <= backed : tiled == backed);
+  FOREBAY_INVARIANT(backed + driver_.owed_bytes() == budget_.held());
+  return absl::OkStatus();
+}
+
+Usage Pool::CurrentUsage() {
+  Usage lent;
+  for (const auto& lane : lanes_) {
+    const std::lock_guard lock(lane->slabs.lock);
+    lent += lane->slabs.credit;
+  }
+  return high_water_.Current(lent);
+}
+
+uint64_t Pool::CountAllocations() {
+  uint64_t allocations = 0;
+  for (const auto& lane : lanes_) {
+    const std::lock_guard lock(lane->slabs.lock);
+    allocations += lane->block_allocations + lane->slabs.allocations;
+  }
+  return allocations;
+}
+
+void Pool::RemoveFromAddressMap() {
+  VisitBlocks([](const Block& block) {
+    if (block.state == Block::State::kLive) AddressMap::Remove(&block);
+    if (block.state == Block::State::kSlab) AddressMap::RemoveSlab(block.range());
+  });
+}
+
+std::vector<Chain> Pool::Chains() const {
+  std::vector<Chain> chains;
+  pages_.AppendChains(chains);
+  chunks_.AppendChains(chains);
+  return chains;
+}
+
+bool Pool::IsUnmapped(const Block& block) const {
+  return std::ranges::any_of(frontiers_, [&](const Frontier& f) { return block.IsHoleOf(f); });
+}
+
+}  // namespace forebay

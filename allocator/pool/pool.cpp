@@ -1,0 +1,191 @@
+#include "allocator/pool/fast_path.h"
+#include "policies/units.h"
+#include "policies/knob.h"
+
+namespace forebay {
+namespace {
+
+// Where options size the steps of growth, the user wants each step to serve every request.
+size_t SmallZoneLimit(const Settings& settings) {
+  const bool steps_are_sized = settings.growth == Growth::kPreallocate ||
+                               settings.initial_bytes > 0 || settings.realloc_bytes > 0;
+  return steps_are_sized ? 0 : KNOB(SMALL, 1024) * kKiB;
+}
+
+}  // namespace
+
+Pool::Pool(std::string name, Device& device, Settings settings, DeviceBudget& device_budget,
+           MemoryInfo memory)
+    : round_up_(settings.padding + settings.min_chunk - 1),
+      round_mask_(~(settings.min_chunk - 1)),
+      class_shift_(std::countr_zero(settings.min_chunk)),
+      small_limit_(SmallZoneLimit(settings)),
+      direct_threshold_(DirectThreshold(settings, memory.free)),
+      name_(std::move(name)),
+      device_(device),
+      settings_(std::move(settings)),
+      fit_(settings_.fit),
+      events_(device, counters_),
+      lanes_(this, device, events_),
+      budget_(settings_, device_budget),
+      driver_(device, budget_, counters_),
+      chunks_(driver_, fit_, settings_),
+      pages_(driver_, fit_, settings_, memory.total),
+      views_(driver_, fit_, pages_, settings_.granularity) {
+  const auto largest_request_within = [&](size_t size) {
+    return SaturatingSub(std::min(size, direct_threshold_) & round_mask_, settings_.padding);
+  };
+  slot_limit_ = largest_request_within(kMinBlock);
+  block_limit_ = largest_request_within(kMaxRequest);
+}
+
+Pool::~Pool() {
+  if (budget_.held() > 0) device_.Synchronize().IgnoreError();
+  RemoveFromAddressMap();
+}
+
+Pool* Pool::OwnerOf(Address address) {
+  const AddressMap::Entry entry = AddressMap::Find(address);
+  return entry.empty() ? nullptr : LaneOf(entry).pool;
+}
+
+absl::StatusOr<Address> Pool::Allocate(const Request& request) {
+  if (!std::has_single_bit(request.alignment) || request.alignment > kMaxAlignment) {
+    return Error(FOREBAY_BAD_ALIGNMENT, "an alignment is a power of two of at most %s, not %d",
+                 FormatSize(kMaxAlignment), request.alignment);
+  }
+  if (request.bytes > kMaxRequest) {
+    return Error(FOREBAY_SIZE_OVERFLOW, "%d bytes is more than the largest request, %s",
+                 request.bytes, FormatSize(kMaxRequest));
+  }
+  if (request.bytes == 0) return 0;
+  const std::lock_guard lock(lock_);
+  FOREBAY_ASSIGN_OR_RETURN(Lane* const lane, lanes_.Find(request.stream));
+  // A slab is aligned to kMinBlock, so a slot is aligned to any divisor of its size.
+  const size_t slot_size = RoundUp(Rounded(request.bytes), request.alignment);
+  auto address = slot_size <= std::min(kMinBlock, direct_threshold_)
+                     ? AllocateSlot(*lane, request, slot_size)
+                     : AllocateBlock(*lane, request, ShapeOf(request));
+  // This may be the last time that a bare stream is seen alive.
+  if (lane->is_bare()) lane->timeline.RecordIfPossible(request.stream);
+  return address;
+}
+
+void Pool::RegisterStream(Stream stream, uint64_t id) {
+  const std::lock_guard lock(lock_);
+  lanes_.Register(stream, id);
+}
+
+void Pool::UnregisterStream(Stream stream) {
+  const std::lock_guard lock(lock_);
+  lanes_.Unregister(stream);
+}
+
+void Pool::LockAll() {
+  lock_.lock();
+  for (const auto& lane : lanes_) lane->slabs.lock.lock();
+}
+
+void Pool::UnlockAll() {
+  for (const auto& lane : lanes_) lane->slabs.lock.unlock();
+  lock_.unlock();
+}
+
+// With the lock held for good and no lane to be found, the fast path declines by itself.
+void Pool::Abandon() {
+  abandoned_ = true;
+  lock_.try_lock();
+  lanes_.ForgetRecent();
+}
+
+Shape Pool::ShapeOf(const Request& request) const {
+  const size_t size = Rounded(request.bytes);
+  const size_t block = std::max(size, kMinBlock);
+  return {size > direct_threshold_ ? block : fit_.BlockSize(block),
+          std::max(request.alignment, settings_.min_chunk)};
+}
+
+absl::StatusOr<Address> Pool::AllocateSlot(Lane& lane, const Request& request, size_t size) {
+  const size_t size_class = size >> class_shift_;
+  const Usage usage{fit_.BlockSize(size), request.bytes};
+  SlabCache& cache = lane.slabs;
+  // Other threads can take slots meanwhile, so the lane's lock is held from the check to the take.
+  std::unique_lock lock(cache.lock);
+  while (cache.Open(size_class) == nullptr) {
+    lock.unlock();
+    FOREBAY_RETURN_IF_ERROR(AddSlab(lane, request.stream, size_class, usage.live));
+    lock.lock();
+  }
+  const Address address = cache.TakeSlot(*cache.Open(size_class), request.bytes, request.tag);
+  high_water_.Refund(std::exchange(cache.credit, {}));
+  lock.unlock();
+  Fund(usage);
+  high_water_.Spend(usage);
+  lock.lock();
+  cache.credit += high_water_.Lend();
+  return address;
+}
+
+absl::Status Pool::AddSlab(Lane& lane, Stream stream, size_t size_class, size_t slot_size) {
+  SlabCache& cache = lane.slabs;
+  const auto has_free_slot = [&] {
+    const std::lock_guard lock(cache.lock);
+    return cache.Open(size_class) != nullptr;
+  };
+  // Otherwise parked slots would be replaced by new slabs until the holes ran out.
+  if (std::ranges::any_of(parked_, &Allocation::is_slot, &Parked::allocation)) {
+    Observe(&lane);
+    if (has_free_slot()) return absl::OkStatus();
+  }
+  const Shape shape{fit_.BlockSize(cache.NextSlabBytes(size_class, slot_size)), kMinBlock};
+  absl::StatusOr<Block*> block = TakeOwnHole(lane, shape);
+  if (*block == nullptr) block = ServeMiss(lane, stream, shape, Purpose::kSlab);
+  if (CodeOf(block.status()) == FOREBAY_OUT_OF_MEMORY) {
+    if (has_free_slot()) return absl::OkStatus();
+    block = ServeMiss(lane, stream, {kMinBlock, kMinBlock}, Purpose::kSlab);
+  }
+  FOREBAY_RETURN_IF_ERROR(block.status());
+
+  Slab* slab = slab_nodes_.Make(*block, &lane, size_class, slot_size);
+  slab->block->state = Block::State::kSlab;
+  slab->block->flags = 0;
+  slab->block->slab = slab;
+  AddressMap::AddSlab(slab->block->range(), slab);
+  const std::lock_guard lock(cache.lock);
+  cache.Add(*slab);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Address> Pool::AllocateBlock(Lane& lane, const Request& request, Shape shape) {
+  const bool direct = Rounded(request.bytes) > direct_threshold_;
+  Block* block = direct ? nullptr : TakeOwnHole(lane, shape);
+  if (block == nullptr) {
+    FOREBAY_ASSIGN_OR_RETURN(
+        block, ServeMiss(lane, request.stream, shape, direct ? Purpose::kDirect : Purpose::kBlock));
+  }
+  Fund({block->size, request.bytes});
+  return HandOut(lane, block, request.bytes, request.tag);
+}
+
+Block* Pool::TakeOwnHole(Lane& lane, Shape shape) {
+  Heap& heap = lane.heaps[ZoneFor(shape.size)];
+  Block* block = shape.alignment > settings_.min_chunk ? fit_.AllocateAligned(heap, shape)
+                                                       : fit_.Allocate(heap, shape.size);
+  if (block != nullptr) block->flags = 0;
+  return block;
+}
+
+void Pool::Fund(Usage need) {
+  if (high_water_.Covers(need)) return;
+  GatherCredit();
+  high_water_.Raise(need);
+}
+
+void Pool::GatherCredit() {
+  for (const auto& lane : lanes_) {
+    const std::lock_guard lock(lane->slabs.lock);
+    high_water_.Refund(std::exchange(lane->slabs.credit, {}));
+  }
+}
+
+}  // namespace forebay

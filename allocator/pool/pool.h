@@ -1,0 +1,203 @@
+// A pool: one device's cached memory, under one lock, with one slow path.
+//
+//   fast_path.h    the common cases, inline; whatever they decline comes to the methods below
+//   pool.cpp       allocation in general, and the pool's life
+//   free.cpp       frees, sharing between streams, and blocks that wait for other streams
+//   miss.cpp       the slow path: what to do when a lane has no hole that fits
+//   trim.cpp       giving memory back
+//   inspect.cpp    counters, reports and invariants
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "allocator/backing/chunks.h"
+#include "allocator/backing/pages.h"
+#include "allocator/backing/views.h"
+#include "allocator/pool/address_map.h"
+#include "allocator/pool/lane.h"
+#include "allocator/pool/run_finder.h"
+#include "policies/view_ration.h"
+#include "stats/out_of_memory.h"
+
+namespace forebay {
+
+inline constexpr size_t kMaxRequest = kMaxBlock / 4;  // leaves room for padding and rounding
+inline constexpr size_t kMaxAlignment = kGiB;
+
+struct Request {
+  size_t bytes = 0;
+  size_t alignment = 1;
+  Stream stream = nullptr;
+  Tag tag = 0;
+};
+
+class Pool {
+ public:
+  // Makes no driver call. `memory` is the device as it is now.
+  Pool(std::string name, Device& device, Settings settings, DeviceBudget& device_budget,
+       MemoryInfo memory);
+  Pool(const Pool&) = delete;
+  Pool& operator=(const Pool&) = delete;
+  // Waits for the device, and gives everything back.
+  ~Pool();
+
+  const std::string& name() const { return name_; }
+  const Settings& settings() const { return settings_; }
+
+  // ---- The fast path. Each changes nothing, and returns 0 or false, unless the case is common.
+
+  Lane* FindLaneQuickly(Stream stream) const { return lanes_.FindQuickly(stream); }
+  bool IsSlotSize(size_t bytes) const { return bytes - 1 < slot_limit_; }
+  inline bool TryAllocateSlot(Lane& lane, size_t bytes, Tag tag, void*& pointer) const;
+  inline Address TryAllocateBlock(Lane& lane, size_t bytes, Tag tag);
+  static Lane& LaneOf(AddressMap::Entry entry) {
+    return entry.is_slab() ? *entry.slab()->lane : *HeapOf(*entry.block()).lane;
+  }
+  static inline bool TryFreeSlot(Slab& slab, Address address);
+  static inline bool TryFreeBlock(Block& block, Address address);
+
+  // ---- The general path.
+
+  // The pool that a live pointer belongs to. For another pointer, null or any pool.
+  static Pool* OwnerOf(Address address);
+
+  // FOREBAY_OUT_OF_MEMORY has no explanation yet: the caller may have more to try.
+  absl::StatusOr<Address> Allocate(const Request& request);
+
+  // These two answer false if no live block of this pool starts at the address.
+  absl::StatusOr<bool> Free(Address address, LiveStream stream);
+  absl::StatusOr<bool> RecordStream(Address address, Stream stream);
+
+  void RegisterStream(Stream stream, uint64_t id);
+  void UnregisterStream(Stream stream);
+
+  // Gives back cached memory until at most `target` is held, waiting for the device if it must.
+  absl::Status Trim(size_t target);
+  // Gives back what has not been needed since the last call. It never waits for the device.
+  void ReleaseIdle();
+
+  // ---- Inspection.
+
+  size_t held();
+  forebay_stats Stats();
+  void ResetPeaks();
+  Holdings SumTags();
+  // All of a Shortage but the holders.
+  Shortage DescribeShortage(const Request& request);
+  // What is wrong with a pointer that starts no live block; OK if it is not in this pool's memory.
+  absl::Status Diagnose(Address address);
+  absl::Status Validate();
+
+  // ---- Fork.
+
+  // For a device that survives a fork: holds every lock across it.
+  void LockAll();
+  void UnlockAll();
+  // For any other, in the child: frees do nothing from now on, and all else must be refused before
+  // it gets here. A thread that no longer exists may hold the lock, with the pool half changed.
+  void Abandon();
+  bool abandoned() const { return abandoned_; }
+
+ private:
+  class Miss;
+
+  enum class Purpose : uint8_t { kBlock, kSlab, kDirect };
+
+  static constexpr size_t kWhole = SIZE_MAX;
+
+  // Memory that was handed to the user: a whole block, or a slot of the slab in it.
+  struct Allocation {
+    Block* block = nullptr;
+    size_t slot = kWhole;
+
+    bool is_slot() const { return slot != kWhole; }
+    Lane& lane() const { return *HeapOf(*block).lane; }
+  };
+
+  // Freed, and waiting for work on other streams before it can be any one lane's.
+  struct Parked {
+    Allocation allocation;
+    Hazards hazards;  // its own lane's comes first
+  };
+
+  using Sharers = absl::InlinedVector<Lane*, 2>;
+
+  // All private methods need the lock.
+
+  // pool.cpp
+  Zone ZoneFor(size_t size) const { return size < small_limit_ ? kSmallZone : kLargeZone; }
+  size_t Rounded(size_t bytes) const { return (bytes + round_up_) & round_mask_; }
+  Shape ShapeOf(const Request& request) const;
+  absl::StatusOr<Address> AllocateSlot(Lane& lane, const Request& request, size_t size);
+  absl::Status AddSlab(Lane& lane, Stream stream, size_t size_class, size_t slot_size);
+  absl::StatusOr<Address> AllocateBlock(Lane& lane, const Request& request, Shape shape);
+  Block* TakeOwnHole(Lane& lane, Shape shape);
+  inline Address HandOut(Lane& lane, Block* block, size_t requested, Tag tag);
+  void Fund(Usage need);
+  void GatherCredit();
+
+  // free.cpp
+  template <class OnSlot, class OnBlock>
+  std::optional<Allocation> WithLive(Address address, OnSlot on_slot, OnBlock on_block);
+  static void Share(Sharers& sharers, Lane& lane);
+  inline void TakeBack(Lane& lane, Block* block);
+  bool NoteFree(Lane& lane, Allocation allocation);
+  void Recycle(Lane& lane, Allocation allocation);
+  void Unpark(Lane* wanting);
+
+  // miss.cpp
+  absl::StatusOr<Block*> ServeMiss(Lane& lane, Stream stream, Shape shape, Purpose purpose);
+
+  // trim.cpp
+  void SweepSlabs(bool all);
+  void Observe(Lane* wanting);
+  absl::Status Shrink(size_t target);
+  void ReleaseComplete(size_t target);
+
+  // inspect.cpp
+  Usage CurrentUsage();
+  uint64_t CountAllocations();
+  void RemoveFromAddressMap();
+  std::vector<Chain> Chains() const;
+  bool IsUnmapped(const Block& block) const;
+  template <class Visit>
+  void VisitBlocks(Visit visit) const;
+
+  // Read on the fast path with no lock, and never written.
+  size_t slot_limit_;   // requests up to this are slots
+  size_t block_limit_;  // larger ones up to this are ordinary blocks
+  size_t round_up_;
+  size_t round_mask_;
+  int class_shift_;
+  size_t small_limit_;
+  size_t direct_threshold_;
+  const std::string name_;
+  Device& device_;
+  const Settings settings_;
+  bool abandoned_ = false;
+
+  alignas(64) SpinLock lock_;
+  HighWater high_water_;
+  Fit fit_;
+  DriverCounters counters_;
+  Events events_;
+  alignas(64) Lanes lanes_;
+  SlabNodes slab_nodes_;
+  absl::flat_hash_map<Address, Sharers> sharers_;
+  std::vector<Parked> parked_;
+  RunFinder run_finder_;
+
+  Budget budget_;
+  MemoryDriver driver_;
+  Chunks chunks_;  // also holds direct allocations when pages serve the rest
+  std::array<Frontier, kZones.size()> frontiers_;
+  Pages pages_;
+  Views views_;
+  ViewRation view_ration_;
+  uint64_t allocations_when_idle_checked_ = 0;
+};
+
+}  // namespace forebay

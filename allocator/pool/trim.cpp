@@ -1,0 +1,85 @@
+#include <mutex>
+
+#include "allocator/pool/pool.h"
+
+namespace forebay {
+
+absl::Status Pool::Trim(size_t target) {
+  const std::lock_guard lock(lock_);
+  return Shrink(target);
+}
+
+void Pool::ReleaseIdle() {
+  const std::lock_guard lock(lock_);
+  GatherCredit();
+  const size_t needed = high_water_.CloseWindow();
+  const uint64_t allocations = CountAllocations();
+  const bool busy = std::exchange(allocations_when_idle_checked_, allocations) != allocations;
+  // A busy pool keeps the slack that it would only grow back.
+  const size_t target = busy ? WithSlack(settings_, needed) : needed;
+  if (budget_.held() < target + settings_.granularity && needed > 0) return;
+  SweepSlabs(!busy);
+  Observe(nullptr);
+  ReleaseComplete(RoundUp(target, settings_.granularity));
+}
+
+// Returns empty slabs to their lanes' holes.
+void Pool::SweepSlabs(bool all) {
+  for (const auto& lane : lanes_) {
+    std::unique_lock lock(lane->slabs.lock);
+    Slab* empty = lane->slabs.TakeEmpty(all);
+    lock.unlock();
+    while (empty != nullptr) {
+      Slab* slab = std::exchange(empty, empty->next);
+      Block* block = slab->block;
+      AddressMap::RemoveSlab(block->range());
+      // The fast path does not note a slot's free. It never serves a bare lane.
+      if (!lane->is_bare()) lane->timeline.NoteFree(block->range());
+      fit_.Free(HeapOf(*block), block);
+      slab_nodes_.Recycle(slab);
+    }
+  }
+}
+
+// Learns, without waiting, which frees are complete.
+void Pool::Observe(Lane* wanting) {
+  for (const auto& lane : lanes_) {
+    if (lane.get() != wanting) lane->timeline.Observe(lane->live_stream());
+  }
+  Unpark(wanting);
+}
+
+absl::Status Pool::Shrink(size_t target) {
+  if (budget_.held() <= target) return driver_.Settle();
+  Observe(nullptr);
+  SweepSlabs(/*all=*/true);
+  ReleaseComplete(target);
+  if (budget_.held() > target) {
+    // Twice, because parked slots can leave more slabs empty, whose work is not known complete.
+    for (int round = 0; round < 2; ++round) {
+      for (const auto& lane : lanes_) {
+        FOREBAY_RETURN_IF_ERROR(lane->timeline.WaitOnHost(lane->live_stream()));
+      }
+      Unpark(nullptr);
+      if (round == 0) SweepSlabs(/*all=*/true);
+    }
+    ReleaseComplete(target);
+  }
+  return driver_.Settle();
+}
+
+// Gives back free memory that no work can be using.
+void Pool::ReleaseComplete(size_t target) {
+  const size_t excess = SaturatingSub(budget_.held(), target);
+  if (excess == 0) return;
+  const Runs runs = run_finder_.Find(lanes_, {});
+  if (settings_.backing == BackingKind::kChunks) {
+    chunks_.ReleaseFree(runs, excess);
+    return;
+  }
+  const std::vector<Page> pages = pages_.ChooseFree(runs, excess);
+  views_.Forget(pages);
+  pages_.Release(runs, pages);
+}
+
+}  // namespace forebay

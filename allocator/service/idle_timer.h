@@ -1,0 +1,29 @@
+// A thread that calls a function at a fixed period: an idle program makes no calls of its own.
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <thread>
+
+namespace forebay {
+
+class IdleTimer {
+ public:
+  IdleTimer(std::chrono::milliseconds period, std::function<void()> tick);
+  IdleTimer(const IdleTimer&) = delete;
+  IdleTimer& operator=(const IdleTimer&) = delete;
+  // Waits for a call that is running.
+  ~IdleTimer();
+
+ private:
+  void Run(std::chrono::milliseconds period, const std::function<void()>& tick);
+
+  std::mutex mutex_;
+  std::condition_variable stop_requested_;
+  bool stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace forebay

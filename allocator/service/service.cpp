@@ -1,0 +1,147 @@
+#include "allocator/service/service.h"
+
+#include <pthread.h>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "device/cuda/cuda_backend.h"
+#include "device/host/host_backend.h"
+
+namespace forebay {
+
+Service& Service::Get() {
+  static auto* const service = new Service;
+  return *service;
+}
+
+Service::Service() {
+  std::unique_ptr<SimBackend> sim = SimBackend::Make();
+  sim_backend_ = sim.get();
+  backends_.push_back({"cuda", MakeCudaBackend()});
+  backends_.push_back({"host", MakeHostBackend()});
+  backends_.push_back({"sim", std::move(sim)});
+  // After the back ends' own handlers, so that a fork takes pools' locks before devices' locks.
+  pthread_atfork(BeforeFork, AfterForkInParent, AfterForkInChild);
+}
+
+absl::StatusOr<forebay_backend_info> Service::DescribeBackend(size_t index) {
+  if (index >= backends_.size()) {
+    return Error(FOREBAY_INVALID_ARGUMENT, "there are %d back ends, so none has the index %d",
+                 backends_.size(), index);
+  }
+  auto& [name, backend, reason] = backends_[index];
+  const absl::StatusOr<int> count = backend->DeviceCount();
+  if (count.ok()) return forebay_backend_info{name, "", 1, *count};
+  const std::lock_guard lock(mutex_);
+  if (!reason) reason = std::string(count.status().message());
+  return forebay_backend_info{name, reason->c_str(), 0, 0};
+}
+
+absl::StatusOr<ServedDevice*> Service::FindDevice(std::string_view name) {
+  const size_t colon = name.find(':');
+  const auto named = std::ranges::find(backends_, name.substr(0, colon), &NamedBackend::name);
+  int ordinal = 0;
+  if (named == backends_.end() ||
+      (colon != name.npos && !absl::SimpleAtoi(std::string(name.substr(colon + 1)), &ordinal))) {
+    const auto append_name = [](std::string* out, const NamedBackend& b) { *out += b.name; };
+    return Error(FOREBAY_UNKNOWN_DEVICE,
+                 "unknown device \"%s\": a device is one of %s, with or without an index, as in "
+                 "\"cuda:0\"",
+                 std::string(name), absl::StrJoin(backends_, ", ", append_name));
+  }
+  if (colon == name.npos) {
+    FOREBAY_ASSIGN_OR_RETURN(ordinal, named->backend->CurrentDevice());
+  }
+  FOREBAY_ASSIGN_OR_RETURN(Device* const device, named->backend->Open(ordinal));
+  return Serve(*device);
+}
+
+absl::StatusOr<ServedDevice*> Service::CreateSim(const forebay_sim_config& config) {
+  FOREBAY_ASSIGN_OR_RETURN(SimDevice* const sim, sim_backend_->Add(config));
+  ServedDevice* device = Serve(*sim);
+  device->OnDestruction([this, sim] { sim_backend_->Remove(sim); });
+  return device;
+}
+
+absl::Status Service::DestroySim(ServedDevice& device) {
+  if (!device.is_removable()) {
+    return Error(FOREBAY_INVALID_ARGUMENT, "%s did not come from forebay_sim_create",
+                 device.name());
+  }
+  device.DropPools();
+  const std::shared_ptr<ServedDevice> last = device.shared_from_this();  // outlives the lock
+  const std::lock_guard lock(mutex_);
+  std::erase(devices_, last);
+  return absl::OkStatus();
+}
+
+absl::Status Service::Free(Address address, LiveStream stream) {
+  Pool* pool = Pool::OwnerOf(address);
+  if (pool == nullptr) return DiagnosePointer(address);
+  if (pool->abandoned()) return absl::OkStatus();
+  FOREBAY_ASSIGN_OR_RETURN(const bool freed, pool->Free(address, stream));
+  return freed ? absl::OkStatus() : DiagnosePointer(address);
+}
+
+absl::Status Service::RecordStream(Address address, Stream stream) {
+  Pool* pool = Pool::OwnerOf(address);
+  if (pool == nullptr) return DiagnosePointer(address);
+  if (pool->abandoned()) return absl::OkStatus();
+  FOREBAY_ASSIGN_OR_RETURN(const bool recorded, pool->RecordStream(address, stream));
+  return recorded ? absl::OkStatus() : DiagnosePointer(address);
+}
+
+absl::StatusOr<Tag> Service::FindTag(std::string_view name) {
+  const std::lock_guard lock(mutex_);
+  absl::StatusOr<Tag> tag = tag_names_.Intern(name);
+  tag_count_ = tag_names_.size();
+  return tag;
+}
+
+std::vector<Holder> Service::RankHolders(Pool& pool) {
+  const Holdings holdings = pool.SumTags();
+  const std::lock_guard lock(mutex_);
+  return tag_names_.Rank(holdings);
+}
+
+ServedDevice* Service::Serve(Device& device) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& served : devices_) {
+    if (&served->device() == &device) return served.get();
+  }
+  return devices_.emplace_back(std::make_shared<ServedDevice>(device, mutex_)).get();
+}
+
+absl::Status Service::DiagnosePointer(Address address) {
+  for (const auto& served : AllPools()) {
+    if (!served->pool.abandoned()) FOREBAY_RETURN_IF_ERROR(served->pool.Diagnose(address));
+  }
+  return Error(FOREBAY_FOREIGN_POINTER, "%#x is not in memory that Forebay holds", address);
+}
+
+std::vector<std::shared_ptr<ServedPool>> Service::AllPools() {
+  std::vector<std::shared_ptr<ServedPool>> pools;
+  const std::lock_guard lock(mutex_);
+  for (const auto& device : devices_) device->AppendPools(pools);
+  return pools;
+}
+
+void Service::BeforeFork() {
+  Service& service = Get();
+  service.mutex_.lock();
+  for (const auto& device : service.devices_) device->BeforeFork();
+}
+
+void Service::AfterForkInParent() {
+  Service& service = Get();
+  for (const auto& device : service.devices_) device->AfterFork(/*in_child=*/false);
+  service.mutex_.unlock();
+}
+
+void Service::AfterForkInChild() {
+  Service& service = Get();
+  for (const auto& device : service.devices_) device->AfterFork(/*in_child=*/true);
+  service.mutex_.unlock();
+}
+
+}  // namespace forebay

@@ -1,0 +1,64 @@
+// The process's one service: its back ends, their devices, and each device's pools.
+//
+// One mutex guards all of these tables. It is never held across a driver call that can wait, nor
+// taken under a pool's lock. The service is never destroyed, so static destructors may free.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "allocator/service/served_device.h"
+#include "device/sim/sim_device.h"
+#include "stats/tags.h"
+
+namespace forebay {
+
+class Service {
+ public:
+  static Service& Get();
+
+  size_t backend_count() const { return backends_.size(); }
+  absl::StatusOr<forebay_backend_info> DescribeBackend(size_t index);
+  absl::StatusOr<ServedDevice*> FindDevice(std::string_view name);
+
+  absl::StatusOr<ServedDevice*> CreateSim(const forebay_sim_config& config);
+  absl::Status DestroySim(ServedDevice& device);
+
+  // A pointer needs no pool: the address map knows whose it is.
+  absl::Status Free(Address address, LiveStream stream);
+  absl::Status RecordStream(Address address, Stream stream);
+
+  absl::StatusOr<Tag> FindTag(std::string_view name);
+  size_t tag_count() const { return tag_count_; }
+  std::vector<Holder> RankHolders(Pool& pool);
+
+ private:
+  struct NamedBackend {
+    const char* name;
+    std::unique_ptr<Backend> backend;
+    std::optional<std::string> unavailable_reason = std::nullopt;
+  };
+
+  Service();
+
+  ServedDevice* Serve(Device& device);
+  absl::Status DiagnosePointer(Address address);
+  std::vector<std::shared_ptr<ServedPool>> AllPools();
+
+  static void BeforeFork();
+  static void AfterForkInParent();
+  static void AfterForkInChild();
+
+  std::mutex mutex_;
+  std::vector<NamedBackend> backends_;
+  SimBackend* sim_backend_;
+  std::vector<std::shared_ptr<ServedDevice>> devices_;
+  TagNames tag_names_;
+  std::atomic<size_t> tag_count_{1};
+};
+
+}  // namespace forebay

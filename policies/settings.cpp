@@ -1,0 +1,109 @@
+#include "policies/settings.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+
+namespace forebay {
+namespace {
+
+// An option as it is named in a message, or null.
+using Mention = const char*;
+
+Mention AsksToPreallocate(const Options& options) {
+  if (options.growth == Growth::kPreallocate) return "growth=preallocate";
+  if (options.fraction_of_gpu_memory_to_use) return "fraction_of_gpu_memory_to_use";
+  return nullptr;
+}
+
+Mention NeedsChunks(const Options& options) {
+  if (options.backing == BackingKind::kChunks) return "backing=chunks";
+  if (options.fit == FitKind::kBuddy) return "fit=buddy";
+  return AsksToPreallocate(options);
+}
+
+Mention NeedsPages(const Options& options) {
+  if (options.backing == BackingKind::kPages) return "backing=pages";
+  if (options.views == true) return "views=on";
+  if (options.slack) return "slack";
+  return nullptr;
+}
+
+absl::Status Conflict(Mention first, Mention second, const char* why) {
+  return Error(FOREBAY_BAD_OPTION, "%s conflicts with %s: %s", first, second, why);
+}
+
+// Empty if pages can serve.
+std::string WhyNotPages(const Options& options, const DeviceTraits& device,
+                        const absl::Status& virtual_memory) {
+  if (const Mention option = NeedsChunks(options)) return absl::StrCat(option, " is set");
+  if (!virtual_memory.ok()) return std::string(virtual_memory.message());
+  if (options.min_chunk_size > device.granularity) return "min_chunk_size is larger than a page";
+  return "";
+}
+
+}  // namespace
+
+absl::Status CheckConflicts(const Options& options) {
+  if (options.growth == Growth::kOnDemand && options.fraction_of_gpu_memory_to_use) {
+    return Conflict("growth=on_demand", "fraction_of_gpu_memory_to_use",
+                    "the fraction sizes preallocated chunks; to cap memory, set limit");
+  }
+  if (NeedsPages(options) != nullptr && NeedsChunks(options) != nullptr) {
+    return Conflict(NeedsPages(options), NeedsChunks(options),
+                    "the first needs the pages backing, and the second needs chunks");
+  }
+  if (options.slack && options.views == false) {
+    return Conflict("slack", "views=off", "slack says when to try a view");
+  }
+  if (options.max_chunk_size && options.max_chunk_size < options.min_chunk_size) {
+    return Conflict("max_chunk_size", "min_chunk_size", "the first is smaller than the second");
+  }
+  const size_t limit_in_mb = options.limit.value_or(kNoLimit) / kMiB;
+  if (options.initial_gpu_memory_in_mb > limit_in_mb) {
+    return Conflict("initial_gpu_memory_in_mb", "limit", "the chunk is larger than the limit");
+  }
+  if (options.reallocate_gpu_memory_in_mb > limit_in_mb) {
+    return Conflict("reallocate_gpu_memory_in_mb", "limit", "the chunk is larger than the limit");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Settings> Resolve(const Options& options, const DeviceTraits& device,
+                                 const absl::Status& virtual_memory) {
+  FOREBAY_RETURN_IF_ERROR(CheckConflicts(options));
+  Settings settings;
+  settings.backing_reason = WhyNotPages(options, device, virtual_memory);
+  if (settings.backing_reason.empty()) {
+    settings.backing = BackingKind::kPages;
+    settings.backing_reason = "the device has virtual memory";
+    settings.views = options.views.value_or(true);
+  } else if (const Mention option = NeedsPages(options)) {
+    return Error(FOREBAY_BAD_OPTION, "%s needs the pages backing, but %s", option,
+                 settings.backing_reason);
+  }
+  settings.fit = options.fit.value_or(settings.fit);
+  if (AsksToPreallocate(options) != nullptr) settings.growth = Growth::kPreallocate;
+  settings.slack = options.slack.value_or(settings.slack);
+
+  settings.limit = options.limit.value_or(kNoLimit);
+  settings.headroom = options.headroom.value_or(0);
+  settings.release_after_ms = options.release_after_ms;
+
+  settings.fraction = options.fraction_of_gpu_memory_to_use.value_or(settings.fraction);
+  settings.reserve_fraction = options.reserve_fraction.value_or(settings.reserve_fraction);
+  settings.reserve_binds = options.reserve_fraction || settings.growth == Growth::kPreallocate;
+  settings.initial_bytes = options.initial_gpu_memory_in_mb.value_or(0) * kMiB;
+  settings.realloc_bytes = options.reallocate_gpu_memory_in_mb.value_or(0) * kMiB;
+  settings.min_chunk = options.min_chunk_size.value_or(device.min_chunk);
+  settings.max_chunk = options.max_chunk_size;
+  settings.padding = options.extra_padding.value_or(device.padding);
+  settings.granularity = std::max(device.granularity, settings.min_chunk);
+  if (settings.max_chunk && settings.max_chunk < settings.min_chunk) {
+    return Conflict("max_chunk_size", "the device's min_chunk_size",
+                    "the first is smaller than the second");
+  }
+  return settings;
+}
+
+}  // namespace forebay

@@ -1,0 +1,93 @@
+#include "policies/sizing.h"
+
+#include <algorithm>
+
+#include "policies/units.h"
+#include "policies/knob.h"
+
+namespace forebay {
+namespace {
+
+constexpr char kInitialOption[] = "initial_gpu_memory_in_mb";
+constexpr char kReallocOption[] = "reallocate_gpu_memory_in_mb";
+
+size_t Scale(size_t bytes, double factor) {
+  return static_cast<size_t>(static_cast<double>(bytes) * factor);
+}
+
+absl::Status ChunkTooLarge(const char* option, size_t bytes, size_t available) {
+  return Error(FOREBAY_OUT_OF_MEMORY,
+               "resource exhausted: %s asks for a chunk of %s, but only %s is available", option,
+               FormatSize(bytes), FormatSize(available));
+}
+
+size_t ChunkOrFraction(const Settings& settings, size_t chunk, size_t available) {
+  return chunk > 0 ? chunk : std::min(Scale(available, settings.fraction), settings.limit);
+}
+
+// A step that no option sizes. A small one looks a little ahead, in proportion to the pool, to save
+// driver calls. Holes in different chunks never join, so a chunk takes a whole number of requests.
+size_t StepByNeed(const Settings& settings, GrowthState state, size_t need) {
+  if (settings.backing == BackingKind::kPages) {
+    return std::max(need, std::min<size_t>(state.held / KNOB(AHEADDIV, 256), KNOB(AHEAD, 16) * kMiB));
+  }
+  return need * std::max<size_t>(1, std::min(state.held / 16, 32 * kMiB) / need);
+}
+
+}  // namespace
+
+size_t AvailableBytes(const Settings& settings, size_t free_bytes) {
+  const size_t available = Scale(free_bytes, 1 - settings.reserve_fraction);
+  return available < settings.min_chunk ? 0 : available;
+}
+
+size_t UsableBytes(const Settings& settings, size_t free_bytes) {
+  return std::min(SaturatingSub(free_bytes, settings.headroom),
+                  settings.reserve_binds ? AvailableBytes(settings, free_bytes) : free_bytes);
+}
+
+absl::StatusOr<ChunkSizes> SizeChunks(const Settings& settings, size_t free_bytes) {
+  const size_t available =
+      std::min(AvailableBytes(settings, free_bytes), UsableBytes(settings, free_bytes));
+  const size_t initial = ChunkOrFraction(settings, settings.initial_bytes, available);
+  const size_t realloc = ChunkOrFraction(settings, settings.realloc_bytes, available);
+  if (initial > available) return ChunkTooLarge(kInitialOption, initial, available);
+  if (realloc > available) return ChunkTooLarge(kReallocOption, realloc, available);
+  return ChunkSizes{available, initial, realloc,
+                    settings.max_chunk.value_or(std::max(initial, realloc))};
+}
+
+size_t DirectThreshold(const Settings& settings, size_t free_bytes) {
+  if (settings.max_chunk) return *settings.max_chunk;
+  if (settings.growth == Growth::kOnDemand) return kNoLimit;
+  const size_t usable = UsableBytes(settings, free_bytes);
+  return std::max(ChunkOrFraction(settings, settings.initial_bytes, usable),
+                  ChunkOrFraction(settings, settings.realloc_bytes, usable));
+}
+
+size_t WithSlack(const Settings& settings, size_t live) {
+  return RoundUp(Scale(live, 1 + settings.slack), settings.granularity);
+}
+
+absl::StatusOr<size_t> StepBytes(const Settings& settings, GrowthState state, size_t need) {
+  const size_t unit = settings.granularity;
+  if (need > state.room) return 0;
+  const bool first = state.held == 0;
+  size_t step = first ? settings.initial_bytes : settings.realloc_bytes;
+  if (step > state.room) {
+    return ChunkTooLarge(first ? kInitialOption : kReallocOption, step, state.room);
+  }
+  if (step == 0 && settings.growth == Growth::kPreallocate) {
+    step = RoundDown(Scale(state.available, settings.fraction), unit);
+  } else if (step == 0) {
+    step = StepByNeed(settings, state, need);
+  }
+  return std::min(RoundUp(std::max(step, need), unit), state.room);
+}
+
+size_t HandleBytes(const Settings& settings, GrowthState state, size_t step) {
+  (void)state; (void)step;
+  return RoundUp(KNOB(H, 16) * kMiB, settings.granularity);
+}
+
+}  // namespace forebay

@@ -1,0 +1,48 @@
+// How much to take from a device, as pure functions of the settings and the device's state.
+#pragma once
+
+#include <cstddef>
+
+#include "device/status.h"
+#include "policies/settings.h"
+
+namespace forebay {
+
+// Free bytes x (1 - reserve_fraction), or 0 when that is below the smallest chunk.
+size_t AvailableBytes(const Settings& settings, size_t free_bytes);
+
+// How much of the free bytes a pool may take, after `headroom`, and the reserve where it binds.
+size_t UsableBytes(const Settings& settings, size_t free_bytes);
+
+struct ChunkSizes {
+  size_t available = 0;
+  size_t initial = 0;
+  size_t realloc = 0;
+  size_t max_chunk = 0;
+};
+
+// The preallocation rules on a device with `free_bytes`. A chunk size that the user set above the
+// available bytes is FOREBAY_OUT_OF_MEMORY.
+absl::StatusOr<ChunkSizes> SizeChunks(const Settings& settings, size_t free_bytes);
+
+// Requests above this go straight to the device and straight back.
+size_t DirectThreshold(const Settings& settings, size_t free_bytes);
+
+// How much a pool may hold, with `live` bytes at the most, before it should try a view.
+size_t WithSlack(const Settings& settings, size_t live);
+
+// A pool as it is about to grow.
+struct GrowthState {
+  size_t held = 0;
+  size_t available = 0;  // UsableBytes of the device now
+  size_t room = 0;       // the same within the limits; a multiple of the granularity
+};
+
+// How much to take when `need` bytes are missing: a multiple of the granularity, at most the room.
+// 0 when the need itself does not fit; an error when it is a chunk size option that does not.
+absl::StatusOr<size_t> StepBytes(const Settings& settings, GrowthState state, size_t need);
+
+// The size of the physical handles that a step is cut into.
+size_t HandleBytes(const Settings& settings, GrowthState state, size_t step);
+
+}  // namespace forebay

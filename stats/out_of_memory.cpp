@@ -1,0 +1,89 @@
+#include "stats/out_of_memory.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "policies/sizing.h"
+#include "policies/units.h"
+
+namespace forebay {
+namespace {
+
+constexpr size_t kHoldersShown = 5;
+
+size_t Held(const Shortage& s) { return s.live + s.pending + s.cached; }
+
+std::string DescribeHolders(const std::vector<Holder>& holders) {
+  std::string text;
+  for (size_t i = 0; i < std::min(holders.size(), kHoldersShown); ++i) {
+    const auto& [name, holding] = holders[i];
+    absl::StrAppendFormat(&text, "%s\"%s\" %s in %d block%s", i == 0 ? "" : ", ", name,
+                          FormatSize(holding.live_bytes), holding.blocks,
+                          holding.blocks == 1 ? "" : "s");
+  }
+  return text.empty() ? "none" : text;
+}
+
+std::string CureForFragmentation(const Settings& settings) {
+  if (settings.fit == FitKind::kBuddy) return "fit=best_fit would waste less";
+  if (settings.growth == Growth::kPreallocate) return "growth=on_demand would waste less";
+  if (settings.backing == BackingKind::kChunks) {
+    return absl::StrCat("backing=pages would join the holes (chunks serves because ",
+                        settings.backing_reason, "); so may one large first chunk, by ",
+                        "initial_gpu_memory_in_mb");
+  }
+  if (!settings.views) return "views=on would join the holes";
+  return "The holes hold too few whole pages for a view, and no option helps: free long-lived "
+         "small blocks, or allocate them together";
+}
+
+// The first reason that holds, from the least curable to the most.
+std::string DescribeCause(const Shortage& s) {
+  if (!s.refusal.empty()) return s.refusal;
+  const size_t unit = s.settings.granularity;
+  const size_t need = RoundUp(s.live + s.needed, unit);
+  const size_t reachable = Held(s) + s.memory.free;
+  const auto short_of = [&](size_t bytes) { return FormatSize(need - bytes); };
+  if (need > reachable) {
+    const bool rounding = s.live + s.requested <= reachable && s.settings.fit == FitKind::kBuddy;
+    return absl::StrFormat(
+        "size. Live blocks and this request need %s more than the device can give. %s",
+        short_of(reachable),
+        rounding ? "fit=best_fit would not round the request up to a power of two"
+                 : "No option helps: free memory, or ask for less");
+  }
+  const size_t limit = std::min(s.settings.limit, SaturatingSub(s.device_limit, s.other_pools));
+  if (need > limit) {
+    return absl::StrFormat("the limit of %s. Raise `limit` by at least %s",
+                           FormatSize(limit == s.settings.limit ? limit : s.device_limit),
+                           short_of(limit));
+  }
+  const size_t allowed = Held(s) + UsableBytes(s.settings, s.memory.free);
+  if (need > allowed) {
+    return absl::StrFormat("%s of the device is kept free for others. Lower %s",
+                           FormatSize(reachable - allowed),
+                           need > Held(s) + SaturatingSub(s.memory.free, s.settings.headroom)
+                               ? "`headroom`"
+                               : "`reserve_fraction`");
+  }
+  return absl::StrFormat("fragmentation. The bytes are there, but the largest hole has %s. %s",
+                         FormatSize(s.largest_hole), CureForFragmentation(s.settings));
+}
+
+}  // namespace
+
+std::string Explain(const Shortage& s) {
+  const size_t others = SaturatingSub(s.memory.total, s.memory.free + Held(s) + s.other_pools);
+  return absl::StrFormat(
+      "out of memory on %s: cannot allocate %s (%d bytes) in pool \"%s\"\n"
+      "  Pool: %s live, %s cached, %s pending on streams.\n"
+      "  Device: %s in all, %s free, %s in other pools, %s with other processes and libraries.\n"
+      "  Largest holders: %s.\n"
+      "  Cause: %s.",
+      s.device, FormatSize(s.requested), s.requested, s.pool, FormatSize(s.live),
+      FormatSize(s.cached), FormatSize(s.pending), FormatSize(s.memory.total),
+      FormatSize(s.memory.free), FormatSize(s.other_pools), FormatSize(others),
+      DescribeHolders(s.holders), DescribeCause(s));
+}
+
+}  // namespace forebay

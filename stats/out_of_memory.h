@@ -1,0 +1,37 @@
+// The message that a failed allocation leaves: where the memory is, why, and what would help.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "device/device.h"
+#include "policies/settings.h"
+#include "stats/tags.h"
+
+namespace forebay {
+
+// The state of a pool and its device when a request failed. Sizes are in bytes.
+struct Shortage {
+  std::string device;
+  std::string pool;
+  Settings settings;  // the pool's; `limit` is its own, `headroom` the one that binds it
+  size_t device_limit = kNoLimit;
+  MemoryInfo memory;
+
+  size_t requested = 0;
+  size_t needed = 0;  // the request, padded and rounded
+
+  // These three add up to what the pool holds.
+  size_t live = 0;
+  size_t pending = 0;  // freed, but work on another stream may still use it
+  size_t cached = 0;
+
+  size_t largest_hole = 0;
+  size_t other_pools = 0;
+  std::vector<Holder> holders;  // largest first
+  std::string refusal;          // set if the allocator knows the cause
+};
+
+std::string Explain(const Shortage& shortage);
+
+}  // namespace forebay
