@@ -37,8 +37,8 @@ absl::string_view ConsumeDigits(absl::string_view& text) {
 // 0.`digits` x `unit`, rounded down, with no floating point to lose the last bytes.
 uint64_t FractionOf(uint64_t unit, absl::string_view digits) {
   uint64_t bytes = 0;
-  for (auto digit = digits.rbegin(); digit != digits.rend(); ++digit) {
-    bytes = (bytes + unit * static_cast<uint64_t>(*digit - '0')) / 10;
+  for (; !digits.empty(); digits.remove_suffix(1)) {
+    bytes = (bytes + unit * static_cast<uint64_t>(digits.back() - '0')) / 10;
   }
   return bytes;
 }

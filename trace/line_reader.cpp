@@ -1,10 +1,9 @@
 #include "trace/line_reader.h"
 
-#include <zlib.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <system_error>
+#include <utility>
 
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
@@ -17,8 +16,6 @@ constexpr unsigned kReadBytes = 256 << 10;
 std::string SystemErrorText() { return std::generic_category().message(errno); }
 
 }  // namespace
-
-void LineReader::Closer::operator()(gzFile_s* file) const { gzclose(file); }
 
 absl::StatusOr<LineReader> LineReader::Open(const std::string& path, const TraceLimits& limits) {
   gzFile file = gzopen(path.c_str(), "rbe");

@@ -1,6 +1,8 @@
 // The lines of a plain or gzipped text file.
 #pragma once
 
+#include <zlib.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -10,8 +12,6 @@
 #include "absl/strings/string_view.h"
 #include "device/status.h"
 #include "trace/trace.h"
-
-struct gzFile_s;
 
 namespace forebay {
 
@@ -33,10 +33,10 @@ class LineReader {
 
  private:
   struct Closer {
-    void operator()(gzFile_s* file) const;
+    void operator()(gzFile file) const { gzclose(file); }
   };
 
-  LineReader(gzFile_s* file, const TraceLimits& limits) : file_(file), limits_(limits) {}
+  LineReader(gzFile file, const TraceLimits& limits) : file_(file), limits_(limits) {}
 
   // The length of the next line, once it is in the buffer with all of its line end.
   absl::StatusOr<size_t> BufferLine();
