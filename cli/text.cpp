@@ -119,7 +119,8 @@ std::string ToText(const ReplayReport& report) {
   text += Row("Peak live", FormatSize(report.trace.peak_live_bytes),
               outcome.completed() ? "" : "of the whole trace");
   text += Row("Peak reserved", FormatSize(outcome.peak_reserved_bytes),
-              TimesPeakLive(outcome.peak_reserved_bytes, report.trace));
+              outcome.completed() ? TimesPeakLive(outcome.peak_reserved_bytes, report.trace)
+                                  : "until it failed");
   if (report.ns_per_pair) {
     text += Row("Time per pair", absl::StrFormat("%.1f ns", *report.ns_per_pair),
                 "one allocation and its free, on a warm cache");
@@ -142,6 +143,9 @@ std::string ToText(const FitReport& report) {
 }
 
 std::string ToText(const ConfigReport& report) {
+  constexpr char kOnDemandNote[] =
+      "\non_demand takes only what requests need. The available bytes and the first, later and\n"
+      "largest chunks bind it only where you set their options.\n";
   return absl::StrCat(
       DeviceHeading(report.device), "\n", Row("Fit", report.fit), Row("Growth", report.growth),
       Row("Backing", report.backing, report.backing_reason),
@@ -149,7 +153,8 @@ std::string ToText(const ConfigReport& report) {
       SizeRow("Available", report.available_bytes), SizeRow("First chunk", report.initial_bytes),
       SizeRow("Later chunks", report.realloc_bytes),
       SizeRow("Smallest chunk", report.min_chunk_bytes),
-      SizeRow("Largest chunk", report.max_chunk_bytes), SizeRow("Padding", report.padding_bytes));
+      SizeRow("Largest chunk", report.max_chunk_bytes), SizeRow("Padding", report.padding_bytes),
+      report.growth == "on_demand" ? kOnDemandNote : "");
 }
 
 std::string ToText(const DevicesReport& report) {

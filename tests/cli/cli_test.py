@@ -1,0 +1,317 @@
+"""Runs the forebay command, named by FOREBAY_COMMAND, as its users do."""
+
+import gzip
+import json
+import os
+import pty
+import select
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+COMMAND = os.environ["FOREBAY_COMMAND"]
+ROOT = Path(__file__).resolve().parents[2]
+MIB = 1 << 20
+GIB = 1 << 30
+HEADER = "op,id,bytes,stream\n"
+PEAK = 96 * MIB + 1000
+STEP = (
+    f"alloc,a,{64 * MIB},0\nalloc,b,{32 * MIB},1\nuse,b,,0\nfree,a,,\nfree,b,,\nsync,,,\nstep,,,\n"
+)
+SMALL = HEADER + "alloc,w,1000,0\n" + 3 * STEP
+
+
+def run(*arguments, conf="", **streams):
+    streams.setdefault("stdout", subprocess.PIPE)
+    return subprocess.run(
+        [COMMAND, *arguments],
+        env={**os.environ, "FOREBAY_CONF": conf},
+        stderr=subprocess.PIPE,
+        encoding="utf-8",
+        errors="replace",
+        **streams,
+    )
+
+
+class CommandTest(unittest.TestCase):
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+        self.trace = self.write("small.csv", SMALL.encode())
+
+    def write(self, name, content):
+        path = self.folder / name
+        path.write_bytes(content)
+        return str(path)
+
+    def report(self, *arguments, status=0, conf=""):
+        result = run(*arguments, "--json", conf=conf)
+        self.assertEqual(result.returncode, status, result.stdout + result.stderr)
+        return json.loads(result.stdout)
+
+    def assert_refused(self, arguments, *causes, status=2, conf=""):
+        result = run(*arguments, conf=conf)
+        self.assertEqual((result.returncode, result.stdout), (status, ""), result.stderr)
+        for cause in causes:
+            self.assertIn(cause, result.stderr)
+
+
+class Usage(CommandTest):
+    def test_help_and_version_succeed(self):
+        for arguments, text in [
+            (["--help"], "replay TRACE"),
+            (["help", "fit"], "--sweep"),
+            (["replay", "-h"], "--check"),
+            (["config", "--help"], "--reserve_fraction"),
+            (["devices", "--help"], "--json"),
+            (["--version"], "forebay 0."),
+        ]:
+            with self.subTest(arguments):
+                result = run(*arguments)
+                self.assertEqual((result.returncode, result.stderr), (0, ""))
+                self.assertIn(text, result.stdout)
+
+    def test_the_manual_names_every_flag_and_key(self):
+        manual = "".join((ROOT / "docs" / page).read_text() for page in ["cli.md", "options.md"])
+        for command in ["replay", "fit", "config"]:
+            for line in run(command, "--help").stdout.splitlines():
+                if line.startswith("  --"):
+                    self.assertRegex(manual, f"`(--)?{line.split()[0][2:]}[` ]")
+        keys = {
+            *self.report("replay", self.trace, "--check", "--time", "--limit=1M", status=1),
+            *self.report("fit", self.trace),
+            *self.report("config"),
+        }
+        self.assertEqual([key for key in keys if f"`{key}`" not in manual], [])
+
+    def test_mistakes_exit_2_and_name_the_cause(self):
+        replay = ["replay", self.trace]
+        for arguments, cause in [
+            ([], "name a command"),
+            (["repaly", self.trace], "did you mean replay?"),
+            (["replay"], "needs a trace"),
+            ([*replay, "other.csv"], '"other.csv" is unexpected'),
+            (["devices", "cuda"], '"cuda" is unexpected'),
+            ([*replay, "--capcity", "1G"], "did you mean --capacity?"),
+            ([*replay, "--capacity"], "--capacity needs a value"),
+            ([*replay, "--capacity", "--check"], "--capacity needs a value"),
+            ([*replay, "--capacity", "lots"], "such as 80GiB"),
+            ([*replay, "--capacity", "0"], "above 0"),
+            ([*replay, "--lag", "-1"], "from 0 to 1000000000"),
+            ([*replay, "--price_scale", "nan"], "price_scale"),
+            ([*replay, "--check=maybe"], "check"),
+            ([*replay, "--slack", "101"], "slack must be a number from 0 to 100"),
+            ([*replay, "--limit="], "limit must be a size"),
+            ([*replay, "--limit", "1G,fit=buddy"], "--limit takes one value"),
+            ([*replay, "--device", "tpu"], "tpu"),
+        ]:
+            with self.subTest(arguments):
+                self.assert_refused(arguments, cause)
+
+    def test_a_flag_without_meaning_is_never_ignored(self):
+        on_host = ["replay", self.trace, "--device", "host"]
+        for arguments, cause in [
+            (["fit", self.trace, "--capacity", "1G"], "--capacity has no meaning for fit"),
+            (["fit", self.trace, "--device", "host"], "needs the sim device"),
+            (["fit", self.trace, "--sweep=0", "--sweep_percent=5"], "no meaning with --sweep 0"),
+            (["config", "--check"], "--check has no meaning for config"),
+            (["devices", "--limit", "1G"], "--limit has no meaning for devices"),
+            (["replay", self.trace, "--seed", "1"], "--seed needs --jitter"),
+            ([*on_host, "--capacity", "1G"], "--limit bounds memory"),
+            ([*on_host, "--check"], "--check needs the sim device"),
+        ]:
+            with self.subTest(arguments):
+                self.assert_refused(arguments, cause)
+
+    def test_flags_may_come_anywhere_in_either_form(self):
+        expected = self.report("replay", self.trace, "--capacity", "1G", "--min_chunk_size", "4k")
+        self.assertEqual(expected["capacity_bytes"], GIB)
+        actual = self.report("--capacity=1G", "replay", "--min-chunk-size=4k", self.trace)
+        self.assertEqual(actual, expected)
+
+    def test_a_double_dash_ends_the_flags(self):
+        self.write("--check", SMALL.encode())
+        result = run("replay", "--json", "--", "--check", cwd=self.folder)
+        self.assertEqual(json.loads(result.stdout)["trace"], "--check")
+
+    def test_an_error_is_one_json_object_too(self):
+        report = self.report("replay", "--nonsense", status=2)
+        self.assertIn("--nonsense", report["error"])
+
+    def test_output_that_cannot_be_written_is_a_failure(self):
+        with Path("/dev/full").open("w") as full:
+            result = run("replay", self.trace, stdout=full)
+        self.assertEqual(result.returncode, 1)
+        self.assertIn("cannot write", result.stderr)
+
+
+class Replay(CommandTest):
+    def test_reports_the_figures_of_an_unlimited_sim(self):
+        report = self.report("replay", self.trace)
+        self.assertIs(report["completed"], True)
+        self.assertEqual(report["capacity_bytes"], 1024 * GIB)
+        self.assertEqual(report["peak_live_bytes"], PEAK)
+        self.assertGreaterEqual(report["peak_reserved_bytes"], PEAK)
+        self.assertGreater(report["memory_calls"], report["steady_memory_calls"])
+        self.assertGreater(report["mapping_ms"], report["steady_mapping_ms"])
+        self.assertEqual((report["host_waits"], report["stream_waits"]), (0, 0))
+        self.assertFalse({"violations", "ns_per_pair"} & set(report))
+        self.assertEqual(self.report("replay", self.trace, "--capacity", "unlimited"), report)
+
+    def test_check_and_time_add_their_keys_and_change_no_figure(self):
+        plain = self.report("replay", self.trace)
+        report = self.report("replay", self.trace, "--check", "--time")
+        self.assertEqual(report["violations"], 0)
+        self.assertIsInstance(report["ns_per_pair"], float)
+        self.assertEqual({key: report[key] for key in plain}, plain)
+
+    def test_is_readable_by_default_and_quiet_without_a_terminal(self):
+        result = run("replay", self.trace, "--check")
+        self.assertEqual((result.returncode, result.stderr), (0, ""))
+        self.assertRegex(result.stdout, r"Peak live +96.00 MiB")
+        self.assertIn("no violation", result.stdout)
+
+    def test_sim_settings_reach_the_device(self):
+        listed = self.report("replay", self.trace)["mapping_ms"]
+        dear = self.report("replay", self.trace, "--price_scale", "10")["mapping_ms"]
+        self.assertAlmostEqual(dear, 10 * listed, places=2)
+        self.assertEqual(self.report("replay", self.trace, "--no_virtual_memory")["mapping_ms"], 0)
+
+        rows = f"alloc,a,{GIB},0\nuse,a,,1\nfree,a,,\nalloc,b,{GIB},0\n"
+        reuse = ["replay", self.write("reuse.csv", (HEADER + rows).encode()), "--lag", "1"]
+        self.assertLess(self.report(*reuse)["peak_reserved_bytes"], 2 * GIB)
+        late = self.report(*reuse, "--jitter", "1000000", "--seed", "1")
+        self.assertGreaterEqual(late["peak_reserved_bytes"], 2 * GIB)
+
+    def test_out_of_memory_exits_1_with_the_line_and_the_explanation(self):
+        report = self.report("replay", self.trace, "--capacity", "90MiB", "--time", status=1)
+        self.assertIs(report["completed"], False)
+        self.assertEqual((report["failed_line"], report["ns_per_pair"]), (4, None))
+        self.assertIn("32.00 MiB", report["error"])
+        self.assertIn("Out of memory at line 4", run("replay", self.trace, "--limit=90M").stdout)
+
+    def test_runs_on_the_host(self):
+        report = self.report("replay", self.trace, "--device", "host", "--time", "--limit", "1G")
+        self.assertIs(report["completed"], True)
+        self.assertGreaterEqual(report["peak_reserved_bytes"], PEAK)
+        self.assertIsNone(report["mapping_ms"])
+        self.assertLessEqual({"wall_ms", "ns_per_pair"}, set(report))
+
+    def test_reads_standard_input(self):
+        result = run("replay", "-", "--json", input=SMALL)
+        self.assertEqual(json.loads(result.stdout)["peak_live_bytes"], PEAK)
+
+    def test_a_bad_trace_exits_2_with_its_file_and_line(self):
+        broken = self.write("broken.csv", (HEADER + "alloc,1,8,0\nfree,2,,\n").encode())
+        cut = self.write("cut.csv.gz", gzip.compress(SMALL.encode())[:-4])
+        for command in ["replay", "fit"]:
+            self.assert_refused([command, broken], "broken.csv:3: ")
+            self.assert_refused([command, cut], "cut.csv.gz:", "cut short")
+            self.assert_refused([command, str(self.folder / "absent.csv")], "absent.csv")
+
+    def test_any_file_name_stays_text(self):
+        path = self.write(os.fsdecode(b'a "b" %s \x1b[2J \xff.csv'), SMALL.encode())
+        self.assertIn('a "b" %s \x1b[2J \ufffd.csv', self.report("replay", path)["trace"])
+        self.assertNotIn("\x1b", run("replay", path).stdout)
+
+    def test_long_work_shows_progress_on_a_terminal(self):
+        screen, terminal = pty.openpty()
+        self.addCleanup(os.close, screen)
+        self.addCleanup(os.close, terminal)
+        command = [COMMAND, "replay", "-"]
+        with subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=terminal, text=True
+        ) as process:
+            assert process.stdin
+            process.stdin.write(SMALL)
+            # The trace goes on until something is shown, so the machine's speed does not matter.
+            while not select.select([screen], [], [], 0.02)[0]:
+                process.stdin.write("# more to come\n" * 10_000)
+        self.assertEqual(process.returncode, 0)
+        self.assertIn(b"reading line", os.read(screen, 4096))
+
+
+class Fit(CommandTest):
+    def test_the_trace_runs_on_the_smallest_capacity_and_not_a_page_below(self):
+        report = self.report("fit", self.trace, "--sweep", "5", "--check")
+        smallest = report["smallest_capacity_bytes"]
+        self.assertEqual((report["swept_capacities"], report["violations"]), (5, 0))
+        self.assertEqual(report["failing_capacities_bytes"], [])
+        self.report("replay", self.trace, "--capacity", str(smallest))
+        self.report("replay", self.trace, "--capacity", str(smallest - 2 * MIB), status=1)
+        self.assertIn(f"{smallest} bytes", run("fit", self.trace).stdout)
+
+    def test_options_apply_to_every_trial(self):
+        report = self.report("fit", self.trace, "--headroom", "1GiB")
+        self.assertGreaterEqual(report["smallest_capacity_bytes"], GIB + PEAK)
+
+    def test_ends_when_no_capacity_can_work(self):
+        self.assert_refused(["fit", self.trace, "--limit", "10M"], "no capacity", "limit", status=1)
+
+
+class Config(CommandTest):
+    def test_applies_the_sizing_rules_to_the_empty_device(self):
+        report = self.report(
+            *["config", "--device", "sim", "--capacity", "16GiB", "--reserve_fraction", "0.5"],
+            *["--fraction_of_gpu_memory_to_use", "0.25", "--reallocate_gpu_memory_in_mb", "100"],
+        )
+        sizes = [
+            report[f"{name}_bytes"] for name in ["initial", "realloc", "min_chunk", "max_chunk"]
+        ]
+        self.assertEqual(sizes, [2 * GIB, 100 * MIB, 256, 2 * GIB])
+
+    def test_says_which_backing_and_why(self):
+        self.assertEqual(self.report("config")["backing"], "pages")
+        report = self.report("config", "--no_virtual_memory")
+        self.assertEqual(report["backing"], "chunks")
+        self.assertIn("virtual memory", report["backing_reason"])
+        self.assertIn(report["backing_reason"], run("config", "--no_virtual_memory").stdout)
+
+    def test_flags_go_over_the_environment(self):
+        report = self.report("config", "--min_chunk_size=4k", conf="min_chunk_size=1k,fit=buddy")
+        self.assertEqual((report["min_chunk_bytes"], report["fit"]), (4096, "buddy"))
+
+    def test_bad_or_conflicting_options_exit_2(self):
+        for command in [["config"], ["replay", self.trace], ["fit", self.trace]]:
+            with self.subTest(command):
+                self.assert_refused(command, "FOREBAY_CONF", "did you mean limit?", conf="limt=1G")
+                self.assert_refused([*command, "--fit=buddy", "--backing=pages"], "fit", "backing")
+
+    def test_a_chunk_above_the_available_bytes_exits_1(self):
+        options = ["--capacity=1G", "--growth=preallocate", "--initial_gpu_memory_in_mb=2000"]
+        for command in [["config"], ["replay", self.trace]]:
+            report = self.report(*command, *options, status=1)
+            self.assertIn("initial_gpu_memory_in_mb", report["error"])
+
+
+class Devices(CommandTest):
+    def test_each_back_end_has_devices_or_a_reason(self):
+        backends = {backend["name"]: backend for backend in self.report("devices")["backends"]}
+        self.assertLessEqual({"cuda", "host", "sim"}, set(backends))
+        self.assertEqual(backends["sim"]["devices"][0]["total_bytes"], 1024 * GIB)
+        text = run("devices").stdout
+        for name, backend in backends.items():
+            self.assertTrue(backend["devices"] if backend["available"] else backend["reason"], name)
+            self.assertIn(name, text)
+
+
+class RecordedTraces(CommandTest):
+    def test_all_seven_are_clean_under_the_checker(self):
+        traces = sorted((ROOT / "traces").glob("*.csv.gz"))
+        self.assertEqual(len(traces), 7)
+        for trace in traces:
+            with self.subTest(trace.name):
+                report = self.report("replay", str(trace), "--check")
+                self.assertEqual((report["violations"], report["rows_played"]), (0, report["rows"]))
+
+    def test_bare_streams_and_late_events_are_clean_too(self):
+        trace = str(ROOT / "traces" / "fsdp-streams.csv.gz")
+        for flags in [["--bare_streams"], ["--lag=500", "--jitter=500", "--seed=7"]]:
+            with self.subTest(flags):
+                self.assertEqual(self.report("replay", trace, "--check", *flags)["violations"], 0)
+
+
+if __name__ == "__main__":
+    unittest.main()
