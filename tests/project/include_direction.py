@@ -6,18 +6,9 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-# A room may include its own headers, and those of the floors below it.
-FLOORS = [
-    ["device"],
-    ["policies", "stats"],
-    ["allocator"],
-    ["trace"],
-    ["include"],
-    ["cli"],
-    ["bench", "examples"],
-    ["tests"],
-]
-FLOOR_OF = {room: floor for floor, rooms in enumerate(FLOORS) for room in rooms}
+# From the bottom up. A room may include its own headers, and those of the rooms below it.
+ROOMS = ["device", "policies", "stats", "allocator", "trace", "include", "cli"]
+ROOMS += ["examples", "bench", "tests"]
 # Users get these without the rest of the tree.
 PUBLIC_ROOMS = {"include", "examples"}
 
@@ -33,11 +24,11 @@ def objection(room: str, header: str) -> str | None:
     target = "include" if parts[0] == "forebay" else parts[0]
     if target == "include" and header.endswith(".h"):
         return None  # the C headers only declare
-    if target == room or target not in FLOOR_OF:
+    if target == room or target not in ROOMS:
         return None
     if room in PUBLIC_ROOMS and target != "include":
         return f"{room}/ may use only public headers"
-    if FLOOR_OF[target] >= FLOOR_OF[room]:
+    if ROOMS.index(target) > ROOMS.index(room):
         return f"{target}/ is not below {room}/"
     return None
 
@@ -51,8 +42,8 @@ def violations(root: Path) -> Iterator[str]:
         if folder.name.startswith((".", "build")) or (folder / "CMakeCache.txt").exists():
             continue
         sources = sources_in(folder)
-        if sources and folder.name not in FLOOR_OF:
-            yield f"{folder.name}/ has sources, but no place in FLOORS"
+        if sources and folder.name not in ROOMS:
+            yield f"{folder.name}/ has sources, but no place in ROOMS"
             continue
         for source in sources:
             for number, line in enumerate(source.read_text("utf-8").splitlines(), 1):
@@ -65,7 +56,7 @@ def main() -> None:
     if len(sys.argv) != 2:
         sys.exit(__doc__)
     root = Path(sys.argv[1])
-    if not any(sources_in(root / room) for room in FLOOR_OF):
+    if not any(sources_in(root / room) for room in ROOMS):
         sys.exit(f"{root} holds none of Forebay's sources")
     if found := list(violations(root)):
         sys.exit("\n".join(found))

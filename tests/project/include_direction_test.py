@@ -35,8 +35,8 @@ class IncludeDirectionTest(unittest.TestCase):
             "device/sim/a.h:2: allocator/pool.h: allocator/ is not below device/",
         )
 
-    def test_rejects_a_room_on_the_same_floor(self):
-        self.assert_rejects({"stats/a.h": "# include <policies/a.h>"}, "not below stats/")
+    def test_sees_angle_brackets_and_spaces(self):
+        self.assert_rejects({"policies/a.h": "# include <stats/a.h>"}, "not below policies/")
 
     def test_rejects_the_cpp_wrapper_inside_the_library(self):
         self.assert_rejects({"trace/a.h": '#include "forebay/forebay.hpp"'}, "not below trace/")
