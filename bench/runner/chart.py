@@ -17,8 +17,8 @@ LABELS = {
     "forebay": "Forebay",
     "torch-expandable": "PyTorch, expandable",
     "torch": "PyTorch, default",
-    "rmm": "RMM pool",
-    "bfc": "XLA BFC",
+    "rmm": "RMM pool, growing",
+    "bfc": "XLA BFC, growing",
     "cub": "CUB*",
 }
 INK, FAINT = "#1f2933", "#616e7c"
@@ -95,10 +95,11 @@ def draw(result: Result) -> Figure:
     heading = f"Memory on {len(traces)} model traces, and what it costs"
     figure.text(0.015, 0.915, heading, size=12.5, weight="bold", color=INK)
     figure.text(0.985, 0.915, "Simulated GPU. Lower is better.", ha="right", size=10, color=INK)
-    note = (
-        "Sizes are geometric means. Costs are on a device 1% above peak live bytes, summed over "
-        f"the {len(compared)} traces that expandable segments complete there."
-    )
+    note = "Sizes are geometric means. Costs are on a device 1% above peak live bytes, summed over "
+    if compared == traces:
+        note += "all the traces."
+    else:
+        note += f"the {len(compared)} traces that expandable segments complete there."
     if "cub" in grid:
         cub_waits = sum(values(grid["cub"], traces, "unlimited_host_waits"))
         note += f"\n*CUB caches next to nothing: {cub_waits:,.0f} host waits even when unlimited."
