@@ -151,7 +151,7 @@ absl::StatusOr<Streams::State*> Streams::Find(Stream stream) {
 }
 
 void Streams::QueueEffect(const State& stream, std::function<void()> effect) {
-  timeline_.Push(*stream.queue, std::move(effect));
+  timeline_.PushEffect(*stream.queue, std::move(effect));
 }
 
 void Streams::QueueBufferWork(uint64_t stream_id) {

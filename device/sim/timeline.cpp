@@ -14,11 +14,16 @@ uint64_t SaturatingAdd(uint64_t a, uint64_t b) { return a > kNever - b ? kNever 
 
 }  // namespace
 
-struct Timeline::Work {
-  uint64_t due = 0;
+// A wait, or an effect. Kept out of line, because most work is neither.
+struct Timeline::Action {
   Point after;
   std::function<void()> effect;
+};
+
+struct Timeline::Work {
+  uint64_t due = 0;
   uint64_t count = 0;  // of the queue's work up to here; plain work that is due together is merged
+  std::unique_ptr<Action> action;
 };
 
 struct Timeline::Queue {
@@ -31,10 +36,12 @@ struct Timeline::Queue {
   bool stalled = false;
 
   bool idle() const { return completed == pushed; }
-  Work& front() { return pending[head]; }
-  bool FrontIsWaiting() {
-    const Point& after = front().after;
-    return after.queue && after.queue->completed < after.count;
+  const Work& front() const { return pending[head]; }
+  // What the front work is still waiting for, or null.
+  const Point* Awaited() const {
+    if (!front().action) return nullptr;
+    const Point& after = front().action->after;
+    return after.queue && after.queue->completed < after.count ? &after : nullptr;
   }
 };
 
@@ -56,20 +63,18 @@ void Timeline::SetStalled(const std::shared_ptr<Queue>& queue, bool stalled) {
   if (std::exchange(queue->stalled, stalled)) ++epoch_;
 }
 
-void Timeline::Push(Queue& queue, std::function<void()> effect) {
-  const uint64_t due = SaturatingAdd(SaturatingAdd(now_, lag_), DrawJitter());
-  if (effect) {
-    ++pending_effects_;
-    Append(queue, {due, {}, std::move(effect)});
-  } else {
-    PushPlain(queue, due);
-  }
+void Timeline::Push(Queue& queue) { Append(queue, DrawDue(), nullptr); }
+
+void Timeline::PushEffect(Queue& queue, std::function<void()> effect) {
+  Append(queue, DrawDue(), std::make_unique<Action>(Action{{}, std::move(effect)}));
+  ++pending_effects_;
 }
 
-void Timeline::PushUnjittered(Queue& queue) { PushPlain(queue, SaturatingAdd(now_, lag_)); }
+void Timeline::PushUnjittered(Queue& queue) { Append(queue, SaturatingAdd(now_, lag_), nullptr); }
 
 void Timeline::PushWait(Queue& queue, const Point& point) {
-  if (point.queue.get() != &queue && !Reached(point)) Append(queue, {now_, point, nullptr});
+  if (point.queue.get() == &queue || Reached(point)) return;
+  Append(queue, now_, std::make_unique<Action>(Action{point, nullptr}));
 }
 
 void Timeline::PushWaitForAll(Queue& queue) {
@@ -93,37 +98,33 @@ bool Timeline::FinishAll() {
   return unhindered;
 }
 
-// SplitMix64: the standard distributions differ from one library to the next.
-uint64_t Timeline::DrawJitter() {
-  if (jitter_ == 0) return 0;
+// The jitter comes from SplitMix64: the standard distributions differ from one library to the next.
+uint64_t Timeline::DrawDue() {
+  const uint64_t due = SaturatingAdd(now_, lag_);
+  if (jitter_ == 0) return due;
   uint64_t bits = random_state_ += 0x9e3779b97f4a7c15;
   bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
   bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
-  return (bits ^ (bits >> 31)) % SaturatingAdd(jitter_, 1);
+  return SaturatingAdd(due, (bits ^ (bits >> 31)) % SaturatingAdd(jitter_, 1));
 }
 
-void Timeline::PushPlain(Queue& queue, uint64_t due) {
-  if (!queue.idle()) {
-    Work& last = queue.pending.back();
-    if (!last.effect && !last.after.queue && last.due == due) {
-      last.count = ++queue.pushed;
-      return;
-    }
-  }
-  Append(queue, {due, {}, nullptr});
-}
-
-void Timeline::Append(Queue& queue, Work work) {
+void Timeline::Append(Queue& queue, uint64_t due, std::unique_ptr<Action> action) {
   auto& pending = queue.pending;
-  if (pending.size() == pending.capacity()) {
-    Run({&queue, queue.pushed}, Pace::kByClock);
-    if (2 * queue.head >= pending.size()) {
-      pending.erase(pending.begin(), pending.begin() + static_cast<ptrdiff_t>(queue.head));
-      queue.head = 0;
-    }
+  if (!action && !queue.idle() && !pending.back().action && pending.back().due == due) {
+    pending.back().count = ++queue.pushed;
+    return;
   }
-  work.count = ++queue.pushed;
-  pending.push_back(std::move(work));
+  if (pending.size() == pending.capacity()) Compact(queue);
+  pending.push_back({due, ++queue.pushed, std::move(action)});
+}
+
+// Unless that frees half of the vector, it is better to let it grow.
+void Timeline::Compact(Queue& queue) {
+  Run({&queue, queue.pushed}, Pace::kByClock);
+  auto& pending = queue.pending;
+  if (2 * queue.head < pending.size()) return;
+  pending.erase(pending.begin(), pending.begin() + static_cast<ptrdiff_t>(queue.head));
+  queue.head = 0;
 }
 
 bool Timeline::Run(Goal goal, Pace pace) {
@@ -145,8 +146,8 @@ bool Timeline::Run(Goal goal, Pace pace) {
       return false;
     }
     if (std::exchange(queue.stalled, false)) unhindered = false;
-    if (queue.FrontIsWaiting()) {
-      goals_.push_back(std::exchange(goal, {work.after.queue.get(), work.after.count}));
+    if (const Point* awaited = queue.Awaited()) {
+      goals_.push_back(std::exchange(goal, {awaited->queue.get(), awaited->count}));
     } else if (work.count > goal.count) {
       queue.completed = goal.count;  // part of a merged run
     } else {
@@ -160,7 +161,7 @@ void Timeline::RunInOrder(uint64_t latest_due) {
   while (pending_effects_ > 0) {
     Queue* next = nullptr;
     for (const auto& queue : queues_) {
-      if (queue->idle() || queue->stalled || queue->FrontIsWaiting()) continue;
+      if (queue->idle() || queue->stalled || queue->Awaited()) continue;
       if (!next || queue->front().due < next->front().due) next = queue.get();
     }
     if (!next || next->front().due > latest_due) return;
@@ -171,9 +172,9 @@ void Timeline::RunInOrder(uint64_t latest_due) {
 void Timeline::CompleteFront(Queue& queue) {
   const Work work = std::move(queue.pending[queue.head++]);
   queue.completed = work.count;
-  if (work.effect) {
+  if (work.action && work.action->effect) {
     --pending_effects_;
-    work.effect();
+    work.action->effect();
   }
 }
 

@@ -37,7 +37,8 @@ class Timeline {
   }
 
   // Work that is due in lag + jitter ticks.
-  void Push(Queue& queue, std::function<void()> effect = nullptr);
+  void Push(Queue& queue);
+  void PushEffect(Queue& queue, std::function<void()> effect);
   // Work that is due in lag ticks. It draws no jitter, so it never moves the work behind it.
   void PushUnjittered(Queue& queue);
   void PushWait(Queue& queue, const Point& point);
@@ -52,6 +53,7 @@ class Timeline {
   [[nodiscard]] bool FinishAll();
 
  private:
+  struct Action;
   struct Work;
   struct Goal {
     Queue* queue;
@@ -59,9 +61,9 @@ class Timeline {
   };
   enum class Pace : uint8_t { kByClock, kAtOnce };
 
-  uint64_t DrawJitter();
-  void PushPlain(Queue& queue, uint64_t due);
-  void Append(Queue& queue, Work work);
+  uint64_t DrawDue();
+  void Append(Queue& queue, uint64_t due, std::unique_ptr<Action> action);
+  void Compact(Queue& queue);
   // False if it met a stall or, by the clock, work that is not yet due.
   bool Run(Goal goal, Pace pace);
   void RunInOrder(uint64_t latest_due);

@@ -21,6 +21,8 @@ constexpr bool kThreadsCanStartAfterFork = false;
 constexpr bool kThreadsCanStartAfterFork = true;
 #endif
 
+void DoNothing(void* /*context*/) {}
+
 class Host : public testing::Test {
  protected:
   // Blocks the stream until the gate opens, at the latest when the test ends.
@@ -47,6 +49,20 @@ class Host : public testing::Test {
     return byte();
   }
 
+  // Returns once it and the streams' threads are running: a sanitizer's own locks, which a thread
+  // takes as it starts, do not survive a fork.
+  std::thread StartBeforeFork(const std::function<void()>& body) {
+    EXPECT_OK(device.EnqueueCallback(first, DoNothing, nullptr));
+    EXPECT_OK(device.EnqueueCallback(second, DoNothing, nullptr));
+    EXPECT_OK(device.Synchronize());
+    std::thread thread([this, body] {
+      started = true;
+      body();
+    });
+    while (!started) std::this_thread::yield();
+    return thread;
+  }
+
   // Whether the child returned true in time.
   static bool InChild(const std::function<bool()>& body) {
     const pid_t child = fork();
@@ -61,6 +77,7 @@ class Host : public testing::Test {
 
   int byte() const { return *static_cast<const uint8_t*>(ToPointer(memory)); }
 
+  std::atomic<bool> started = false;
   std::future<void> opened;
   std::unique_ptr<Backend> backend = MakeHostBackend();
   Device& device = *Must(backend->Open(0));
@@ -130,10 +147,13 @@ TEST_F(Host, AnUnknownHandleOrRangeIsAnError) {
 
 TEST_F(Host, InAForkedChildInheritedWorkIsCompleteAndMemoryIsPrivate) {
   EXPECT_TRUE(device.traits().survives_fork);
+  std::thread waiter = StartBeforeFork([&] {
+    while (Must(device.QueryStream(first))) std::this_thread::yield();
+    EXPECT_OK(device.Synchronize());
+  });
   Hold(first);
-  ASSERT_OK(device.RecordEvent(event, first));
-  ASSERT_OK(device.WaitEvent(second, event));
-  std::thread waiter([&] { EXPECT_OK(device.Synchronize()); });
+  EXPECT_OK(device.RecordEvent(event, first));
+  EXPECT_OK(device.WaitEvent(second, event));
   EXPECT_TRUE(InChild([&] {
     return Must(device.QueryEvent(event)) && Must(device.QueryStream(second)) &&
            device.Synchronize().ok() && copies.Fill(memory, 7, 1, nullptr).ok() && byte() == 7 &&
@@ -148,12 +168,11 @@ TEST_F(Host, InAForkedChildInheritedWorkIsCompleteAndMemoryIsPrivate) {
 TEST_F(Host, AForkedChildRunsStreamsEvenIfAnotherThreadWasInsideTheDevice) {
   if (!kThreadsCanStartAfterFork) GTEST_SKIP() << "ThreadSanitizer forbids threads after a fork";
   std::atomic<bool> stop = false;
-  std::thread busy([&] {
+  std::thread busy = StartBeforeFork([&] {
     while (!stop) {
       const Address own = Must(device.Allocate(1));
-      EXPECT_OK(copies.Fill(own, 1, 1, first));
-      EXPECT_OK(device.SynchronizeStream(first));
-      EXPECT_OK(device.Free({own, own + 1}));
+      EXPECT_TRUE(device.EnqueueCallback(first, DoNothing, nullptr).ok() &&
+                  device.SynchronizeStream(first).ok() && device.Free({own, own + 1}).ok());
     }
   });
   for (int i = 0; i < 50 && !HasFailure(); ++i) {
