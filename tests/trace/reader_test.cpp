@@ -94,6 +94,9 @@ TEST_F(ReaderTest, TheSteadyPartIsTheLastThirdOfTheStepsOrElseOfTheRows) {
 }
 
 TEST_F(ReaderTest, HowTheFileWasSavedDoesNotMatter) {
+  const std::string reordered =
+      ",stream,bytes,id,op\n0,7,37632,17,alloc\n1,0,3000000000,1003,alloc\n2,7,,1003,use\n"
+      "3,,,17,free\n4,,,,sync\n5,0,256,4,alloc\n6,,,1003,free\n7,,,,step\n";
   const std::string variants[] = {
       Changed("\n", "\r\n"),
       Changed("\n", "\r"),
@@ -119,8 +122,7 @@ TEST_F(ReaderTest, HowTheFileWasSavedDoesNotMatter) {
       "sep=,\nMy \"trace, of op and id\nExported,today,,\n\n" + kClean,
       absl::StrCat("\"", absl::StrReplaceAll(kClean, {{",", "\",\""}, {"\n", "\"\n\""}}), "\""),
       "op,id,bytes,stream,note\n" + absl::StrReplaceAll(kRows, {{"\n", ",\"a \"\"b\"\", c\"\n"}}),
-      ",stream,bytes,id,op\n0,7,37632,17,alloc\n1,0,3000000000,1003,alloc\n2,7,,1003,use\n"
-      "3,,,17,free\n4,,,,sync\n5,0,256,4,alloc\n6,,,1003,free\n7,,,,step\n",
+      reordered,
   };
   const Trace clean = Must(Read(kClean));
   for (const std::string& text : variants) {
@@ -133,7 +135,7 @@ TEST_F(ReaderTest, HowTheFileWasSavedDoesNotMatter) {
 TEST_F(ReaderTest, ALineEndSplitBetweenTwoReadsCountsOnce) {
   constexpr size_t kBlankLines = 300'000;
   for (const std::string shift : {"", " "}) {
-    const Trace trace = Must(Read(shift + Repeated("\r\n", kBlankLines) + kClean));
+    const Trace trace = Must(Read(absl::StrCat(shift, Repeated("\r\n", kBlankLines), kClean)));
     EXPECT_EQ(trace.lines.front(), kBlankLines + 2);
   }
 }
@@ -146,7 +148,7 @@ TEST_F(ReaderTest, LargeNumbersKeepEveryDigit) {
 TEST_F(ReaderTest, ABadRowNamesTheFileTheLineAndTheCause) {
   const std::pair<const char*, const char*> cases[] = {
       {"malloc,2,8,0", "op \"malloc\""},
-      {"\x1b[2J,2,8,0", "op \"\\x1b[2J\""},
+      {"\x1b[2J,2,8,0", R"(op "\x1b[2J")"},
       {"alloc,1,8,0", "id \"1\" is allocated twice: it has been live since line 2"},
       {"free,2,,", "id \"2\" is not live"},
       {"use,2,,0", "id \"2\" is not live"},
