@@ -24,7 +24,7 @@
 #include "forebay/forebay.h"
 
 // The inline namespace keeps these classes' symbols apart from those inside the library.
-namespace forebay {
+namespace forebay {  // NOLINT(modernize-concat-nested-namespaces): that needs C++20
 inline namespace v1 {
 
 // What every failing call throws. The same object is also a std::bad_alloc when memory ran out, and

@@ -127,10 +127,11 @@ TEST_F(WrapperTest, SynchronizeWaitsForQueuedWork) {
 TEST_F(WrapperTest, AStreamIsDestroyedByItsLastOwner) {
   std::optional<Stream> first(device);
   forebay_stream handle = first->get();
-  std::optional<Stream> second(std::move(*first));
-  first.reset();
-  EXPECT_EQ(forebay_stream_synchronize(device.get(), handle), FOREBAY_OK);
-  second.reset();
+  {
+    const Stream second(std::move(*first));
+    first.reset();
+    EXPECT_EQ(forebay_stream_synchronize(device.get(), handle), FOREBAY_OK);
+  }
   EXPECT_NE(forebay_stream_synchronize(device.get(), handle), FOREBAY_OK);
 }
 
