@@ -10,3 +10,9 @@ if(CUDAToolkit_FOUND)
   target_include_directories(cuda_device_test SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
   target_compile_definitions(cuda_device_test PRIVATE FOREBAY_HAVE_CUDA_H)
 endif()
+
+forebay_test(cuda_allocator_test
+  SOURCES allocator_test.cpp process_test.cpp
+  DEPS forebay forebay_stand_in Threads::Threads)
+
+add_subdirectory(gpu)

@@ -1,0 +1,195 @@
+#!/usr/bin/env bash
+# Runs all that needs a real GPU, from a bundle that needs no network. See docs/gpu-check.md.
+#
+#   scripts/gpu-check.sh bundle [--from BUILD_DIR]    make the bundle; with --from, build nothing
+#   scripts/gpu-check.sh [GROUP...]                   run those groups, or all of them
+#
+#   --list          name the groups
+#   --bundle DIR    where the bundle is (default: build/gpu-bundle)
+#   --out DIR       where each group's output is kept (default: $OUT, else results/ in the bundle)
+#   --stand-in      use the stand-in driver even if there is a GPU
+#
+# The bundle holds a copy of this script, so the script sources no other.
+set -euo pipefail
+
+# ---- Groups ----
+# To add one, write a function group_NAME with a comment on its first line. It runs in the bundle's
+# folder, with bin/ on PATH, and fails if any of its commands does.
+
+group_conformance() { # the rules of the device interface, and what it assumes of CUDA's streams
+  run_tests 'Gpu/Conformance.*:CudaStreams.*'
+}
+
+group_reuse() { # cross-stream reuse under kernels, and a control that must show corruption
+  run_tests 'CrossStream*'
+}
+
+group_pairs() { # time per allocation and free, beside cudaMalloc and cudaMallocAsync
+  gpu_measure pairs
+}
+
+group_prices() { # each virtual-memory call by handle size, on an idle and on a busy GPU
+  gpu_measure prices
+}
+
+group_views() { # kernels write and read through views
+  run_tests 'Views.*'
+}
+
+group_traces() { # the traces under a limit, beside PyTorch's two modes
+  local options=()
+  if $stand_in || ! python3 -c 'import torch; assert torch.cuda.is_available()'; then
+    echo "Skipping PyTorch: it needs a real GPU, and a CUDA build that python3 can import."
+    options=(--without-torch)
+  fi
+  python3 replay_beside_torch.py "${options[@]}" "${traces[@]}"
+}
+
+group_mapping() { # the wall time of mapping on those replays, beside sim's estimate
+  local trace status=0
+  for trace in "${traces[@]}"; do gpu_measure mapping "$trace" || status=1; done
+  return $status
+}
+
+# ---- Running them ----
+
+SECONDS_PER_GROUP=470
+MOST_BUNDLE_MIB=40
+SELF=$(realpath "${BASH_SOURCE[0]}")
+
+fail() {
+  echo "error: $*" >&2
+  exit 2
+}
+
+list_groups() { sed -n 's/^group_\([a-z_]*\)() { # /\1\t/p' "$SELF"; }
+
+# GoogleTest passes when a filter matches nothing.
+run_tests() {
+  [[ $(gpu_test --gtest_list_tests --gtest_filter="$1") == *$'\n  '* ]] || fail "no test is $1"
+  gpu_test --gtest_filter="$1"
+}
+
+make_bundle() {
+  local root library size
+  root=$(dirname "$SELF")/..
+  if [[ -z $build ]]; then
+    build=$root/build
+    "$root/scripts/setup.sh" test
+    "$root/scripts/build.sh" -DFOREBAY_BUILD_TESTS=ON
+    PATH=$root/.cache/tools/bin:$PATH cmake --build "$build" --parallel "$(nproc)" \
+      --target gpu_check_programs
+  fi
+  if [[ -e $bundle && ! -d $bundle/stand-in && -n $(ls -A "$bundle") ]]; then
+    fail "$bundle exists, and is not a bundle"
+  fi
+  rm -rf "${bundle:?}"/{bin,lib,stand-in,traces}
+  mkdir -p "$bundle"/{bin,lib,stand-in,traces}
+  cp "$build/bin/forebay" "$build"/tests/bin/gpu_{test,measure} "$bundle/bin"
+  cp "$build/tests/stand-in/libcuda.so.1" "$bundle/stand-in"
+  cp "$root"/traces/*.csv.gz "$bundle/traces"
+  cp "$SELF" "$root/tests/cuda/gpu/replay_beside_torch.py" "$bundle"
+
+  # The C and C++ runtimes stay the machine's own, since its driver and its Python load them too.
+  ldd "$bundle"/{bin,stand-in}/* | awk '$2 == "=>" {print $3}' | sort -u |
+    grep -Ev '/(ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+))\.so' |
+    while read -r library; do cp "$library" "$bundle/lib"; done
+  strip --strip-debug "$bundle"/{bin,lib,stand-in}/*
+
+  size=$(du -sm --exclude=results "$bundle" | cut -f1)
+  ((size < MOST_BUNDLE_MIB)) || fail "the bundle is $size MiB; it must stay under $MOST_BUNDLE_MIB"
+  echo "The bundle is $bundle ($size MiB)."
+}
+
+# Sets `driver` to a line that says what the groups run on.
+choose_driver() {
+  local devices
+  if ! $stand_in; then
+    devices=$(forebay devices --json) || fail "the bundle's programs do not run on this machine"
+    if [[ $devices == *'"cuda:0"'* ]]; then
+      driver=$(grep -A1 '"cuda:0"' <<<"$devices" | sed -n 's/.*"description": "\(.*\)",/\1/p')
+      [[ $driver == stand-in* ]] || return 0
+    fi
+    forebay devices
+    echo "There is no GPU here, so the stand-in driver takes its place."
+  fi
+  stand_in=true
+  driver="STAND-IN DRIVER: this shows that the programs run. No figure here is a measurement."
+  export LD_LIBRARY_PATH=$bundle/stand-in:$LD_LIBRARY_PATH FOREBAY_STAND_IN_GIB=12
+}
+
+# In a process of its own, so that it can be timed out.
+run_group() {
+  local traces=(traces/*.csv.gz)
+  if $stand_in; then traces=(traces/resnet-train.csv.gz); fi
+  "group_$1"
+}
+
+run_groups() {
+  local group status verdict driver failures=0
+  [[ -x $bundle/bin/gpu_test ]] || fail "no bundle in $bundle; run: scripts/gpu-check.sh bundle"
+  mkdir -p "$out"
+  out=$(realpath "$out")
+  cd "$bundle"
+  unset FOREBAY_CONF
+  export PATH=$bundle/bin:$PATH LD_LIBRARY_PATH=$bundle/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+  choose_driver
+
+  echo "$driver" >"$out/summary.txt"
+  for group in "$@"; do
+    SECONDS=0 status=0
+    printf '\n== %s\n%s\n' "$group" "$driver" | tee "$out/$group.txt"
+    timeout --kill-after=5 "$SECONDS_PER_GROUP" "$BASH" "$SELF" --inside "$group" "$stand_in" \
+      </dev/null 2>&1 | tee -a "$out/$group.txt" || status=$?
+    case $status in
+      0) verdict=passed ;;
+      124 | 137) verdict="TIMED OUT" ;;
+      *) verdict=FAILED ;;
+    esac
+    ((status == 0)) || failures=$((failures + 1))
+    printf '%-12s %-10s %4d s\n' "$group" "$verdict" "$SECONDS" >>"$out/summary.txt"
+  done
+  printf '\n== Summary (the output is in %s)\n' "$out"
+  cat "$out/summary.txt"
+  ((failures == 0))
+}
+
+bundle=$(dirname "$SELF")
+[[ -d $bundle/stand-in ]] || bundle=$bundle/../build/gpu-bundle
+build='' out=${OUT:-} stand_in=false bundling=false groups=()
+while (($#)); do
+  case $1 in
+    bundle) bundling=true ;;
+    --from) build=${2:?--from needs a folder} && shift ;;
+    --bundle) bundle=${2:?--bundle needs a folder} && shift ;;
+    --out) out=${2:?--out needs a folder} && shift ;;
+    --stand-in) stand_in=true ;;
+    --list)
+      list_groups | expand -t 14
+      exit
+      ;;
+    -h | --help)
+      sed -n '2,10s/^# \?//p' "$SELF"
+      exit
+      ;;
+    --inside)
+      stand_in=$3
+      run_group "$2"
+      exit
+      ;;
+    *)
+      declare -F -- "group_$1" >/dev/null || fail "no group or option is named $1; try --list"
+      groups+=("$1")
+      ;;
+  esac
+  shift
+done
+bundle=$(realpath -m "$bundle")
+out=${out:-$bundle/results}
+
+if $bundling; then
+  make_bundle
+else
+  ((${#groups[@]})) || mapfile -t groups < <(list_groups | cut -f1)
+  run_groups "${groups[@]}"
+fi

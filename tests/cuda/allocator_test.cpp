@@ -1,0 +1,112 @@
+// The allocator over the stand-in driver, through the C interface: what depends on CUDA's ways.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <numeric>
+#include <thread>
+#include <vector>
+
+#include "tests/cuda/public_api.h"
+#include "tests/cuda/stand_in_fixture.h"
+
+namespace forebay::cuda {
+namespace {
+
+using ::testing::HasSubstr;
+
+using OverCuda = StandInTest;
+
+TEST_F(OverCuda, FreesOnOneDeviceWhileAnotherIsCurrent) {
+  const Pool pool(FindDevice("cuda:0"));
+  CUstream bare = BareStream();
+  void* plain = pool.Allocate(8 * kMiB);
+  void* shared = pool.Allocate(8 * kMiB, bare);
+  Check(forebay_record_stream(shared, nullptr));
+
+  CUcontext chosen = SelectDevice(1);
+  Check(forebay_free(plain));
+  Check(forebay_free(shared));
+  Check(forebay_trim(pool.get(), 0));
+
+  EXPECT_EQ(pool.stats().reserved_bytes, 0U);
+  CUcontext current = nullptr;
+  Check(cuCtxGetCurrent(&current));
+  EXPECT_EQ(current, chosen);
+  EXPECT_EQ(FindDevice("cuda"), FindDevice("cuda:1"));
+}
+
+TEST_F(OverCuda, ThePerThreadHandleIsAnotherStreamOnEachThread) {
+  const Pool pool(FindDevice("cuda:0"));
+  auto* per_thread = static_cast<CUstream>(ToPointer(kPerThreadStream));
+  stand_in::SetStalled(0, per_thread, true);
+  void* mine = pool.Allocate(8 * kMiB, per_thread);
+  Check(forebay_free_on(mine, per_thread));
+
+  std::thread([&] {
+    void* theirs = pool.Allocate(8 * kMiB, per_thread);
+    EXPECT_FALSE(Overlap(theirs, mine, 8 * kMiB));
+    Check(forebay_free_on(theirs, per_thread));
+  }).join();
+  stand_in::SetStalled(0, per_thread, false);
+}
+
+TEST_F(OverCuda, ThePerThreadHandleReusesItsOwnThreadsBlocksAtOnce) {
+  const Pool pool(FindDevice("cuda:0"));
+  auto* per_thread = static_cast<CUstream>(ToPointer(kPerThreadStream));
+  stand_in::SetStalled(0, per_thread, true);
+  void* block = pool.Allocate(8 * kMiB, per_thread);
+  Check(forebay_free_on(block, per_thread));
+  EXPECT_EQ(pool.Allocate(8 * kMiB, per_thread), block);
+  Check(forebay_free_on(block, per_thread));
+  stand_in::SetStalled(0, per_thread, false);
+}
+
+TEST_F(OverCuda, ACapturingBareStreamIsRefusedAndItsCaptureSurvives) {
+  const Pool pool(FindDevice("cuda:0"));
+  CUstream stream = BareStream();
+  void* earlier = pool.Allocate(kMiB, stream);
+
+  Check(cuStreamBeginCapture_v2(stream, CaptureMode::kGlobal));
+  void* block = nullptr;
+  EXPECT_EQ(forebay_allocate(pool.get(), kMiB, stream, &block), FOREBAY_STREAM_CAPTURING);
+  EXPECT_THAT(forebay_last_error(), HasSubstr("captur"));
+  EXPECT_EQ(forebay_record_stream(earlier, stream), FOREBAY_STREAM_CAPTURING);
+  EXPECT_EQ(forebay_free_on(earlier, stream), FOREBAY_STREAM_CAPTURING);
+  CUgraph graph = nullptr;
+  EXPECT_EQ(cuStreamEndCapture(stream, &graph), Result::kSuccess);
+
+  Check(forebay_free_on(earlier, stream));
+}
+
+TEST_F(OverCuda, BytesWrittenThroughAViewAreReadBackAndSpareItsNeighbours) {
+  constexpr size_t kBlock = 64 * kMiB;
+  constexpr size_t kView = 2 * kBlock;
+  const Pool pool(FindDevice("cuda:0"), "limit=384MiB");
+  std::vector<void*> blocks(6);
+  for (void*& block : blocks) block = pool.Allocate(kBlock);
+  for (size_t i = 0; i < blocks.size(); i += 2) Check(forebay_free(blocks[i]));
+  void* view = pool.Allocate(kView);
+  EXPECT_EQ(pool.stats().views_made, 1U);
+
+  // One byte in each MiB, numbered across the three buffers.
+  std::vector<CUdeviceptr> marks;
+  for (void* buffer : {blocks[1], blocks[3], view}) {
+    for (size_t at = 0; at < (buffer == view ? kView : kBlock); at += kMiB)
+      marks.push_back(ToAddress(buffer) + at);
+  }
+  std::vector<uint8_t> written(marks.size());
+  std::vector<uint8_t> read(marks.size());
+  std::iota(written.begin(), written.end(), 0);
+  for (size_t i = 0; i < marks.size(); ++i)
+    Check(cuMemcpyHtoDAsync_v2(marks[i], &written[i], 1, nullptr));
+  for (size_t i = 0; i < marks.size(); ++i)
+    Check(cuMemcpyDtoHAsync_v2(&read[i], marks[i], 1, nullptr));
+  Check(cuCtxSynchronize());
+  EXPECT_EQ(read, written);
+
+  for (void* block : {blocks[1], blocks[3], blocks[5], view}) Check(forebay_free(block));
+}
+
+}  // namespace
+}  // namespace forebay::cuda

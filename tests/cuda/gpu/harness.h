@@ -1,0 +1,70 @@
+// The first GPU, as the GPU check's programs see it: the driver's calls, and three kernels. It is
+// whichever libcuda.so.1 the loader finds, the real one or the stand-in. Failures are exceptions.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "device/cuda/driver.h"
+#include "device/device.h"
+#include "tests/cuda/extra_api.h"
+
+namespace forebay::cuda {
+
+void Check(const absl::Status& status);
+
+template <class T>
+T Check(absl::StatusOr<T> result) {
+  Check(result.status());
+  return *std::move(result);
+}
+
+class Harness : public Driver {
+ public:
+  // The first call makes the GPU current on its thread.
+  static Harness& Get();
+
+  Device& device() const { return *device_; }
+  bool is_stand_in() const { return is_stand_in_; }
+
+  template <class Signature, class... Args>
+  void Run(const EntryPoint<Signature>& entry, Args... args) const {
+    const Result result = entry(args...);
+    if (result != Result::kSuccess) Check(Failure(result, entry.name, device_->name()));
+  }
+
+  // These queue a kernel each.
+  void WritePattern(void* buffer, size_t bytes, uint32_t seed, Stream stream);
+  void ExpectPattern(void* buffer, size_t bytes, uint32_t seed, Stream stream);
+  void Spin(std::chrono::nanoseconds time, Stream stream);
+
+  // Waits for the GPU, and counts the words that ExpectPattern found wrong since the last call.
+  uint64_t TakeMismatches();
+
+  // Later work on `waiter` runs after the work now queued on `leader`.
+  void Order(Stream leader, Stream waiter);
+
+  FOREBAY_CUDA_EXTRA_CALLS(FOREBAY_CUDA_ENTRY_POINT)
+
+ private:
+  Harness();
+
+  void LoadKernels();
+  void Launch(CUfunction kernel, unsigned blocks, unsigned threads, Stream stream,
+              void** parameters);
+  void LaunchOverPattern(CUfunction kernel, void* buffer, size_t bytes, uint32_t seed,
+                         Stream stream);
+
+  std::unique_ptr<Backend> backend_;
+  Device* device_ = nullptr;
+  bool is_stand_in_ = false;
+  CUfunction write_pattern_ = nullptr;
+  CUfunction count_mismatches_ = nullptr;
+  CUfunction spin_ = nullptr;
+  Address mismatches_ = 0;
+  Event order_ = nullptr;
+};
+
+}  // namespace forebay::cuda

@@ -1,0 +1,187 @@
+// The allocator over the stand-in driver, where a scenario needs a process of its own: fork, exit,
+// and another version of the driver.
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <iostream>
+#include <latch>
+#include <thread>
+#include <vector>
+
+#include "tests/cuda/public_api.h"
+#include "tests/cuda/stand_in_fixture.h"
+
+namespace forebay::cuda {
+namespace {
+
+using ::testing::IsEmpty;
+
+// Runs the scenario in a new process, through to the end of exit(), which must give status 0.
+void InNewProcess(void (*scenario)()) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto run = [&] {
+    stand_in::Reset(kSmallGpus);
+    scenario();
+    EXPECT_THAT(stand_in::TakeRefusals(), IsEmpty());
+    // GoogleTest prints no failure from such a process.
+    const testing::TestResult& result =
+        *testing::UnitTest::GetInstance()->current_test_info()->result();
+    for (int i = 0; i < result.total_part_count(); ++i) std::cerr << result.GetTestPartResult(i);
+    std::exit(result.Failed() ? 1 : 0);
+  };
+  EXPECT_EXIT(run(), testing::ExitedWithCode(0), "");
+}
+
+forebay_pool* DefaultPool() {
+  forebay_pool* pool = nullptr;
+  Check(forebay_default_pool(FindDevice("cuda:0"), &pool));
+  return pool;
+}
+
+void* Allocate(size_t bytes, forebay_stream stream) {
+  void* block = nullptr;
+  Check(forebay_allocate(DefaultPool(), bytes, stream, &block));
+  return block;
+}
+
+// A block for each path that a free can take, small and large.
+std::vector<void*> AllocateEveryKind() {
+  SelectDevice(0);
+  forebay_stream registered = CreateRegisteredStream(FindDevice("cuda:0"));
+  forebay_stream bare = BareStream();
+  const std::vector<forebay_stream> streams = {nullptr, registered, bare};
+  std::vector<void*> blocks;
+  for (const size_t bytes : {kKiB, 32 * kMiB}) {
+    for (forebay_stream owner : streams) {
+      for (forebay_stream user : streams) {
+        blocks.push_back(Allocate(bytes, owner));
+        if (user != owner) Check(forebay_record_stream(blocks.back(), user));
+      }
+    }
+  }
+  return blocks;
+}
+
+void FreeAllOrDie(const std::vector<void*>& blocks) {
+  for (void* block : blocks) {
+    if (forebay_free(block) == FOREBAY_OK) continue;
+    std::cerr << "a free failed: " << forebay_last_error() << '\n';
+    _exit(1);
+  }
+}
+
+// Returns the child's wait status.
+int ForkAndFree(forebay_pool* pool, const std::vector<void*>& blocks) {
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(120);  // a deadlock must not outlive the test
+    FreeAllOrDie(blocks);
+    void* block = nullptr;
+    std::exit(forebay_allocate(pool, kGiB, nullptr, &block) == FOREBAY_UNAVAILABLE ? 0 : 2);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  return status;
+}
+
+TEST(Fork, TheChildFreesInheritedBlocksAndExitsWithNoDriverCall) {
+  InNewProcess([] {
+    const std::vector<void*> blocks = AllocateEveryKind();
+    EXPECT_EQ(ForkAndFree(DefaultPool(), blocks), 0);
+    EXPECT_EQ(stand_in::CallsFromForkedChildren(), 0U);
+    FreeAllOrDie(blocks);
+    EXPECT_EQ(forebay_validate(DefaultPool()), FOREBAY_OK);
+  });
+}
+
+TEST(Fork, TheChildDoesSoWhileAnotherThreadHoldsThePoolsLock) {
+  InNewProcess([] {
+    const std::vector<void*> blocks = AllocateEveryKind();
+    forebay_pool* pool = DefaultPool();
+    std::latch inside(1);
+    std::latch forked(1);
+    stand_in::SetInterceptor([&](std::string_view call) {
+      if (call == "cuMemCreate" && !forked.try_wait()) {
+        inside.count_down();
+        forked.wait();
+      }
+      return Result::kSuccess;
+    });
+    std::thread grower([] { Allocate(512 * kMiB, nullptr); });
+    inside.wait();
+    EXPECT_EQ(ForkAndFree(pool, blocks), 0);
+    forked.count_down();
+    grower.join();
+    stand_in::SetInterceptor(nullptr);
+    EXPECT_EQ(stand_in::CallsFromForkedChildren(), 0U);
+  });
+}
+
+struct FreesWhenDestroyed {
+  ~FreesWhenDestroyed() {
+    if (blocks.empty() || cuCtxSynchronize() != Result::kDeinitialized) _exit(3);
+    FreeAllOrDie(blocks);
+  }
+  std::vector<void*> blocks;
+};
+
+TEST(Exit, AStaticDestructorFreesAfterTheDriverHasShutDown) {
+  InNewProcess([] {
+    static FreesWhenDestroyed holder;  // older than the driver, so it outlives it
+    holder.blocks = AllocateEveryKind();
+  });
+}
+
+TEST(Exit, AThreadLocalDestructorFreesAfterTheDriverHasShutDown) {
+  InNewProcess([] {
+    std::thread([] {
+      thread_local FreesWhenDestroyed holder;
+      holder.blocks = AllocateEveryKind();
+      stand_in::ShutDown();
+    }).join();
+  });
+}
+
+// With no event for the whole device, the only proof that the block's work is over is a wait.
+TEST(Cuda122, ABareFreeWhoseStreamIsGoneIsReusedOnlyAfterItsWork) {
+  InNewProcess([] {
+    constexpr size_t kBytes = 32 * kMiB;
+    stand_in::Reset({.version = 12020, .capacity_bytes = kGiB});
+    SelectDevice(0);
+    Check(forebay_configure(FindDevice("cuda:0"), "limit=32MiB"));
+    CUstream first = BareStream();
+    CUstream second = BareStream();
+    uint8_t seen = 0;
+
+    void* block = Allocate(kBytes, first);
+    Check(cuMemsetD8Async(ToAddress(block), 1, 1, first));
+    Check(cuMemcpyDtoHAsync_v2(&seen, ToAddress(block), 1, first));
+    Check(cuStreamDestroy_v2(first));
+    Check(forebay_free(block));
+
+    // The simulated GPU's checker reports this write unless it is ordered after the read.
+    ASSERT_EQ(Allocate(kBytes, second), block);
+    Check(cuMemsetD8Async(ToAddress(block), 2, 1, second));
+    Check(cuCtxSynchronize());
+    EXPECT_EQ(seen, 1);
+  });
+}
+
+TEST(Cuda122, AFreeOnALiveBareStreamNeedsNoHostWait) {
+  InNewProcess([] {
+    stand_in::Reset({.version = 12020, .capacity_bytes = kGiB});
+    SelectDevice(0);
+    const Pool pool(FindDevice("cuda:0"), "limit=32MiB");
+    for (CUstream stream : {BareStream(), BareStream(), BareStream()}) {
+      void* block = pool.Allocate(32 * kMiB, stream);
+      Check(cuMemsetD8Async(ToAddress(block), 1, 1, stream));
+      Check(forebay_free_on(block, stream));
+    }
+    EXPECT_EQ(pool.stats().host_waits, 0U);
+  });
+}
+
+}  // namespace
+}  // namespace forebay::cuda
