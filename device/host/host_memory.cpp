@@ -11,7 +11,6 @@
 #include <cstring>
 #include <iterator>
 #include <string>
-#include <string_view>
 #include <system_error>
 
 namespace forebay::host {
@@ -38,15 +37,15 @@ absl::StatusOr<Address> MapAligned(size_t bytes, size_t alignment, size_t page) 
 
 // Unlike sysinfo's figure, this counts the page cache that the kernel would give up.
 absl::StatusOr<size_t> AvailableBytes() {
-  constexpr std::string_view kField = "MemAvailable:";
+  constexpr const char* kField = "MemAvailable:";
   const int file = open("/proc/meminfo", O_RDONLY | O_CLOEXEC);
   if (file < 0) return Error(FOREBAY_DEVICE_ERROR, "cannot open /proc/meminfo: %s", LastError());
   std::array<char, 512> text{};  // the field is on the third line
   const bool was_read = read(file, text.data(), text.size() - 1) > 0;
   close(file);
-  const char* const field = was_read ? std::strstr(text.data(), kField.data()) : nullptr;
+  const char* const field = was_read ? std::strstr(text.data(), kField) : nullptr;
   if (!field) return Error(FOREBAY_DEVICE_ERROR, "cannot read MemAvailable from /proc/meminfo");
-  return std::strtoull(field + kField.size(), nullptr, 10) * kKiB;
+  return std::strtoull(field + std::strlen(kField), nullptr, 10) * kKiB;
 }
 
 }  // namespace

@@ -38,8 +38,9 @@ absl::Status CheckGranular(size_t bytes) {
 }
 
 // The entry with the highest key that is not above `address`, or null.
-template <class Map>
-const typename Map::value_type* AtOrBelow(const Map& map, Address address) {
+template <class Value>
+const std::pair<const Address, Value>* AtOrBelow(const std::map<Address, Value>& map,
+                                                 Address address) {
   const auto above = map.upper_bound(address);
   return above == map.begin() ? nullptr : &*std::prev(above);
 }

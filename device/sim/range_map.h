@@ -69,9 +69,9 @@ class RangeMap {
 
  private:
   using Pieces = std::map<Address, Piece>;  // by end, so upper_bound finds an address's piece
-  using Iterator = typename Pieces::iterator;
+  using Iterator = decltype(Pieces().begin());
 
-  bool Within(typename Pieces::const_iterator it, Range range) const {
+  bool Within(auto it, Range range) const {
     return it != pieces_.end() && it->second.range.begin < range.end;
   }
 

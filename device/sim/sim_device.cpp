@@ -245,7 +245,7 @@ class Driver final : public SimDevice {
 
   template <class Body>
   std::invoke_result_t<Body> Call(const char* call, int traits, Body body) {
-    const absl::Status injected = interceptor_ ? interceptor_(call) : absl::OkStatus();
+    absl::Status injected = interceptor_ ? interceptor_(call) : absl::OkStatus();
     const std::lock_guard lock(mutex_);
     ++driver_calls_;
     if (traits & kMemoryCall) ++memory_calls_;

@@ -64,6 +64,7 @@ class CheckerModel : public SimFixture {
     model_ = {};
     for (Handle& handle : handles_) handle = NewPage();
     std::vector<Handle> layout;
+    layout.reserve(kLayout.size());
     for (const size_t index : kLayout) layout.push_back(handles_[index]);
     memory_ = Mapped(layout);
     for (Event& event : events_) event = Must(sim->CreateEvent());
