@@ -27,7 +27,7 @@ namespace {
 template <class T>
 struct Counterpart : std::type_identity<T> {};
 template <class T>
-using Real = typename Counterpart<T>::type;
+using Real = Counterpart<T>::type;
 template <class T>
 struct Counterpart<T*> : std::type_identity<Real<T>*> {};
 template <class T>

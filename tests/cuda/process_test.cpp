@@ -73,13 +73,13 @@ void FreeAllOrDie(const std::vector<void*>& blocks) {
 }
 
 // Returns the child's wait status.
-int ForkAndFree(forebay_pool* pool, const std::vector<void*>& blocks) {
+int ForkAndFree(forebay_pool* pool, const std::vector<void*>& blocks, void (*leave)(int)) {
   const pid_t child = fork();
   if (child == 0) {
     alarm(120);  // a deadlock must not outlive the test
     FreeAllOrDie(blocks);
     void* block = nullptr;
-    std::exit(forebay_allocate(pool, kGiB, nullptr, &block) == FOREBAY_UNAVAILABLE ? 0 : 2);
+    leave(forebay_allocate(pool, kGiB, nullptr, &block) == FOREBAY_UNAVAILABLE ? 0 : 2);
   }
   int status = -1;
   waitpid(child, &status, 0);
@@ -89,7 +89,7 @@ int ForkAndFree(forebay_pool* pool, const std::vector<void*>& blocks) {
 TEST(Fork, TheChildFreesInheritedBlocksAndExitsWithNoDriverCall) {
   InNewProcess([] {
     const std::vector<void*> blocks = AllocateEveryKind();
-    EXPECT_EQ(ForkAndFree(DefaultPool(), blocks), 0);
+    EXPECT_EQ(ForkAndFree(DefaultPool(), blocks, std::exit), 0);
     EXPECT_EQ(stand_in::CallsFromForkedChildren(), 0U);
     FreeAllOrDie(blocks);
     EXPECT_EQ(forebay_validate(DefaultPool()), FOREBAY_OK);
@@ -111,7 +111,8 @@ TEST(Fork, TheChildDoesSoWhileAnotherThreadHoldsThePoolsLock) {
     });
     std::thread grower([] { Allocate(512 * kMiB, nullptr); });
     inside.wait();
-    EXPECT_EQ(ForkAndFree(pool, blocks), 0);
+    // Under exit(), LeakSanitizer would report what the grower owns: the child has no such thread.
+    EXPECT_EQ(ForkAndFree(pool, blocks, _exit), 0);
     forked.count_down();
     grower.join();
     stand_in::SetInterceptor(nullptr);

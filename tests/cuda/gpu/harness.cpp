@@ -71,13 +71,13 @@ uint64_t Harness::TakeMismatches() {
   return total;
 }
 
-void Harness::Order(Stream leader, Stream waiter) {
-  Check(device_->RecordEvent(order_, leader));
-  Check(device_->WaitEvent(waiter, order_));
+void Harness::Order(Stream first, Stream then) {
+  Check(device_->RecordEvent(order_, first));
+  Check(device_->WaitEvent(then, order_));
 }
 
 void Harness::Launch(CUfunction kernel, unsigned blocks, unsigned threads, Stream stream,
-                     void** parameters) {
+                     void** parameters) const {
   Run(cuLaunchKernel, kernel, blocks, 1U, 1U, threads, 1U, 1U, /*shared_bytes=*/0U,
       static_cast<CUstream>(stream), parameters, /*extra=*/nullptr);
 }

@@ -43,8 +43,8 @@ class Harness : public Driver {
   // Waits for the GPU, and counts the words that ExpectPattern found wrong since the last call.
   uint64_t TakeMismatches();
 
-  // Later work on `waiter` runs after the work now queued on `leader`.
-  void Order(Stream leader, Stream waiter);
+  // Later work on `then` runs after the work now queued on `first`.
+  void Order(Stream first, Stream then);
 
   FOREBAY_CUDA_EXTRA_CALLS(FOREBAY_CUDA_ENTRY_POINT)
 
@@ -53,7 +53,7 @@ class Harness : public Driver {
 
   void LoadKernels();
   void Launch(CUfunction kernel, unsigned blocks, unsigned threads, Stream stream,
-              void** parameters);
+              void** parameters) const;
   void LaunchOverPattern(CUfunction kernel, void* buffer, size_t bytes, uint32_t seed,
                          Stream stream);
 
