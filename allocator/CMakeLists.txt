@@ -5,14 +5,14 @@ add_library(forebay_allocator OBJECT
   backing/views.cpp
   fit/buddy.cpp fit/fit.cpp fit/holes.cpp
   order/events.cpp order/timeline.cpp
-  pool/free.cpp pool/inspect.cpp pool/lane.cpp pool/miss.cpp pool/pool.cpp pool/run_finder.cpp
-  pool/slab.cpp pool/trim.cpp
+  pool/free.cpp pool/inspect.cpp pool/lane.cpp pool/miss.cpp pool/miss_views.cpp pool/pool.cpp
+  pool/run_finder.cpp pool/slab.cpp pool/trim.cpp
   service/idle_timer.cpp service/served_device.cpp service/service.cpp)
 forebay_configure_target(forebay_allocator)
 target_compile_definitions(forebay_allocator PRIVATE FOREBAY_VERSION="${PROJECT_VERSION}")
 target_link_libraries(forebay_allocator PUBLIC
   forebay_cuda forebay_host forebay_policies forebay_sim forebay_stats
-  absl::btree absl::cleanup absl::flat_hash_map absl::inlined_vector Threads::Threads)
+  absl::btree absl::cleanup absl::flat_hash_map absl::flat_hash_set absl::inlined_vector Threads::Threads)
 
 add_library(forebay SHARED)
 add_library(Forebay::forebay ALIAS forebay)

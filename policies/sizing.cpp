@@ -1,9 +1,9 @@
 #include "policies/sizing.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "policies/units.h"
-#include "policies/knob.h"
 
 namespace forebay {
 namespace {
@@ -29,7 +29,7 @@ size_t ChunkOrFraction(const Settings& settings, size_t chunk, size_t available)
 // driver calls. Holes in different chunks never join, so a chunk takes a whole number of requests.
 size_t StepByNeed(const Settings& settings, GrowthState state, size_t need) {
   if (settings.backing == BackingKind::kPages) {
-    return std::max(need, std::min<size_t>(state.held / KNOB(AHEADDIV, 256), KNOB(AHEAD, 16) * kMiB));
+    return std::max(need, std::min(state.held / 1024, 8 * kMiB));
   }
   return need * std::max<size_t>(1, std::min(state.held / 16, 32 * kMiB) / need);
 }
@@ -69,6 +69,16 @@ size_t WithSlack(const Settings& settings, size_t live) {
   return RoundUp(Scale(live, 1 + settings.slack), settings.granularity);
 }
 
+size_t PlannedCapacity(const Settings& settings, size_t capacity) {
+  if (!settings.views || StepsAreSized(settings)) return capacity;
+  return RoundDown(capacity, std::max(std::bit_floor(capacity) / 128, settings.granularity));
+}
+
+bool StepsAreSized(const Settings& settings) {
+  return settings.growth == Growth::kPreallocate || settings.initial_bytes > 0 ||
+         settings.realloc_bytes > 0;
+}
+
 absl::StatusOr<size_t> StepBytes(const Settings& settings, GrowthState state, size_t need) {
   const size_t unit = settings.granularity;
   if (need > state.room) return 0;
@@ -85,9 +95,12 @@ absl::StatusOr<size_t> StepBytes(const Settings& settings, GrowthState state, si
   return std::min(RoundUp(std::max(step, need), unit), state.room);
 }
 
-size_t HandleBytes(const Settings& settings, GrowthState state, size_t step) {
-  (void)state; (void)step;
-  return RoundUp(KNOB(H, 16) * kMiB, settings.granularity);
+// A handle costs the same whatever its size, but a larger one strands more at the edges of holes.
+// Only huge requests, which leave few edges, get the largest.
+size_t HandleBytes(const Settings& settings, size_t step) {
+  const size_t most = std::clamp(step / 32, 16 * kMiB, 32 * kMiB);
+  const size_t handles = (step + most - 1) / most;
+  return RoundUp((step + handles - 1) / handles, settings.granularity);
 }
 
 }  // namespace forebay

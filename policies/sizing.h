@@ -31,6 +31,14 @@ size_t DirectThreshold(const Settings& settings, size_t free_bytes);
 // How much a pool may hold, with `live` bytes at the most, before it should try a view.
 size_t WithSlack(const Settings& settings, size_t live);
 
+// The capacity that a pool with views plans for: the real one, rounded down by less than 0.8%. The
+// rest is a last resort. So devices of nearly equal size get the same decisions, and a little more
+// memory cannot change a run's course for the worse.
+size_t PlannedCapacity(const Settings& settings, size_t capacity);
+
+// Whether options, and not requests, decide how much the pool takes at a time.
+bool StepsAreSized(const Settings& settings);
+
 // A pool as it is about to grow.
 struct GrowthState {
   size_t held = 0;
@@ -42,7 +50,7 @@ struct GrowthState {
 // 0 when the need itself does not fit; an error when it is a chunk size option that does not.
 absl::StatusOr<size_t> StepBytes(const Settings& settings, GrowthState state, size_t need);
 
-// The size of the physical handles that a step is cut into.
-size_t HandleBytes(const Settings& settings, GrowthState state, size_t step);
+// The size of the physical handles that a step, which is not 0, is cut into.
+size_t HandleBytes(const Settings& settings, size_t step);
 
 }  // namespace forebay

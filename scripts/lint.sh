@@ -24,7 +24,7 @@ lint() {
 tidy() {
   local file compiled=() status=0
   configure "$BUILD" --log-level=WARNING -DCMAKE_BUILD_TYPE=Debug -DFOREBAY_BUILD_TESTS=ON \
-    -DFOREBAY_BUILD_BENCH=ON >/dev/null || return
+    -DFOREBAY_BUILD_BENCH=ON -DFOREBAY_UNITY=OFF >/dev/null || return
   for file in "$@"; do
     if grep -qF "\"file\": \"$PWD/$file\"" "$BUILD/compile_commands.json"; then
       compiled+=("$file")

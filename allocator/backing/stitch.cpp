@@ -1,63 +1,109 @@
 #include "allocator/backing/stitch.h"
-#include "policies/knob.h"
 
 namespace forebay {
 namespace {
 
-// A run, cut at its first and last page boundary: begin <= whole.begin <= whole.end <= end.
-struct Candidate {
-  Address begin;
-  Range whole;
-  Address end;
-
-  size_t lead() const { return whole.begin - begin; }
-  size_t trail() const { return end - whole.end; }
-  size_t as_last() const { return end - whole.begin; }
+// What the runs offer, each kind ascending by size. The edges start with an empty one.
+struct Offer {
+  std::vector<Range> leads{Range()};
+  std::vector<Range> wholes;
+  std::vector<Range> trails{Range()};
 };
 
-std::vector<Candidate> FindCandidates(const Pages& pages, Runs runs, size_t alignment) {
-  std::vector<Candidate> candidates;
+Offer Survey(const Pages& pages, Runs runs, size_t alignment) {
+  Offer offer;
   for (const Run& run : runs) {
-    const Range first = pages.At(run.range.begin).range;
-    const Range last = pages.At(run.range.end - 1).range;
-    const Range whole{first.begin == run.range.begin ? first.begin : first.end,
-                      last.end == run.range.end ? last.end : last.begin};
-    if (whole.begin > whole.end) continue;  // strictly inside one page
-    candidates.push_back({RoundUp(run.range.begin, alignment), whole, run.range.end});
+    CutRun cut = Cut(pages, run.range);
+    cut.lead.begin = RoundUp(cut.lead.begin, alignment);
+    // A page with both ends free offers one of them. Were it in a view twice, a later window could
+    // show the same bytes twice.
+    if (cut.lead.size() > 0 && offer.trails.back().begin == pages.At(cut.lead.begin).range.begin) {
+      if (offer.trails.back().size() < cut.lead.size()) {
+        offer.trails.pop_back();
+      } else {
+        cut.lead = {};
+      }
+    }
+    if (cut.lead.size() > 0) offer.leads.push_back(cut.lead);
+    if (cut.whole.size() > 0) offer.wholes.push_back(cut.whole);
+    if (cut.trail.size() > 0) offer.trails.push_back(cut.trail);
   }
-  return candidates;
+  for (auto* ranges : {&offer.leads, &offer.wholes, &offer.trails}) {
+    std::ranges::stable_sort(*ranges, {}, &Range::size);
+  }
+  return offer;
+}
+
+// The lead and trail that together hold `bytes` with the least to spare. Some pair must.
+std::pair<Range, Range> TightestEdges(const Offer& offer, size_t bytes) {
+  std::pair best(offer.leads.back(), offer.trails.back());
+  for (const Range lead : offer.leads) {
+    const auto trail =
+        std::ranges::lower_bound(offer.trails, SaturatingSub(bytes, lead.size()), {}, &Range::size);
+    if (trail != offer.trails.end() &&
+        lead.size() + trail->size() < best.first.size() + best.second.size()) {
+      best = {lead, *trail};
+    }
+  }
+  return best;
 }
 
 }  // namespace
 
+CutRun Cut(const Pages& pages, Range run) {
+  const Range first = pages.At(run.begin).range;
+  const Range last = pages.At(run.end - 1).range;
+  const Range whole{first.begin == run.begin ? first.begin : first.end,
+                    last.end == run.end ? last.end : last.begin};
+  if (whole.begin > whole.end) return {};
+  return {{run.begin, whole.begin}, whole, {whole.end, run.end}};
+}
+
+size_t WholeBytesSpent(const Pages& pages, Range run, Range part) {
+  const Range whole = Cut(pages, run).whole;
+  return SaturatingSub(std::min(whole.end, pages.At(part.end - 1).range.end),
+                       std::max(whole.begin, pages.At(part.begin).range.begin));
+}
+
 Stitch PlanStitch(const Pages& pages, Runs runs, Shape shape, size_t granularity) {
-  std::vector<Candidate> unused =
-      FindCandidates(pages, runs, std::min(shape.alignment, granularity));
-  Stitch stitch{{}, shape.size};
-  if (unused.empty()) return stitch;
-  const auto take = [&](Address begin, Address end) {
-    const size_t size = std::min(end - begin, stitch.missing);
-    if (size > 0) stitch.pieces.push_back({begin, begin + size});
-    stitch.missing -= size;
-  };
+  const size_t alignment = std::min(shape.alignment, granularity);
+  Offer offer = Survey(pages, runs, alignment);
+  const size_t in_edges = offer.leads.back().size() + offer.trails.back().size();
+  const size_t in_body = SaturatingSub(shape.size, in_edges);
 
-  const Candidate longest_trail = *std::ranges::max_element(unused, {}, &Candidate::trail);
-  const auto first = std::ranges::max_element(unused, {}, &Candidate::lead);
-  take(first->begin, first->whole.end);
-  unused.erase(first);
-
-  std::ranges::stable_sort(unused, {}, &Candidate::as_last);
-  while (stitch.missing > 0 && !unused.empty()) {
-    const auto last = std::ranges::lower_bound(unused, stitch.missing, {}, &Candidate::as_last);
-    if (last != unused.end() && (KNOB(SMALLFIRST, 0) != 2 || last == unused.begin())) {
-      take(last->whole.begin, last->end);
-    } else {
-      const auto next = KNOB(SMALLFIRST, 0) ? unused.begin() : unused.end() - 1;
-      take(next->whole.begin, next->whole.end);
-      unused.erase(next);
+  Stitch stitch;
+  while (stitch.whole_bytes < in_body) {
+    if (offer.wholes.empty()) {
+      stitch.missing = in_body - stitch.whole_bytes;
+      stitch.handles += 2;
+      return stitch;
     }
+    // The smallest run that completes the body, or else the largest.
+    auto next = std::ranges::lower_bound(offer.wholes, in_body - stitch.whole_bytes, {}, &Range::size);
+    if (next == offer.wholes.end()) --next;
+    Range piece{next->begin, next->begin};
+    for (; piece.end < next->end && stitch.whole_bytes < in_body; ++stitch.handles) {
+      const Range page = pages.At(piece.end).range;
+      piece.end = page.end;
+      stitch.whole_bytes += page.size();
+    }
+    stitch.pieces.push_back(piece);
+    offer.wholes.erase(next);
   }
-  take(longest_trail.whole.end, longest_trail.end);
+
+  auto [lead, trail] = TightestEdges(offer, SaturatingSub(shape.size, stitch.whole_bytes));
+  if (lead.size() > 0) stitch.pieces.insert(stitch.pieces.begin(), lead);
+  if (trail.size() > 0) stitch.pieces.push_back(trail);
+  stitch.handles += (lead.size() > 0 ? 1 : 0) + (trail.size() > 0 ? 1 : 0);
+
+  // What is to spare is left over at the end, or as far as alignment allows, at the start.
+  size_t spare = lead.size() + stitch.whole_bytes + trail.size() - shape.size;
+  if (trail.size() == 0 && lead.size() > 0) {
+    const size_t skipped = RoundDown(spare, alignment);
+    stitch.pieces.front().begin += skipped;
+    spare -= skipped;
+  }
+  stitch.pieces.back().end -= spare;
   return stitch;
 }
 

@@ -1,7 +1,8 @@
 // Chooses the holes that a new view is made of.
 //
-// A handle maps only whole, so a view takes the whole pages inside holes. Its two ends are the
-// exception: it may begin in the free tail of one page, and end in the free head of another.
+// A handle maps only whole, so the body of a view is pages that are wholly free. The free bytes in
+// other pages are stranded: they serve only a request that fits in their hole, or one end of a view.
+// So each view begins and ends in such edges, and spends as few whole pages as it can.
 #pragma once
 
 #include <vector>
@@ -10,9 +11,23 @@
 
 namespace forebay {
 
+// A run, cut at its first and last page boundary. Strictly inside one page, all three are empty.
+struct CutRun {
+  Range lead;
+  Range whole;
+  Range trail;
+};
+
+CutRun Cut(const Pages& pages, Range run);
+
+// The bytes of wholly free pages that taking `part` out of `run` would use up.
+size_t WholeBytesSpent(const Pages& pages, Range run, Range part);
+
 struct Stitch {
   std::vector<Range> pieces;  // in the view's order; they meet at page boundaries
-  size_t missing = 0;         // by how much they fall short of the request
+  size_t missing = 0;         // by how much the runs fall short; then the pieces are of no use
+  size_t whole_bytes = 0;     // of wholly free pages
+  size_t handles = 0;
 };
 
 Stitch PlanStitch(const Pages& pages, Runs runs, Shape shape, size_t granularity);

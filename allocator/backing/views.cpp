@@ -1,7 +1,8 @@
 #include "allocator/backing/views.h"
 
+#include "absl/container/flat_hash_set.h"
+#include "allocator/backing/stitch.h"
 #include "allocator/fit/invariant.h"
-#include "policies/knob.h"
 
 namespace forebay {
 
@@ -9,17 +10,17 @@ Views::~Views() {
   for (const View& view : views_) Destroy(view);
 }
 
-Block* Views::OpenKept(Runs runs, Shape shape) {
+Block* Views::OpenKept(Runs runs, Shape shape, size_t whole_bytes) {
   auto best = views_.end();
   Range best_stretch;
   for (auto view = views_.begin(); view != views_.end(); ++view) {
     if (view->reservation.size() < shape.size) continue;
     const std::optional<Range> stretch = FindFreeStretch(*view, runs, shape);
-    if (stretch && (best == views_.end() || stretch->size() < best_stretch.size())) {
-      best = view;
-      best_stretch = *stretch;
-      if (KNOB(FIRSTVIEW, 0)) break;
-    }
+    if (!stretch || (best != views_.end() && stretch->size() >= best_stretch.size())) continue;
+    const Range window{stretch->begin, stretch->begin + shape.size};
+    if (whole_bytes != SIZE_MAX && WholeBytesUnder(*view, runs, window) > whole_bytes) continue;
+    best = view;
+    best_stretch = *stretch;
   }
   if (best == views_.end()) return nullptr;
   return Open(best, runs, {best_stretch.begin, best_stretch.begin + shape.size});
@@ -58,14 +59,12 @@ void Views::NoteHazards(const Block* window, const Hazards& hazards) {
   }
 }
 
-Views::Pieces Views::Close(Block* window) {
-  auto closed = windows_.extract(window->address);
-  --closed.mapped().view->windows;
+Block* Views::Close(Block* window) {
+  --windows_.extract(window->address).mapped().view->windows;
+  Block* pieces = FirstPiece(window);
   fit_.nodes().Recycle(window);
-  return std::move(closed.mapped().pieces);
+  return pieces;
 }
-
-size_t Views::HandlesFor(std::span<const Range> pieces) const { return PagesUnder(pieces).size(); }
 
 bool Views::Evict(size_t handles, size_t views) {
   const auto over = [&] { return handles_ > handles || views_.size() > views; };
@@ -107,7 +106,9 @@ absl::Status Views::Validate() const {
   for (const View& view : views_) {
     handles += view.mappings.size();
     windows += view.windows;
+    absl::flat_hash_set<Address> distinct_pages;
     for (const Alias& mapping : view.mappings) {
+      FOREBAY_INVARIANT(distinct_pages.insert(mapping.source.begin).second);
       FOREBAY_INVARIANT(view.reservation.Contains(mapping.at));
       FOREBAY_INVARIANT(pages_.Has(mapping.source));
     }
@@ -115,7 +116,7 @@ absl::Status Views::Validate() const {
   FOREBAY_INVARIANT(handles == handles_ && windows == windows_.size());
   for (const auto& [address, window] : windows_) {
     size_t size = 0;
-    for (const Block* piece : window.pieces) {
+    for (const Block* piece = FirstPiece(window.block); piece != nullptr; piece = piece->next) {
       FOREBAY_INVARIANT(piece->state == Block::State::kHeld);
       size += piece->size;
     }
@@ -178,30 +179,45 @@ absl::Status Views::MapAll(View& view, Address base, std::span<const Page> pages
   return driver_.SetAccess({base, next});
 }
 
-Block* Views::Open(ViewList::iterator view, Runs runs, Range range) {
-  absl::InlinedVector<Range, 16> sources;
-  for (const Alias& extent : view->extents) {
+// The first mappings that a free range of the view shows, each within one run.
+void Views::FindSources(const View& view, Runs runs, Range range) {
+  sources_.clear();
+  for (const Alias& extent : view.extents) {
     if (!extent.range().Overlaps(range)) continue;
     const Address begin = std::max(range.begin, extent.at);
     const Address end = std::min(range.end, extent.range().end);
     Range source{extent.source.begin + (begin - extent.at), extent.source.begin + (end - extent.at)};
     // Pages of two reservations may be adjacent by chance; their blocks are not.
     for (auto run = RunFrom(runs, source.begin); source.size() > 0; ++run) {
-      sources.push_back({source.begin, std::min(source.end, run->range.end)});
-      source.begin = sources.back().end;
+      sources_.push_back({source.begin, std::min(source.end, run->range.end)});
+      source.begin = sources_.back().end;
     }
   }
-  // From the top down, which keeps the remaining runs valid.
-  std::ranges::sort(sources, std::greater(), &Range::begin);
-  Window window{fit_.nodes().Make(range), view, {}};
-  for (const Range source : sources) {
-    window.pieces.push_back(fit_.Carve(*RunAt(runs, source.begin), source));
+}
+
+size_t Views::WholeBytesUnder(const View& view, Runs runs, Range range) {
+  FindSources(view, runs, range);
+  size_t bytes = 0;
+  for (const Range source : sources_) {
+    bytes += WholeBytesSpent(pages_, RunAt(runs, source.begin)->range, source);
   }
-  window.block->flags = Block::kViewed;
-  window.block->holes = window.pieces.front()->holes;
+  return bytes;
+}
+
+Block* Views::Open(ViewList::iterator view, Runs runs, Range range) {
+  FindSources(*view, runs, range);
+  // From the top down, which keeps the remaining runs valid.
+  std::ranges::sort(sources_, std::greater(), &Range::begin);
+  Block* window = fit_.nodes().Make(range);
+  for (const Range source : sources_) {
+    Block* piece = fit_.Carve(*RunAt(runs, source.begin), source);
+    piece->next = std::exchange(window->next, piece);
+  }
+  window->holes = FirstPiece(window)->holes;
   ++view->windows;
   views_.splice(views_.begin(), views_, view);
-  return windows_.emplace(range.begin, std::move(window)).first->second.block;
+  windows_[range.begin] = {window, view};
+  return window;
 }
 
 void Views::Destroy(const View& view) {

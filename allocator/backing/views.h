@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/container/inlined_vector.h"
 #include "allocator/backing/pages.h"
 #include "allocator/order/timeline.h"
 
@@ -18,27 +17,25 @@ namespace forebay {
 
 class Views {
  public:
-  using Pieces = absl::InlinedVector<Block*, 8>;
-
   Views(MemoryDriver& driver, Fit& fit, const Pages& pages, size_t granularity)
       : driver_(driver), fit_(fit), pages_(pages), granularity_(granularity) {}
   Views(const Views&) = delete;
   Views& operator=(const Views&) = delete;
   ~Views();
 
-  // A window in a kept view, over memory in `runs`; null if there is none.
-  Block* OpenKept(Runs runs, Shape shape);
+  // A window in a kept view, over memory in `runs`, that uses up at most `whole_bytes` of wholly free
+  // pages. Null if there is none.
+  Block* OpenKept(Runs runs, Shape shape, size_t whole_bytes = SIZE_MAX);
   // A window in a new view of `pieces`, which PlanStitch chose from `runs`.
   absl::StatusOr<Block*> OpenNew(Runs runs, std::span<const Range> pieces, size_t alignment);
 
-  const Pieces& PiecesOf(const Block* window) const { return windows_.at(window->address).pieces; }
+  // The pieces are a list, through Block::next.
+  static Block* FirstPiece(const Block* window) { return window->next; }
   // Work that uses the window, and must be complete before its view is unmapped.
   void NoteHazards(const Block* window, const Hazards& hazards);
   // Ends a window, and hands over its pieces.
-  Pieces Close(Block* window);
+  Block* Close(Block* window);
 
-  // How many handles a view of `pieces` would map.
-  size_t HandlesFor(std::span<const Range> pieces) const;
   // Unmaps idle views whose work is complete, least recently used first, until at most `handles`
   // are mapped for at most `views`. Returns whether it got there.
   bool Evict(size_t handles, size_t views);
@@ -79,12 +76,13 @@ class Views {
   struct Window {
     Block* block;
     ViewList::iterator view;
-    Pieces pieces;
   };
 
   static void JoinExtents(View& view);
   static std::optional<Range> FindFreeStretch(const View& view, Runs runs, Shape shape);
 
+  void FindSources(const View& view, Runs runs, Range range);
+  size_t WholeBytesUnder(const View& view, Runs runs, Range range);
   std::vector<Page> PagesUnder(std::span<const Range> pieces) const;
   absl::Status MapAll(View& view, Address base, std::span<const Page> pages);
   Block* Open(ViewList::iterator view, Runs runs, Range range);
@@ -96,6 +94,7 @@ class Views {
   size_t granularity_;
   ViewList views_;  // most recently used first
   absl::flat_hash_map<Address, Window> windows_;
+  std::vector<Range> sources_;  // kept, so that opening a window allocates nothing
   size_t handles_ = 0;
   size_t made_ = 0;
 };

@@ -40,7 +40,7 @@ struct alignas(64) Block {
     size_t requested;        // kLive
     Slab* slab;              // kSlab
   };
-  Block* next = nullptr;      // in a bin's list, or among the spare nodes
+  Block* next = nullptr;      // in a bin's list, a window's pieces, or the spare nodes
   uint32_t buddy_offset = 0;  // from the chunk's start, in kMinBlock; kept by the buddy fit only
   union {
     uint16_t bin = 0;  // kHole

@@ -39,6 +39,13 @@ Block* Fit::Carve(const Run& run, Range part) {
   return block;
 }
 
+Block* Fit::FreeAndCarve(Holes& holes, Block* block, Range part) {
+  // If the block merges downward, its node goes and the lower one stays.
+  Block* lower = block->before;
+  Free(holes, block);
+  return Carve({part, lower != nullptr ? lower : block}, part);
+}
+
 absl::Status Fit::ValidateChain(const Block* first, Range range) const {
   const Block* before = nullptr;
   Address next = range.begin;

@@ -49,6 +49,9 @@ class Fit {
   // Takes a part of a run as one block. Runs at lower addresses stay valid; the others do not.
   Block* Carve(const Run& run, Range part);
 
+  // Makes a block a hole of `holes`, all but `part` of it.
+  Block* FreeAndCarve(Holes& holes, Block* block, Range part);
+
   // Checks that a chain of blocks tiles `range`, and that no two of its holes should have merged.
   absl::Status ValidateChain(const Block* first, Range range) const;
 

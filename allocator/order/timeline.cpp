@@ -35,7 +35,7 @@ absl::Status Timeline::Record(LiveStream stream) {
   marks_.push_back({issued_, event});
   recorded_ = issued_;
   batch_bytes_ = 0;
-  if (marks_.size() % kMarksPerPoll == 0) Poll();
+  if (++marks_since_poll_ == kMarksPerPoll) Poll();
   return absl::OkStatus();
 }
 
@@ -101,6 +101,7 @@ void Timeline::FindUnsafe(const Timeline* user, std::vector<Range>& unsafe) cons
 // A stream's events complete in order, so they are bisected. Only a mark that was itself seen to be
 // complete is believed.
 void Timeline::Poll() {
+  marks_since_poll_ = 0;
   uint64_t reached = completed_;
   for (size_t low = 0, high = marks_.size(); low < high;) {
     const size_t middle = (low + high) / 2;

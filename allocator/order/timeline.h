@@ -101,6 +101,7 @@ class Timeline {
   uint64_t completed_ = 0;
   uint64_t floor_ = 0;  // frees up to here are not in the log, so they may be anywhere
   std::vector<Mark> marks_;
+  size_t marks_since_poll_ = 0;
   absl::flat_hash_map<const Timeline*, uint64_t> waited_;
   Events& events_;
 };

@@ -98,8 +98,11 @@ class AddressMap {
   }
 
   static void Fill(Range range, Entry entry) {
-    for (Address next = range.begin; next < range.end; next += kMinBlock) {
-      Store(SlotFor(next, kMinBlock), entry);
+    constexpr size_t kCell = size_t{1} << kCellBits;
+    for (Address next = range.begin; next < range.end;) {
+      const size_t step = next % kCell == 0 && range.end - next >= kCell ? kCell : kMinBlock;
+      Store(SlotFor(next, step), entry);
+      next += step;
     }
   }
 

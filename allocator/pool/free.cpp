@@ -101,7 +101,7 @@ bool Pool::NoteFree(Lane& lane, Allocation allocation) {
     return lane.timeline.NoteFree(allocation.block->range());
   }
   bool batch_is_full = false;
-  for (const Block* piece : views_.PiecesOf(allocation.block)) {
+  for (const Block* piece = Views::FirstPiece(allocation.block); piece; piece = piece->next) {
     batch_is_full = lane.timeline.NoteFree(piece->range());
   }
   return batch_is_full;
@@ -114,7 +114,10 @@ void Pool::Recycle(Lane& lane, Allocation allocation) {
     const std::lock_guard lock(lane.slabs.lock);
     lane.slabs.ReturnSlot(*block->slab, allocation.slot);
   } else if ((block->flags & Block::kViewed) != 0) {
-    for (Block* piece : views_.Close(block)) fit_.Free(lane.heaps[HeapOf(*piece).zone], piece);
+    for (Block* rest = views_.Close(block); rest != nullptr;) {
+      Block* piece = std::exchange(rest, rest->next);
+      fit_.Free(lane.heaps[HeapOf(*piece).zone], piece);
+    }
   } else if ((block->flags & Block::kDirect) != 0) {
     chunks_.Release(block);
   } else {

@@ -60,6 +60,10 @@ void Lanes::ForgetRecent() {
   for (auto& lane : recent_) lane.store(nullptr, std::memory_order_relaxed);
 }
 
+const Lane& Lanes::Busiest() const {
+  return **std::ranges::max_element(lanes_, {}, &Lane::block_allocations);
+}
+
 Lane* Lanes::LaneFor(uint64_t id) {
   if (const auto seen = by_id_.find(id); seen != by_id_.end()) return seen->second;
   Lane* lane = FindUnused();

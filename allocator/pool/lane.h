@@ -77,6 +77,10 @@ class Lanes {
   // Makes FindQuickly fail from now on. It needs no lock.
   void ForgetRecent();
 
+  // The lane that has allocated the most blocks.
+  const Lane& Busiest() const;
+
+  size_t size() const { return lanes_.size(); }
   // In order of first use, so that placement does not depend on host addresses.
   auto begin() const { return lanes_.begin(); }
   auto end() const { return lanes_.end(); }

@@ -1,25 +1,16 @@
 #include "allocator/pool/fast_path.h"
+#include "allocator/pool/miss.h"
 #include "policies/units.h"
-#include "policies/knob.h"
 
 namespace forebay {
-namespace {
-
-// Where options size the steps of growth, the user wants each step to serve every request.
-size_t SmallZoneLimit(const Settings& settings) {
-  const bool steps_are_sized = settings.growth == Growth::kPreallocate ||
-                               settings.initial_bytes > 0 || settings.realloc_bytes > 0;
-  return steps_are_sized ? 0 : KNOB(SMALL, 1024) * kKiB;
-}
-
-}  // namespace
 
 Pool::Pool(std::string name, Device& device, Settings settings, DeviceBudget& device_budget,
            MemoryInfo memory)
     : round_up_(settings.padding + settings.min_chunk - 1),
       round_mask_(~(settings.min_chunk - 1)),
       class_shift_(std::countr_zero(settings.min_chunk)),
-      small_limit_(SmallZoneLimit(settings)),
+      // A step that the user sized is meant to serve every request, so it has no small zone.
+      small_limit_(StepsAreSized(settings) ? 0 : kMiB),
       direct_threshold_(DirectThreshold(settings, memory.free)),
       name_(std::move(name)),
       device_(device),
@@ -139,10 +130,10 @@ absl::Status Pool::AddSlab(Lane& lane, Stream stream, size_t size_class, size_t 
   }
   const Shape shape{fit_.BlockSize(cache.NextSlabBytes(size_class, slot_size)), kMinBlock};
   absl::StatusOr<Block*> block = TakeOwnHole(lane, shape);
-  if (*block == nullptr) block = ServeMiss(lane, stream, shape, Purpose::kSlab);
+  if (*block == nullptr) block = Miss(*this, lane, stream, shape, Miss::Purpose::kSlab).Serve();
   if (CodeOf(block.status()) == FOREBAY_OUT_OF_MEMORY) {
     if (has_free_slot()) return absl::OkStatus();
-    block = ServeMiss(lane, stream, {kMinBlock, kMinBlock}, Purpose::kSlab);
+    block = Miss(*this, lane, stream, {kMinBlock, kMinBlock}, Miss::Purpose::kSlab).Serve();
   }
   FOREBAY_RETURN_IF_ERROR(block.status());
 
@@ -158,10 +149,19 @@ absl::Status Pool::AddSlab(Lane& lane, Stream stream, size_t size_class, size_t 
 
 absl::StatusOr<Address> Pool::AllocateBlock(Lane& lane, const Request& request, Shape shape) {
   const bool direct = Rounded(request.bytes) > direct_threshold_;
-  Block* block = direct ? nullptr : TakeOwnHole(lane, shape);
+  Miss miss(*this, lane, request.stream, shape,
+            direct ? Miss::Purpose::kDirect : Miss::Purpose::kBlock);
+  Block* block = nullptr;
+  if (shape.size <= bytes_until_thrift_) {
+    bytes_until_thrift_ -= shape.size;
+  } else if (!settings_.views) {
+    bytes_until_thrift_ = SIZE_MAX;
+  } else if (!direct && shape.size >= kMiB) {
+    FOREBAY_ASSIGN_OR_RETURN(block, miss.TryThrift());
+  }
+  if (block == nullptr && !direct) block = TakeOwnHole(lane, shape);
   if (block == nullptr) {
-    FOREBAY_ASSIGN_OR_RETURN(
-        block, ServeMiss(lane, request.stream, shape, direct ? Purpose::kDirect : Purpose::kBlock));
+    FOREBAY_ASSIGN_OR_RETURN(block, miss.Serve());
   }
   Fund({block->size, request.bytes});
   return HandOut(lane, block, request.bytes, request.tag);

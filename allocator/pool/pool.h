@@ -3,7 +3,7 @@
 //   fast_path.h    the common cases, inline; whatever they decline comes to the methods below
 //   pool.cpp       allocation in general, and the pool's life
 //   free.cpp       frees, sharing between streams, and blocks that wait for other streams
-//   miss.cpp       the slow path: what to do when a lane has no hole that fits
+//   miss.h         the slow path: what to do when a lane has no hole that fits
 //   trim.cpp       giving memory back
 //   inspect.cpp    counters, reports and invariants
 #pragma once
@@ -19,7 +19,7 @@
 #include "allocator/pool/address_map.h"
 #include "allocator/pool/lane.h"
 #include "allocator/pool/run_finder.h"
-#include "policies/view_ration.h"
+#include "policies/view_policy.h"
 #include "stats/out_of_memory.h"
 
 namespace forebay {
@@ -104,8 +104,6 @@ class Pool {
  private:
   class Miss;
 
-  enum class Purpose : uint8_t { kBlock, kSlab, kDirect };
-
   static constexpr size_t kWhole = SIZE_MAX;
 
   // Memory that was handed to the user: a whole block, or a slot of the slab in it.
@@ -148,9 +146,6 @@ class Pool {
   void Recycle(Lane& lane, Allocation allocation);
   void Unpark(Lane* wanting);
 
-  // miss.cpp
-  absl::StatusOr<Block*> ServeMiss(Lane& lane, Stream stream, Shape shape, Purpose purpose);
-
   // trim.cpp
   void SweepSlabs(bool all);
   void Observe(Lane* wanting);
@@ -181,6 +176,7 @@ class Pool {
 
   alignas(64) SpinLock lock_;
   HighWater high_water_;
+  size_t bytes_until_thrift_ = 0;  // then the fast path declines, and Miss::TryThrift is asked
   Fit fit_;
   DriverCounters counters_;
   Events events_;
@@ -197,6 +193,8 @@ class Pool {
   Pages pages_;
   Views views_;
   ViewRation view_ration_;
+  size_t capacity_ = SIZE_MAX;  // the PlannedCapacity, when the pool last asked
+  size_t largest_request_ = 0;
   uint64_t allocations_when_idle_checked_ = 0;
 };
 

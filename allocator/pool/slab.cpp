@@ -7,7 +7,7 @@ namespace forebay {
 namespace {
 
 constexpr size_t kMinSlots = 4;
-constexpr size_t kMaxSlabBytes = 512 * kKiB;
+constexpr size_t kMaxSlabBytes = 16 * kMiB;
 
 size_t NodeOrder(size_t slots) { return std::bit_width(std::max<size_t>(slots, 16) - 1); }
 
@@ -42,7 +42,7 @@ void SlabNodes::Recycle(Slab* slab) {
 
 size_t SlabCache::NextSlabBytes(size_t size_class, size_t slot_size) const {
   const size_t existing = size_class < class_slots_.size() ? class_slots_[size_class] : 0;
-  const size_t slots = std::clamp(existing / 4, kMinSlots, SlabNodes::kMaxSlots);
+  const size_t slots = std::clamp(existing / 8, kMinSlots, SlabNodes::kMaxSlots);
   return std::min(RoundUp(slots * slot_size, kMinBlock), kMaxSlabBytes);
 }
 

@@ -80,6 +80,7 @@ void Pool::ReleaseComplete(size_t target) {
   const std::vector<Page> pages = pages_.ChooseFree(runs, excess);
   views_.Forget(pages);
   pages_.Release(runs, pages);
+  views_.Evict(SaturatingSub(kViewHandlesWhileGrowing * pages_.count(), 1), kMaxViews);
 }
 
 }  // namespace forebay

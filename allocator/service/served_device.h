@@ -92,6 +92,7 @@ class ServedDevice : public std::enable_shared_from_this<ServedDevice> {
   std::mutex& mutex_;
   std::function<void()> remove_;
   bool abandoned_ = false;
+  bool stops_timers_at_exit_ = false;
 
   std::optional<Options> options_;  // empty: FOREBAY_CONF alone
   std::string backing_reason_;

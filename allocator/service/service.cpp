@@ -91,6 +91,15 @@ absl::Status Service::RecordStream(Address address, Stream stream) {
   return recorded ? absl::OkStatus() : DiagnosePointer(address);
 }
 
+void Service::StopIdleTimers() {
+  Service& service = Get();
+  for (const auto& served : service.AllPools()) {
+    std::unique_ptr<IdleTimer> timer;  // outlives the lock
+    const std::lock_guard lock(service.mutex_);
+    timer = std::move(served->idle_timer);
+  }
+}
+
 absl::StatusOr<Tag> Service::FindTag(std::string_view name) {
   const std::lock_guard lock(mutex_);
   absl::StatusOr<Tag> tag = tag_names_.Intern(name);

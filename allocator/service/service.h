@@ -32,6 +32,9 @@ class Service {
   absl::Status Free(Address address, LiveStream stream);
   absl::Status RecordStream(Address address, Stream stream);
 
+  // For exit: a timer's thread must not call a driver that is shutting down.
+  static void StopIdleTimers();
+
   absl::StatusOr<Tag> FindTag(std::string_view name);
   size_t tag_count() const { return tag_count_; }
   std::vector<Holder> RankHolders(Pool& pool);

@@ -13,4 +13,4 @@ foreach(class IN LISTS classes)
   set_tests_properties(Command.${class} PROPERTIES
     TIMEOUT 600 ENVIRONMENT FOREBAY_COMMAND=$<TARGET_FILE:forebay_cli>)
 endforeach()
-set_tests_properties(Command.RecordedTraces PROPERTIES LABELS slow)
+set_tests_properties(Command.MemoryTargets Command.RecordedTraces PROPERTIES LABELS slow)

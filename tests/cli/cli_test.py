@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 import unittest
 from pathlib import Path
+from statistics import geometric_mean
 
 COMMAND = os.environ["FOREBAY_COMMAND"]
 ROOT = Path(__file__).resolve().parents[2]
@@ -311,6 +312,39 @@ class RecordedTraces(CommandTest):
         for flags in [["--bare_streams"], ["--lag=500", "--jitter=500", "--seed=7"]]:
             with self.subTest(flags):
                 self.assertEqual(self.report("replay", trace, "--check", *flags)["violations"], 0)
+
+
+class MemoryTargets(CommandTest):
+    """What Forebay promises on the seven traces. The simulation is deterministic."""
+
+    traces = tuple(str(path) for path in sorted((ROOT / "traces").glob("*.csv.gz")))
+
+    def ratios(self, key, command, *flags):
+        reports = [self.report(command, trace, *flags) for trace in self.traces]
+        return reports, [report[key] / report["peak_live_bytes"] for report in reports]
+
+    def test_the_smallest_device_is_close_to_the_live_bytes_and_larger_ones_work(self):
+        sweep = ["--sweep=20", "--sweep_percent=5"]
+        reports, ratios = self.ratios("smallest_capacity_bytes", "fit", *sweep)
+        self.assertLessEqual(geometric_mean(ratios), 1.006)
+        self.assertLessEqual(max(ratios), 1.015)
+        self.assertEqual([r["failing_capacities_bytes"] for r in reports], [[]] * 7)
+
+    def test_little_is_reserved_on_an_unlimited_device_with_no_wait(self):
+        for flags, most in [([], 1.04), (["--slack=0.01"], 1.02)]:
+            reports, ratios = self.ratios("peak_reserved_bytes", "replay", *flags)
+            self.assertLessEqual(geometric_mean(ratios), most)
+            self.assertEqual(sum(r["stream_waits"] + r["host_waits"] for r in reports), 0)
+
+    def test_one_percent_to_spare_is_enough_without_stalling(self):
+        reports = []
+        for trace in self.traces:
+            if "pipeline-varlen" not in trace:  # the bounds come from a peer that cannot run it
+                capacity = self.report("replay", trace)["peak_live_bytes"] * 101 // 100
+                reports.append(self.report("replay", trace, "--check", f"--capacity={capacity}"))
+        bounds = {"host_waits": 0, "stream_waits": 400, "mapping_ms": 3071, "steady_mapping_ms": 221}
+        for key, most in bounds.items():
+            self.assertLessEqual(sum(report[key] for report in reports), most, key)
 
 
 if __name__ == "__main__":

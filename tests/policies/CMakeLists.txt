@@ -1,2 +1,2 @@
-forebay_test(options_test SOURCES options_test.cpp DEPS forebay_policies)
+forebay_test(options_test SOURCES options_test.cpp sizing_test.cpp DEPS forebay_policies)
 target_compile_definitions(options_test PRIVATE OPTIONS_PAGE="${PROJECT_SOURCE_DIR}/docs/options.md")

@@ -1,0 +1,86 @@
+// The slow path, for one request. From the cheapest remedy to the dearest:
+//
+//   1. take free memory from other lanes, or across several holes
+//   2. open a window in a kept view
+//   3. grow, within the slack
+//   4. make a view, growing by what the holes lack
+//   5. grow, to the limit
+//   6. make the stream wait for another, and try 1 to 5 again
+//   7. grow by the least that will do, into the odd bytes that PlannedCapacity leaves out
+//   8. wait on the host, give idle memory back, and try again; never needed with views
+#pragma once
+
+#include "allocator/backing/stitch.h"
+#include "allocator/pool/pool.h"
+
+namespace forebay {
+
+class Pool::Miss {
+ public:
+  enum class Purpose : uint8_t { kBlock, kSlab, kDirect };
+
+  // A null block means "not this way"; an error ends the miss.
+  using Attempt = absl::StatusOr<Block*>;
+
+  Miss(Pool& pool, Lane& lane, Stream stream, Shape shape, Purpose purpose)
+      : pool_(pool),
+        settings_(pool.settings_),
+        lane_(lane),
+        stream_(stream),
+        shape_(shape),
+        purpose_(purpose),
+        zone_(pool.ZoneFor(shape.size)),
+        may_view_(settings_.views && purpose == Purpose::kBlock) {}
+
+  // Never null.
+  absl::StatusOr<Block*> Serve();
+
+  // Near the limit, places the request with care although a hole may fit. Also decides when to be
+  // asked again.
+  Attempt TryThrift();
+
+ private:
+  static bool Settled(const Attempt& attempt) { return !attempt.ok() || *attempt != nullptr; }
+
+  // miss.cpp: the order of remedies, free memory, and growth
+  Attempt TryWithoutWaiting();
+  Attempt TryBehindStreamWaits();
+  Attempt TryLastResort();
+  Attempt TryAfterShrinking();
+  Runs FindRuns(size_t least_bytes);
+  Runs FindRuns();
+  Block* TakeRun(Runs runs);
+  Attempt TryChunk(GrowthState state);
+  Attempt TryPages(Runs runs, GrowthState state);
+  absl::StatusOr<bool> GrowPages(GrowthState state, Site site, size_t need);
+  absl::StatusOr<GrowthState> Survey();
+  bool CouldGrow(GrowthState state, Site site);
+  size_t Step(GrowthState state, size_t need);
+  absl::Status NoteRefusal(absl::Status status, size_t step, size_t need);
+  Block* Claim(Block* block, uint8_t flags = 0);
+
+  // miss_views.cpp
+  Attempt TryNewView(Runs runs, GrowthState state, Site site);
+  Attempt PlaceThriftily(Runs runs);
+  Block* OpenKeptView(Runs runs, size_t whole_bytes = SIZE_MAX);
+  Attempt OpenNewView(Runs runs, const Stitch& stitch);
+  bool RationAllows(size_t handles);
+  bool EvictViews(size_t handles);
+
+  Pool& pool_;
+  const Settings& settings_;
+  Lane& lane_;
+  Stream stream_;
+  const Shape shape_;
+  const Purpose purpose_;
+  const Zone zone_;
+  bool may_view_;
+  bool thorough_ = false;            // look at every hole, in both zones
+  bool last_resort_ = false;         // step 7
+  bool refused_ = false;             // the device refused something, so look again
+  size_t believed_room_ = SIZE_MAX;  // lowered with each such refusal
+  size_t full_capacity_ = 0;  // as of the latest Survey
+  absl::Status blame_;               // set when it is an option that forbids growth
+};
+
+}  // namespace forebay

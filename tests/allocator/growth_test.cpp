@@ -1,0 +1,222 @@
+// Taking memory from the device, and giving it back.
+#include <chrono>
+#include <thread>
+
+#include "tests/allocator/rig.h"
+#include "tests/support/status.h"
+
+namespace forebay::test {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+
+class Growth : public ::testing::TestWithParam<const char*> {
+ protected:
+  static std::string With(const std::string& options) { return GetParam() + ("," + options); }
+};
+INSTANTIATE_TEST_SUITE_P(, Growth, kEveryLayout, NameOfOptions);
+
+TEST_P(Growth, OnDemandStepsAreAtLeastTheSizesThatAreSet) {
+  Rig rig(kGiB, With("initial_gpu_memory_in_mb=128,reallocate_gpu_memory_in_mb=64"));
+  rig.Allocate(1);
+  rig.Allocate(64 * kMiB);
+  EXPECT_EQ(rig.stats().reserved_bytes, 128 * kMiB);
+  rig.Allocate(64 * kMiB);
+  EXPECT_EQ(rig.stats().reserved_bytes, 192 * kMiB);
+}
+
+TEST_P(Growth, TheReserveBindsOnDemandOnlyWhenSet) {
+  EXPECT_NE(Rig(kGiB, GetParam()).TryAllocate(kGiB), nullptr);
+  EXPECT_EQ(Rig(kGiB, With("reserve_fraction=0.05")).TryAllocate(kGiB), nullptr);
+  EXPECT_THAT(forebay_last_error(), HasSubstr("`reserve_fraction`"));
+}
+
+TEST_P(Growth, ARequestAboveTheLargestChunkGoesStraightToTheDeviceAndBack) {
+  Rig rig(kGiB, With("max_chunk_size=64MiB"));
+  void* direct = rig.Allocate(100 * kMiB);
+  EXPECT_EQ(rig.counters().held_bytes, 100 * kMiB);
+  rig.Use(direct, rig.NewStream());
+  rig.Free(direct);
+  EXPECT_EQ(rig.counters().held_bytes, 0);
+  rig.FreeAll(rig.AllocateMany(16, 64 * kMiB));
+  EXPECT_EQ(rig.counters().held_bytes, kGiB);
+  EXPECT_NE(rig.TryAllocate(kGiB), nullptr) << "the cache should make way";
+}
+
+TEST_P(Growth, HeadroomStaysFreeWhateverOthersHaveTaken) {
+  Rig rig(kGiB, With("headroom=256MiB"));
+  ASSERT_OK(rig.sim().Allocate(128 * kMiB));
+  forebay_pool* named = rig.NewPool("named");
+  while (rig.TryAllocate(16 * kMiB) && rig.TryAllocate(16 * kMiB, nullptr, named)) {
+  }
+  EXPECT_EQ(Must(rig.sim().Memory()).free, 256 * kMiB);
+  EXPECT_THAT(forebay_last_error(), HasSubstr("`headroom`"));
+}
+
+TEST_P(Growth, TheLimitHoldsAcrossSizesAndPools) {
+  Rig rig(kUnlimited, With("limit=101MiB"));
+  const std::array pools = {rig.pool(), rig.NewPool("a"), rig.NewPool("b", "backing=chunks")};
+  for (size_t size = 64 * kMiB; size >= 8 * kKiB; size /= 2) {
+    for (forebay_pool* pool : pools) {
+      std::vector<void*> blocks;
+      while (void* block = rig.TryAllocate(size, nullptr, pool)) blocks.push_back(block);
+      EXPECT_GE(blocks.size() * size, 64 * kMiB) << "other pools' idle memory should serve";
+      rig.FreeAll(blocks);
+    }
+  }
+  EXPECT_EQ(rig.counters().peak_held_bytes, 100 * kMiB);
+}
+
+TEST_P(Growth, TrimWaitsForRunningWorkAndThenLeavesNothing) {
+  Rig rig(kUnlimited, GetParam());
+  Stream other = rig.NewStream();
+  for (const size_t size : {kKiB, 100 * kKiB, 64 * kMiB}) {
+    const std::vector<void*> blocks = rig.AllocateMany(4, size);
+    rig.Use(blocks[0], other);
+    rig.FreeAll(blocks);
+  }
+  Check(forebay_trim(rig.pool(), 0));
+  SimDevice::Resources left = rig.sim().resources();
+  left.events = 0;
+  EXPECT_EQ(left, SimDevice::Resources());
+  EXPECT_EQ(rig.stats().reserved_bytes, 0);
+  EXPECT_EQ(rig.stats().host_waits, rig.counters().host_waits);
+}
+
+TEST_P(Growth, TrimStopsAtItsTargetAndSparesLiveBlocks) {
+  Rig rig(kUnlimited, GetParam());
+  rig.MakeHoles(8, 64 * kMiB);
+  Check(forebay_trim(rig.pool(), 768 * kMiB));
+  EXPECT_EQ(rig.counters().held_bytes, 768 * kMiB);
+  Check(forebay_trim(rig.pool(), 0));
+  EXPECT_EQ(rig.counters().held_bytes, 512 * kMiB);
+}
+
+TEST_P(Growth, ADeviceThatHasLessThanItSaysIsStillFilled) {
+  Rig rig(kGiB, GetParam());
+  rig.sim().SetInterceptor([&](std::string_view call) {
+    const bool full = (call == "Create" || call == "Allocate") &&
+                      rig.counters().held_bytes >= 512 * kMiB;
+    return full ? MakeError(FOREBAY_OUT_OF_MEMORY, "the driver's own share") : absl::OkStatus();
+  });
+  size_t blocks = 0;
+  while (rig.TryAllocate(4 * kMiB) != nullptr) ++blocks;
+  EXPECT_GE(blocks, 128);
+}
+
+TEST(Preallocation, TakesAShareOfTheAvailableBytesAndThenOfTheRest) {
+  Rig rig(10'000 * kMiB, "fraction_of_gpu_memory_to_use=0.5,reserve_fraction=0.2");
+  rig.Allocate(1);
+  EXPECT_EQ(rig.stats().reserved_bytes, 4000 * kMiB);
+  rig.AllocateMany(2, 2000 * kMiB);
+  EXPECT_EQ(rig.stats().reserved_bytes, (4000 + 2400) * kMiB);
+  EXPECT_EQ(rig.counters().memory_calls, 2);
+}
+
+TEST(Preallocation, AChunkAboveTheAvailableBytesNamesItsOption) {
+  Rig rig(kGiB, "growth=preallocate,initial_gpu_memory_in_mb=1000");
+  EXPECT_EQ(rig.TryAllocate(1), nullptr);
+  EXPECT_THAT(forebay_last_error(), HasSubstr("resource exhausted: initial_gpu_memory_in_mb"));
+}
+
+TEST(Limits, ANamedPoolsOwnLimitLeavesOtherPoolsAlone) {
+  Rig rig;
+  rig.Free(rig.Allocate(64 * kMiB));
+  EXPECT_EQ(rig.TryAllocate(64 * kMiB, nullptr, rig.NewPool("small", "limit=32MiB")), nullptr);
+  EXPECT_EQ(rig.stats().reserved_bytes, 64 * kMiB);
+}
+
+TEST(Limits, MayBeLoweredToTheLiveBytesAndLifted) {
+  Rig rig;
+  rig.MakeHoles(4, 64 * kMiB);
+  EXPECT_FAILS(forebay_set_limit(rig.device(), 128 * kMiB), FOREBAY_IN_USE, "live blocks");
+  rig.Free(rig.Allocate(kGiB));
+  Check(forebay_set_limit(rig.device(), 256 * kMiB));
+  EXPECT_EQ(rig.counters().held_bytes, 256 * kMiB);
+  EXPECT_EQ(rig.TryAllocate(kMiB), nullptr);
+  Check(forebay_set_limit(rig.device(), UINT64_MAX));
+  EXPECT_NE(rig.TryAllocate(kGiB), nullptr);
+}
+
+TEST(Trim, RepeatedlyDoesNotUseUpAddresses) {
+  Rig rig(kGiB);
+  std::array<void*, 4> survivors{};
+  for (int round = 0; round < 200; ++round) {
+    void* temporary = rig.Allocate(256 * kMiB);
+    void*& survivor = survivors[round % survivors.size()];
+    if (survivor != nullptr) rig.Free(survivor);
+    survivor = rig.Allocate(32 * kMiB);
+    rig.Free(temporary);
+    Check(forebay_trim(rig.pool(), 0));
+  }
+  EXPECT_LE(rig.sim().resources().reserved_address_bytes, 4 * kGiB);
+}
+
+TEST(IdleRelease, GivesBackWhatIsCompleteAndNeverWaits) {
+  Rig rig(kUnlimited, "release_after_ms=1");
+  Stream stalled = rig.NewStream();
+  ASSERT_OK(rig.sim().SetStalled(stalled, true));
+  const std::vector<void*> blocks = rig.AllocateMany(3, 64 * kMiB);
+  rig.Use(blocks[1], stalled);
+  rig.FreeAll({blocks[1], blocks[2]});
+  const auto falls_to = [&](size_t bytes) {
+    while (rig.counters().held_bytes > bytes) {  // the test's timeout ends a wait in vain
+      rig.LetWorkFinish();
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    return rig.counters().held_bytes == bytes;
+  };
+  EXPECT_TRUE(falls_to(128 * kMiB));
+  ASSERT_OK(rig.sim().SetStalled(stalled, false));
+  EXPECT_TRUE(falls_to(64 * kMiB));
+  EXPECT_EQ(rig.counters().host_waits, 0);
+}
+
+TEST(OutOfMemory, SaysWhereTheBytesAreAndThatTheRequestIsTooLarge) {
+  Rig rig(kGiB);
+  ASSERT_OK(rig.sim().Allocate(128 * kMiB));
+  forebay_tag tag = 0;
+  Check(forebay_find_tag("optimizer", &tag));
+  Check(forebay_set_tag(tag, nullptr));
+  rig.AllocateMany(2, 256 * kMiB);
+  Check(forebay_set_tag(0, nullptr));
+  void* pending = rig.Allocate(64 * kMiB);
+  void* cached = rig.Allocate(32 * kMiB);
+  rig.Allocate(16 * kMiB);
+  rig.Use(pending, rig.NewStream());
+  rig.FreeAll({pending, cached});
+
+  EXPECT_EQ(rig.TryAllocate(512 * kMiB), nullptr);
+  EXPECT_THAT(forebay_last_error(),
+              AllOf(HasSubstr("cannot allocate 512.00 MiB"),
+                    HasSubstr("528.00 MiB live, 32.00 MiB cached, 64.00 MiB pending"),
+                    HasSubstr("128.00 MiB with other processes"),
+                    HasSubstr("\"optimizer\" 512.00 MiB in 2 blocks, \"untagged\" 16.00 MiB"),
+                    HasSubstr("Cause: size"), HasSubstr("144.00 MiB more")));
+  EXPECT_EQ(rig.counters().stream_waits + rig.counters().host_waits, 0);
+}
+
+TEST(OutOfMemory, BlamesTheLimitAndSaysByHowMuch) {
+  Rig rig(kGiB, "limit=100MiB");
+  rig.Allocate(64 * kMiB);
+  EXPECT_EQ(rig.TryAllocate(64 * kMiB), nullptr);
+  EXPECT_THAT(forebay_last_error(), HasSubstr("Raise `limit` by at least 28.00 MiB"));
+}
+
+TEST(OutOfMemory, BlamesFragmentationAndNamesAnOptionThatHelps) {
+  const auto large_block_fits = [](const char* options) {
+    Rig rig(kGiB, options);
+    rig.Free(rig.Allocate(kGiB));
+    rig.MakeHoles(8, 64 * kMiB);
+    return rig.TryAllocate(256 * kMiB) != nullptr;
+  };
+  EXPECT_FALSE(large_block_fits("backing=chunks"));
+  EXPECT_THAT(forebay_last_error(),
+              AllOf(HasSubstr("Cause: fragmentation"), HasSubstr("largest hole has 64.00 MiB"),
+                    HasSubstr("backing=pages")));
+  EXPECT_TRUE(large_block_fits("backing=pages"));
+}
+
+}  // namespace
+}  // namespace forebay::test

@@ -1,0 +1,111 @@
+#include "policies/sizing.h"
+
+#include "tests/support/status.h"
+
+namespace forebay {
+namespace {
+
+using test::FailsWith;
+using test::Must;
+
+absl::StatusOr<Settings> On(const DeviceTraits& device, const char* options,
+                            const absl::Status& virtual_memory = absl::OkStatus()) {
+  return Resolve(Must(ParseOptions(options)), device, virtual_memory);
+}
+
+Settings OnAGpu(const char* options) { return Must(On({}, options)); }
+
+TEST(Settings, AutoTakesPagesWhereItCanAndOtherwiseSaysWhy) {
+  EXPECT_EQ(OnAGpu("").backing, BackingKind::kPages);
+  EXPECT_TRUE(OnAGpu("").views);
+  for (const char* option : {"fit=buddy", "growth=preallocate", "backing=chunks"}) {
+    EXPECT_EQ(OnAGpu(option).backing, BackingKind::kChunks);
+    EXPECT_THAT(OnAGpu(option).backing_reason, ::testing::HasSubstr(option));
+    EXPECT_FALSE(OnAGpu(option).views);
+  }
+  const absl::Status lacking = MakeError(FOREBAY_UNIMPLEMENTED, "no virtual memory");
+  EXPECT_EQ(Must(On({}, "", lacking)).backing_reason, "no virtual memory");
+  EXPECT_THAT(On({}, "backing=pages", lacking), FailsWith(FOREBAY_BAD_OPTION, "no virtual memory"));
+}
+
+TEST(Settings, TheFractionSelectsPreallocation) {
+  EXPECT_EQ(OnAGpu("fraction_of_gpu_memory_to_use=0.5").growth, Growth::kPreallocate);
+  EXPECT_EQ(OnAGpu("initial_gpu_memory_in_mb=8").growth, Growth::kOnDemand);
+}
+
+TEST(Settings, TheDeviceGivesTheSmallestChunkAndPaddingUnlessTheUserDoes) {
+  DeviceTraits device;
+  device.min_chunk = 64;
+  device.padding = 32;
+  EXPECT_EQ(Must(On(device, "")).min_chunk, 64);
+  EXPECT_EQ(Must(On(device, "")).padding, 32);
+  EXPECT_EQ(Must(On(device, "min_chunk_size=1K")).min_chunk, kKiB);
+  EXPECT_EQ(Must(On(device, "extra_padding=0")).padding, 0);
+}
+
+TEST(Settings, AConflictNamesBothOptions) {
+  const std::pair<std::string, std::string> conflicts[] = {
+      {"growth=on_demand", "fraction_of_gpu_memory_to_use=0.5"},
+      {"backing=pages", "fit=buddy"},
+      {"backing=pages", "growth=preallocate"},
+      {"views=on", "backing=chunks"},
+      {"slack=0.1", "fit=buddy"},
+      {"slack=0.1", "views=off"},
+      {"max_chunk_size=1K", "min_chunk_size=4K"},
+      {"initial_gpu_memory_in_mb=200", "limit=100M"},
+      {"reallocate_gpu_memory_in_mb=200", "limit=100M"}};
+  for (const auto& [first, second] : conflicts) {
+    const auto settings = On({}, absl::StrFormat("%s,%s", first, second).c_str());
+    EXPECT_THAT(settings, FailsWith(FOREBAY_BAD_OPTION, first.substr(0, first.find('='))));
+    EXPECT_THAT(settings, FailsWith(FOREBAY_BAD_OPTION, second.substr(0, second.find('='))));
+  }
+}
+
+TEST(Sizing, AvailableBytesLeaveTheReserveAndAreNoneBelowAChunk) {
+  EXPECT_EQ(AvailableBytes(OnAGpu("reserve_fraction=0.25"), 4096), 3072);
+  EXPECT_EQ(AvailableBytes(OnAGpu("reserve_fraction=0.25"), 340), 0);
+}
+
+TEST(Sizing, ChunksFollowTheFractionUnlessTheyAreSet) {
+  const ChunkSizes defaults = Must(SizeChunks(OnAGpu(""), 1000 * kMiB));
+  EXPECT_NEAR(defaults.initial, 874 * kMiB, 2);
+  EXPECT_EQ(defaults.realloc, defaults.initial);
+  EXPECT_EQ(defaults.max_chunk, defaults.initial);
+
+  const char* both = "initial_gpu_memory_in_mb=100,reallocate_gpu_memory_in_mb=300";
+  const ChunkSizes set = Must(SizeChunks(OnAGpu(both), 1000 * kMiB));
+  EXPECT_EQ(set.initial, 100 * kMiB);
+  EXPECT_EQ(set.realloc, 300 * kMiB);
+  EXPECT_EQ(set.max_chunk, 300 * kMiB);
+  EXPECT_THAT(SizeChunks(OnAGpu(both), 310 * kMiB),
+              FailsWith(FOREBAY_OUT_OF_MEMORY, "reallocate_gpu_memory_in_mb"));
+  EXPECT_EQ(Must(SizeChunks(OnAGpu("limit=10M"), kGiB)).initial, 10 * kMiB);
+}
+
+TEST(Sizing, TheLargestChunkBindsOnDemandOnlyWhenSet) {
+  EXPECT_EQ(DirectThreshold(OnAGpu(""), kGiB), kNoLimit);
+  EXPECT_EQ(DirectThreshold(OnAGpu("max_chunk_size=8M"), kGiB), 8 * kMiB);
+  EXPECT_NEAR(DirectThreshold(OnAGpu("growth=preallocate"), 1000 * kMiB), 874 * kMiB, 2);
+}
+
+TEST(Sizing, AStepCoversTheNeedAndStaysWithinTheRoom) {
+  const GrowthState state{.held = 64 * kGiB, .available = kGiB, .room = 6 * kMiB};
+  for (const char* options : {"", "backing=chunks", "growth=preallocate"}) {
+    EXPECT_EQ(Must(StepBytes(OnAGpu(options), state, 3 * kMiB)), 6 * kMiB) << options;
+    EXPECT_EQ(Must(StepBytes(OnAGpu(options), state, 7 * kMiB)), 0) << options;
+  }
+}
+
+TEST(Sizing, ThePlannedCapacityIsCloseAndNeverFalls) {
+  const Settings settings = OnAGpu("");
+  size_t previous = 0;
+  for (size_t capacity = 0; capacity < 200 * kGiB; capacity += 14 * kMiB) {
+    const size_t planned = PlannedCapacity(settings, capacity);
+    ASSERT_GE(planned, std::max(previous, capacity - (capacity / 128)));
+    ASSERT_LE(planned, capacity);
+    previous = planned;
+  }
+}
+
+}  // namespace
+}  // namespace forebay
