@@ -96,9 +96,10 @@ absl::StatusOr<size_t> StepBytes(const Settings& settings, GrowthState state, si
 }
 
 // A handle costs the same whatever its size, but a larger one strands more at the edges of holes.
-// Only huge requests, which leave few edges, get the largest.
-size_t HandleBytes(const Settings& settings, size_t step) {
-  const size_t most = std::clamp(step / 32, 16 * kMiB, 32 * kMiB);
+// Only huge requests, which leave few edges, get the largest, and only on a large device.
+size_t HandleBytes(const Settings& settings, size_t capacity, size_t step) {
+  const size_t for_request = std::clamp(step / 32, 16 * kMiB, 32 * kMiB);
+  const size_t most = RoundUp(std::min(for_request, (capacity / 1024) + 1), settings.granularity);
   const size_t handles = (step + most - 1) / most;
   return RoundUp((step + handles - 1) / handles, settings.granularity);
 }

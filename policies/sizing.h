@@ -51,6 +51,6 @@ struct GrowthState {
 absl::StatusOr<size_t> StepBytes(const Settings& settings, GrowthState state, size_t need);
 
 // The size of the physical handles that a step, which is not 0, is cut into.
-size_t HandleBytes(const Settings& settings, size_t step);
+size_t HandleBytes(const Settings& settings, size_t capacity, size_t step);
 
 }  // namespace forebay

@@ -10,7 +10,8 @@ namespace {
 // A block spends two edges at most, so thrift must begin many blocks before the pool is full: and
 // before the few largest, with which a peak usually ends.
 size_t RunUp(const Pressure& pressure, size_t stranded) {
-  const size_t last_blocks = std::clamp(3 * pressure.largest_request, pressure.capacity / 32, pressure.capacity / 4);
+  const size_t last_blocks =
+      std::clamp(3 * pressure.largest_request, pressure.capacity / 32, pressure.capacity / 4);
   return (3 * stranded) + last_blocks;
 }
 

@@ -2,7 +2,8 @@
 //
 // The gap between the peak and the current total is held as credit, spread over the pool and its
 // streams, each share under its owner's lock. Allocating spends credit and freeing refunds it. Only
-// an owner that runs out must look at the others, and only when all have run out is the peak raised.
+// an owner that runs out must look at the others, and only when all have run out is the peak
+// raised.
 #pragma once
 
 #include <algorithm>

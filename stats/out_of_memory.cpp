@@ -60,11 +60,10 @@ std::string DescribeCause(const Shortage& s) {
   }
   const size_t allowed = Held(s) + UsableBytes(s.settings, s.memory.free);
   if (need > allowed) {
-    return absl::StrFormat("%s of the device is kept free for others. Lower %s",
-                           FormatSize(reachable - allowed),
-                           need > Held(s) + SaturatingSub(s.memory.free, s.settings.headroom)
-                               ? "`headroom`"
-                               : "`reserve_fraction`");
+    return absl::StrFormat(
+        "%s of the device is kept free for others. Lower %s", FormatSize(reachable - allowed),
+        need > Held(s) + SaturatingSub(s.memory.free, s.settings.headroom) ? "`headroom`"
+                                                                           : "`reserve_fraction`");
   }
   return absl::StrFormat("fragmentation. The bytes are there, but the largest hole has %s. %s",
                          FormatSize(s.largest_hole), CureForFragmentation(s.settings));

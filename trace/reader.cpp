@@ -19,7 +19,6 @@ namespace {
 
 using Cells = std::vector<absl::string_view>;
 
-constexpr forebay_status kBadTrace = FOREBAY_INVALID_ARGUMENT;
 constexpr char kSeparators[] = {',', ';', '\t'};
 constexpr size_t kMostTitleLines = 100;
 constexpr size_t kLinesPerReport = 4096;

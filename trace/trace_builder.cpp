@@ -6,11 +6,7 @@
 #include "trace/csv.h"
 
 namespace forebay {
-namespace {
-
-constexpr forebay_status kBadTrace = FOREBAY_INVALID_ARGUMENT;
-
-}  // namespace
+namespace {}  // namespace
 
 absl::Status TraceBuilder::Add(const TraceRow& row) {
   FOREBAY_ASSIGN_OR_RETURN(const TraceEvent event, Interpret(row));

@@ -12,6 +12,8 @@
 
 namespace forebay {
 
+inline constexpr forebay_status kBadTrace = FOREBAY_INVALID_ARGUMENT;
+
 // A row with the cells that it has. Ids and streams are compared as text; empty means absent.
 struct TraceRow {
   TraceOp op = TraceOp::kStep;

@@ -35,8 +35,8 @@ forebay_status Guard(Body body) noexcept {
 
 absl::Status NullArgument(const char* name);
 
-#define FOREBAY_REQUIRE(argument)                                      \
-  do {                                                                 \
+#define FOREBAY_REQUIRE(argument)                                         \
+  do {                                                                    \
     if ((argument) == nullptr) return ::forebay::NullArgument(#argument); \
   } while (false)
 
@@ -60,8 +60,8 @@ forebay_status WithPool(forebay_pool* pool, Body body) noexcept {
   });
 }
 
-// A caller built against an older header gets the fields that it knows; a newer one, zeros for those
-// that this library does not.
+// A caller built against an older header gets the fields that it knows; a newer one, zeros for
+// those that this library does not.
 template <class Struct>
 absl::Status CopyOut(const Struct& value, Struct* result, size_t result_size) {
   FOREBAY_REQUIRE(result);

@@ -28,7 +28,8 @@ forebay_status forebay_get_device_info(forebay_device* device, forebay_device_in
   return WithDevice(device, [&](ServedDevice& served) -> absl::Status {
     FOREBAY_ASSIGN_OR_RETURN(const MemoryInfo memory, served.device().Memory());
     const char* description = served.device().traits().description.c_str();
-    return CopyOut({served.name().c_str(), description, memory.total, memory.free}, info, info_size);
+    return CopyOut({served.name().c_str(), description, memory.total, memory.free}, info,
+                   info_size);
   });
 }
 

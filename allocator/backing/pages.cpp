@@ -55,7 +55,8 @@ std::vector<Page> Pages::ChooseFree(Runs runs, size_t bytes) const {
   std::vector<Page> chosen;
   for (const Run& run : std::views::reverse(runs)) {
     for (auto page = std::make_reverse_iterator(pages_.upper_bound(run.range.end));
-         bytes > 0 && page != pages_.rend() && page->second.range.begin >= run.range.begin; ++page) {
+         bytes > 0 && page != pages_.rend() && page->second.range.begin >= run.range.begin;
+         ++page) {
       chosen.push_back(page->second);
       bytes = SaturatingSub(bytes, page->second.range.size());
     }

@@ -37,8 +37,8 @@ class Pages {
   // The gap that needs the fewest new bytes, counting the run that ends at it.
   Site FindSite(const Frontier& frontier, Runs runs, Shape shape) const;
 
-  // Maps pages of the given sizes at the site, as far as they are wanted or its gap goes, and returns
-  // them as one block. Either all are mapped or none.
+  // Maps pages of the given sizes at the site, as far as they are wanted or its gap goes, and
+  // returns them as one block. Either all are mapped or none.
   absl::StatusOr<Block*> Grow(Frontier& frontier, Site site, size_t bytes, size_t handle_bytes);
 
   // Whole pages inside `runs`, from the top down, that add up to `bytes` if there are enough.

@@ -79,7 +79,8 @@ Stitch PlanStitch(const Pages& pages, Runs runs, Shape shape, size_t granularity
       return stitch;
     }
     // The smallest run that completes the body, or else the largest.
-    auto next = std::ranges::lower_bound(offer.wholes, in_body - stitch.whole_bytes, {}, &Range::size);
+    auto next =
+        std::ranges::lower_bound(offer.wholes, in_body - stitch.whole_bytes, {}, &Range::size);
     if (next == offer.wholes.end()) --next;
     Range piece{next->begin, next->begin};
     for (; piece.end < next->end && stitch.whole_bytes < in_body; ++stitch.handles) {

@@ -1,8 +1,8 @@
 // Chooses the holes that a new view is made of.
 //
 // A handle maps only whole, so the body of a view is pages that are wholly free. The free bytes in
-// other pages are stranded: they serve only a request that fits in their hole, or one end of a view.
-// So each view begins and ends in such edges, and spends as few whole pages as it can.
+// other pages are stranded: they serve only a request that fits in their hole, or one end of a
+// view. So each view begins and ends in such edges, and spends as few whole pages as it can.
 #pragma once
 
 #include <vector>

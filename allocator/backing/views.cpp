@@ -97,7 +97,8 @@ void Views::Forget(std::span<const Page> pages) {
 }
 
 bool Views::Covers(Address address) const {
-  return std::ranges::any_of(views_, [&](const View& v) { return v.reservation.Contains(address); });
+  return std::ranges::any_of(views_,
+                             [&](const View& v) { return v.reservation.Contains(address); });
 }
 
 absl::Status Views::Validate() const {
@@ -186,7 +187,8 @@ void Views::FindSources(const View& view, Runs runs, Range range) {
     if (!extent.range().Overlaps(range)) continue;
     const Address begin = std::max(range.begin, extent.at);
     const Address end = std::min(range.end, extent.range().end);
-    Range source{extent.source.begin + (begin - extent.at), extent.source.begin + (end - extent.at)};
+    Range source{extent.source.begin + (begin - extent.at),
+                 extent.source.begin + (end - extent.at)};
     // Pages of two reservations may be adjacent by chance; their blocks are not.
     for (auto run = RunFrom(runs, source.begin); source.size() > 0; ++run) {
       sources_.push_back({source.begin, std::min(source.end, run->range.end)});

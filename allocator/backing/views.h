@@ -23,8 +23,8 @@ class Views {
   Views& operator=(const Views&) = delete;
   ~Views();
 
-  // A window in a kept view, over memory in `runs`, that uses up at most `whole_bytes` of wholly free
-  // pages. Null if there is none.
+  // A window in a kept view, over memory in `runs`, that uses up at most `whole_bytes` of wholly
+  // free pages. Null if there is none.
   Block* OpenKept(Runs runs, Shape shape, size_t whole_bytes = SIZE_MAX);
   // A window in a new view of `pieces`, which PlanStitch chose from `runs`.
   absl::StatusOr<Block*> OpenNew(Runs runs, std::span<const Range> pieces, size_t alignment);

@@ -3,9 +3,9 @@
 
 #include "device/status.h"
 
-#define FOREBAY_INVARIANT(condition)                                                            \
-  do {                                                                                          \
-    if (!(condition)) {                                                                         \
-      return ::forebay::MakeError(FOREBAY_INTERNAL_ERROR, "invariant broken: " #condition);     \
-    }                                                                                           \
+#define FOREBAY_INVARIANT(condition)                                                        \
+  do {                                                                                      \
+    if (!(condition)) {                                                                     \
+      return ::forebay::MakeError(FOREBAY_INTERNAL_ERROR, "invariant broken: " #condition); \
+    }                                                                                       \
   } while (false)

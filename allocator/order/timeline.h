@@ -1,8 +1,8 @@
 // One stream's frees, in order, and how far the device is known to have got through them.
 //
 // Each free takes the next sequence number. An event recorded later stands for all numbers before
-// it, so one event serves a batch. A log of the ranges that are still pending lets other streams use
-// the rest of a hole: holes merge freely, and a fresh free taints its own bytes only.
+// it, so one event serves a batch. A log of the ranges that are still pending lets other streams
+// use the rest of a hole: holes merge freely, and a fresh free taints its own bytes only.
 #pragma once
 
 #include <algorithm>

@@ -184,7 +184,8 @@ absl::Status Pool::Validate() {
     if (block->state == Block::State::kLive) {
       FOREBAY_INVARIANT(AddressMap::Find(block->address).block() == block);
       FOREBAY_INVARIANT(block->size >= kMinBlock && block->address % settings_.min_chunk == 0);
-      FOREBAY_INVARIANT(((block->flags & Block::kShared) != 0) == sharers_.contains(block->address));
+      FOREBAY_INVARIANT(((block->flags & Block::kShared) != 0) ==
+                        sharers_.contains(block->address));
     }
   }
   FOREBAY_INVARIANT(live == CurrentUsage());

@@ -87,7 +87,8 @@ Lane* Lanes::FindUnused() {
   for (const auto& lane : lanes_) {
     if (!lane->is_bare() || lane->references > 0) continue;
     if (lane->block_allocations != lane->block_frees) continue;
-    if (const std::lock_guard lock(lane->slabs.lock); lane->slabs.allocations != lane->slabs.frees) {
+    if (const std::lock_guard lock(lane->slabs.lock);
+        lane->slabs.allocations != lane->slabs.frees) {
       continue;
     }
     lane->timeline.Observe(std::nullopt);

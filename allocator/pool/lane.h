@@ -1,8 +1,8 @@
 // A lane is one stream's part of a pool.
 //
-// Every hole belongs to a lane, and the only work that may still be using it is work that the lane's
-// timeline accounts for. So a stream reuses its own holes with no driver call, and asks one timeline
-// about any other.
+// Every hole belongs to a lane, and the only work that may still be using it is work that the
+// lane's timeline accounts for. So a stream reuses its own holes with no driver call, and asks one
+// timeline about any other.
 #pragma once
 
 #include <array>

@@ -76,9 +76,7 @@ Runs Pool::Miss::FindRuns(size_t least_bytes) {
   return pool_.run_finder_.Find(pool_.lanes_, thorough_ ? Search{.user = &lane_.timeline} : quick);
 }
 
-Runs Pool::Miss::FindRuns() {
-  return FindRuns(std::min(shape_.size, settings_.granularity) / 4);
-}
+Runs Pool::Miss::FindRuns() { return FindRuns(std::min(shape_.size, settings_.granularity) / 4); }
 
 // The best fit among the runs.
 Block* Pool::Miss::TakeRun(Runs runs) {
@@ -95,8 +93,9 @@ Block* Pool::Miss::TakeRun(Runs runs) {
   if (best == nullptr) return nullptr;
   if (fit.is_buddy() || pool_.lanes_.size() == 1) return Claim(fit.Carve(*best, place));
 
-  // A quiet stream takes the top of a run, away from the bottom where the busiest one works, so that
-  // its blocks lie together. The busiest takes a run whole, which mends what the others have cut.
+  // A quiet stream takes the top of a run, away from the bottom where the busiest one works, so
+  // that its blocks lie together. The busiest takes a run whole, which mends what the others have
+  // cut.
   if (&lane_ != &pool_.lanes_.Busiest()) {
     const Address top = RoundDown(best->range.end - shape_.size, shape_.alignment);
     return Claim(fit.Carve(*best, {top, top + shape_.size}));
@@ -141,8 +140,8 @@ Pool::Miss::Attempt Pool::Miss::TryPages(Runs runs, GrowthState state) {
 absl::StatusOr<bool> Pool::Miss::GrowPages(GrowthState state, Site site, size_t need) {
   const size_t step = Step(state, need);
   if (step == 0) return false;
-  const Attempt fresh = pool_.pages_.Grow(pool_.frontiers_[zone_], site, step,
-                                          HandleBytes(settings_, step));
+  const Attempt fresh =
+      pool_.pages_.Grow(pool_.frontiers_[zone_], site, step, HandleBytes(settings_, pool_.capacity_, step));
   if (!fresh.ok()) {
     FOREBAY_RETURN_IF_ERROR(NoteRefusal(fresh.status(), step, need));
     return false;

@@ -79,7 +79,7 @@ class Pool::Miss {
   bool last_resort_ = false;         // step 7
   bool refused_ = false;             // the device refused something, so look again
   size_t believed_room_ = SIZE_MAX;  // lowered with each such refusal
-  size_t full_capacity_ = 0;  // as of the latest Survey
+  size_t full_capacity_ = 0;         // as of the latest Survey
   absl::Status blame_;               // set when it is an option that forbids growth
 };
 

@@ -36,7 +36,8 @@ void RunFinder::AddSafeParts(Block* hole) {
 void RunFinder::JoinAdjacent() {
   size_t count = 0;
   for (const Run& run : runs_) {
-    if (count > 0 && runs_[count - 1].range.end == run.range.begin && run.first->before != nullptr) {
+    if (count > 0 && runs_[count - 1].range.end == run.range.begin &&
+        run.first->before != nullptr) {
       runs_[count - 1].range.end = run.range.end;
     } else {
       runs_[count++] = run;

@@ -42,8 +42,9 @@ void SlabNodes::Recycle(Slab* slab) {
 
 size_t SlabCache::NextSlabBytes(size_t size_class, size_t slot_size) const {
   const size_t existing = size_class < class_slots_.size() ? class_slots_[size_class] : 0;
-  const size_t slots = std::clamp(existing / 8, kMinSlots, SlabNodes::kMaxSlots);
-  return std::min(RoundUp(slots * slot_size, kMinBlock), kMaxSlabBytes);
+  const size_t slots = std::clamp(existing / 32, kMinSlots, SlabNodes::kMaxSlots);
+  const size_t bytes = std::min(RoundUp(slots * slot_size, kMinBlock), kMaxSlabBytes);
+  return bytes < kMiB ? bytes : std::bit_floor(bytes);  // large ones tile pages and chunks
 }
 
 void SlabCache::Add(Slab& slab) {

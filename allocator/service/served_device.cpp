@@ -231,8 +231,8 @@ absl::StatusOr<Settings> ServedDevice::ResolveHere(const Options& options) const
 }
 
 ServedPool* ServedDevice::AddPool(std::string name, Settings settings, MemoryInfo memory) {
-  auto served =
-      std::make_shared<ServedPool>(shared_from_this(), std::move(name), std::move(settings), memory);
+  auto served = std::make_shared<ServedPool>(shared_from_this(), std::move(name),
+                                             std::move(settings), memory);
   // Registered after the device's driver started, so it runs before that driver's own handler.
   if (served->idle_timer && !std::exchange(stops_timers_at_exit_, true)) {
     std::atexit(Service::StopIdleTimers);

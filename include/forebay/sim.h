@@ -44,9 +44,9 @@ FOREBAY_API forebay_status forebay_sim_destroy(forebay_device* device);
 /* Moves the device's clock. One thread at a time may do that. */
 FOREBAY_API forebay_status forebay_sim_advance(forebay_device* device, uint64_t ticks);
 
-/* The program's side of a buffer's life, told to the checker. A buffer is in use by its streams from
- * `acquire` (call it after allocating) to `release` (call it before freeing), and by the work queued
- * on them then. A violation is counted and described; it is not an error of the call. */
+/* The program's side of a buffer's life, told to the checker. A buffer is in use by its streams
+ * from `acquire` (call it after allocating) to `release` (call it before freeing), and by the work
+ * queued on them then. A violation is counted and described; it is not an error of the call. */
 FOREBAY_API forebay_status forebay_sim_acquire(forebay_device* device, void* pointer, size_t bytes,
                                                forebay_stream stream);
 FOREBAY_API forebay_status forebay_sim_use(forebay_device* device, void* pointer,

@@ -105,15 +105,15 @@ TEST_P(DriverFailure, AtAnyCallLeavesThePoolValidAndLeaksNothing) {
       }
     }
   }
-  std::vector<std::string> expected = {"Memory", "InspectStream", "CreateEvent", "RecordEvent",
-                                       "QueryEvent", "SynchronizeEvent"};
-  const bool chunks = GetParam() == std::string("backing=chunks") ||
-                      GetParam() == std::string("fit=buddy");
+  std::vector<std::string> expected = {"Memory",      "InspectStream", "CreateEvent",
+                                       "RecordEvent", "QueryEvent",    "SynchronizeEvent"};
+  const bool chunks =
+      GetParam() == std::string("backing=chunks") || GetParam() == std::string("fit=buddy");
   if (chunks) {
     expected.insert(expected.end(), {"Allocate", "Free"});
   } else {
-    expected.insert(expected.end(), {"Reserve", "Create", "Map", "SetAccess", "Unmap", "Release",
-                                     "Unreserve"});
+    expected.insert(expected.end(),
+                    {"Reserve", "Create", "Map", "SetAccess", "Unmap", "Release", "Unreserve"});
   }
   EXPECT_THAT(failed_calls, ::testing::IsSupersetOf(expected));
 }

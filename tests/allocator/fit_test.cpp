@@ -147,7 +147,8 @@ class Model {
 };
 
 void AllocateOne(Arena& arena, Model& model, std::mt19937_64& random) {
-  const size_t size = arena.fit.BlockSize(RoundUp(kMinBlock + (random() >> (40 + random() % 10)), 256));
+  const size_t size =
+      arena.fit.BlockSize(RoundUp(kMinBlock + (random() >> (40 + random() % 10)), 256));
   const size_t alignment = random() % 8 == 0 ? size_t{1} << (9 + random() % 12) : 1;
   const size_t best = model.SmallestGapFor(size);
   Block* block = alignment > 1 ? arena.fit.AllocateAligned(arena.holes, {size, alignment})

@@ -96,8 +96,8 @@ TEST_P(Growth, TrimStopsAtItsTargetAndSparesLiveBlocks) {
 TEST_P(Growth, ADeviceThatHasLessThanItSaysIsStillFilled) {
   Rig rig(kGiB, GetParam());
   rig.sim().SetInterceptor([&](std::string_view call) {
-    const bool full = (call == "Create" || call == "Allocate") &&
-                      rig.counters().held_bytes >= 512 * kMiB;
+    const bool full =
+        (call == "Create" || call == "Allocate") && rig.counters().held_bytes >= 512 * kMiB;
     return full ? MakeError(FOREBAY_OUT_OF_MEMORY, "the driver's own share") : absl::OkStatus();
   });
   size_t blocks = 0;

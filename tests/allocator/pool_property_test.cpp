@@ -121,13 +121,14 @@ void ExpectEmptyAfterTrim(Rig& rig) {
 }
 
 class PoolProperty : public ::testing::TestWithParam<const char*> {};
-INSTANTIATE_TEST_SUITE_P(
-    , PoolProperty,
-    ::testing::Values("backing=pages", "slack=0", "views=off", "backing=chunks", "fit=buddy",
-                      "growth=preallocate", "fit=buddy,growth=preallocate", "max_chunk_size=40MiB",
-                      "min_chunk_size=16,extra_padding=24", "min_chunk_size=64KiB",
-                      "fit=buddy,min_chunk_size=4MiB", "reallocate_gpu_memory_in_mb=33"),
-    NameOfOptions);
+INSTANTIATE_TEST_SUITE_P(, PoolProperty,
+                         ::testing::Values("backing=pages", "slack=0", "views=off",
+                                           "backing=chunks", "fit=buddy", "growth=preallocate",
+                                           "fit=buddy,growth=preallocate", "max_chunk_size=40MiB",
+                                           "min_chunk_size=16,extra_padding=24",
+                                           "min_chunk_size=64KiB", "fit=buddy,min_chunk_size=4MiB",
+                                           "reallocate_gpu_memory_in_mb=33"),
+                         NameOfOptions);
 
 TEST_P(PoolProperty, AgreesWithAModelAtEveryStep) {
   size_t failures = 0;

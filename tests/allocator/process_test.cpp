@@ -163,7 +163,8 @@ TEST(Fork, TheChildFreesDeviceBlocksWithNoDriverCallWhileAnotherThreadHoldsTheLo
 TEST(Shutdown, FreesSucceedAfterTheDriverHasGone) {
   Rig rig;
   Stream bare = rig.NewBareStream();
-  const std::array blocks = {rig.Allocate(kKiB, bare), rig.Allocate(kMiB, bare), rig.Allocate(kMiB)};
+  const std::array blocks = {rig.Allocate(kKiB, bare), rig.Allocate(kMiB, bare),
+                             rig.Allocate(kMiB)};
   rig.Use(blocks[2], rig.NewStream());
   for (void* block : blocks) Check(forebay_sim_release(rig.device(), block));
   rig.sim().SetInterceptor([](auto) { return MakeError(FOREBAY_UNAVAILABLE, "shut down"); });

@@ -25,7 +25,7 @@ TEST_P(StreamOrder, MemoryFreedOnOneStreamServesAnother) {
     const size_t after_first = rig.stats().reserved_bytes;
     rig.LetWorkFinish();
     rig.AllocateMany(count, size, rig.NewStream());
-    EXPECT_LE(rig.stats().reserved_bytes, after_first + (2 * kMiB)) << size;
+    EXPECT_LE(rig.stats().reserved_bytes, after_first * 17 / 16) << size;  // a slab is 1/32
     EXPECT_EQ(rig.counters().stream_waits + rig.counters().host_waits, 0);
   }
 }

@@ -5,6 +5,8 @@ forebay_test(cuda_device_test
   SOURCES backend_test.cpp conformance_test.cpp header_check.cpp stand_in_test.cpp
   DEPS forebay_conformance forebay_cuda forebay_stand_in)
 
+# It includes cuda.h, whose declarations would clash with Forebay's own in the other files.
+set_source_files_properties(header_check.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 find_package(CUDAToolkit 13 QUIET)
 if(CUDAToolkit_FOUND)
   target_include_directories(cuda_device_test SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
