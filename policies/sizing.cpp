@@ -57,10 +57,10 @@ absl::StatusOr<ChunkSizes> SizeChunks(const Settings& settings, size_t free_byte
                     settings.max_chunk.value_or(std::max(initial, realloc))};
 }
 
-size_t DirectThreshold(const Settings& settings, size_t free_bytes) {
+size_t DirectThreshold(const Settings& settings, size_t total_bytes) {
   if (settings.max_chunk) return *settings.max_chunk;
   if (settings.growth == Growth::kOnDemand) return kNoLimit;
-  const size_t usable = UsableBytes(settings, free_bytes);
+  const size_t usable = UsableBytes(settings, total_bytes);
   return std::max(ChunkOrFraction(settings, settings.initial_bytes, usable),
                   ChunkOrFraction(settings, settings.realloc_bytes, usable));
 }
@@ -84,7 +84,7 @@ absl::StatusOr<size_t> StepBytes(const Settings& settings, GrowthState state, si
   if (need > state.room) return 0;
   const bool first = state.held == 0;
   size_t step = first ? settings.initial_bytes : settings.realloc_bytes;
-  if (step > state.room) {
+  if (RoundDown(step, unit) > state.room) {
     return ChunkTooLarge(first ? kInitialOption : kReallocOption, step, state.room);
   }
   if (step == 0 && settings.growth == Growth::kPreallocate) {

@@ -26,7 +26,8 @@ struct ChunkSizes {
 absl::StatusOr<ChunkSizes> SizeChunks(const Settings& settings, size_t free_bytes);
 
 // Requests above this go straight to the device and straight back.
-size_t DirectThreshold(const Settings& settings, size_t free_bytes);
+// It goes by the whole device, so that a moment when others fill it does not set it for good.
+size_t DirectThreshold(const Settings& settings, size_t total_bytes);
 
 // How much a pool may hold, with `live` bytes at the most, before it should try a view.
 size_t WithSlack(const Settings& settings, size_t live);

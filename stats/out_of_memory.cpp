@@ -39,7 +39,6 @@ std::string CureForFragmentation(const Settings& settings) {
 
 // The first reason that holds, from the least curable to the most.
 std::string DescribeCause(const Shortage& s) {
-  if (!s.refusal.empty()) return s.refusal;
   const size_t unit = s.settings.granularity;
   const size_t need = RoundUp(s.live + s.needed, unit);
   const size_t reachable = Held(s) + s.memory.free;
@@ -65,6 +64,7 @@ std::string DescribeCause(const Shortage& s) {
         need > Held(s) + SaturatingSub(s.memory.free, s.settings.headroom) ? "`headroom`"
                                                                            : "`reserve_fraction`");
   }
+  if (!s.refusal.empty()) return s.refusal;
   return absl::StrFormat("fragmentation. The bytes are there, but the largest hole has %s. %s",
                          FormatSize(s.largest_hole), CureForFragmentation(s.settings));
 }

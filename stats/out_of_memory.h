@@ -14,7 +14,7 @@ namespace forebay {
 struct Shortage {
   std::string device;
   std::string pool;
-  Settings settings;  // the pool's; `limit` is its own, `headroom` the one that binds it
+  Settings settings;  // the pool's; but with the headroom and reserve that bind it
   size_t device_limit = kNoLimit;
   MemoryInfo memory;
 

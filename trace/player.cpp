@@ -58,13 +58,28 @@ Player::~Player() {
 }
 
 absl::Status Player::PlayTo(size_t end) {
-  const bool plain = target_.simulated() && !mode_.check && !mode_.bare_streams;
+  const bool plain = target_.simulated() && mode_.timed && !mode_.bare_streams;
   return FromApi(plain ? Run<true>(end) : Run<false>(end));
+}
+
+forebay_status Player::Launch(const TraceEvent& event) {
+  if (event.op == TraceOp::kSync || event.op == TraceOp::kStep) return FOREBAY_OK;
+  if (event.op == TraceOp::kUse) other_users_[event.slot].push_back(event.stream);
+  if (event.op == TraceOp::kFree) {
+    if (const auto users = other_users_.extract(event.slot)) {
+      for (const uint16_t user : users.mapped()) {
+        const forebay_status status = forebay_sim_launch(target_.device(), streams_[user]);
+        if (status != FOREBAY_OK) return status;
+      }
+    }
+  }
+  return forebay_sim_launch(target_.device(), streams_[event.stream]);
 }
 
 template <bool kPlain>
 forebay_status Player::Run(size_t end) {
   const bool simulated = kPlain || target_.simulated();
+  const bool launches = !kPlain && simulated && !mode_.check && !mode_.timed;
   const Calls calls{target_.device(), pool_, kPlain ? PlayMode{} : mode_};
   const forebay_stream* const streams = streams_.data();
   Buffer* const buffers = buffers_.data();
@@ -75,9 +90,13 @@ forebay_status Player::Run(size_t end) {
   for (; event < stop; ++event) {
     if (simulated) forebay_sim_advance(calls.device, 1);  // fails only on other devices
     Buffer& buffer = buffers[event->slot];
+    // Work on a buffer is queued after it is allocated, and before it is freed.
+    if (launches && event->op != TraceOp::kAlloc) status = Launch(*event);
+    if (status != FOREBAY_OK) break;
     if (event->op == TraceOp::kAlloc) {
       buffer.stream = streams[event->stream];
       status = calls.Allocate(event->bytes, buffer.stream, &buffer.pointer);
+      if (launches && status == FOREBAY_OK) status = Launch(*event);
     } else if (event->op == TraceOp::kFree) [[likely]] {
       status = calls.Free(std::exchange(buffer.pointer, nullptr), buffer.stream);
     } else if (event->op == TraceOp::kUse) {
@@ -101,6 +120,7 @@ absl::Status Player::Rewind() {
     if (status != FOREBAY_OK) return FromApi(status);
   }
   position_ = 0;
+  other_users_.clear();
   return FromApi(forebay_device_synchronize(calls.device));
 }
 

@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "device/status.h"
 #include "forebay/forebay.h"
 #include "trace/target.h"
@@ -15,6 +16,7 @@ namespace forebay {
 struct PlayMode {
   bool check = false;         // tell the simulated device's checker about each buffer
   bool bare_streams = false;  // leave the streams unregistered
+  bool timed = false;         // queue no simulated work, whose cost would count as the allocator's
 };
 
 // Plays on the device's default pool, with a new stream for each of the trace's. The trace and the
@@ -44,17 +46,21 @@ class Player {
 
   Player(const Trace& trace, const Target& target, PlayMode mode);
 
-  // kPlain promises a simulated device and the default mode. That is the loop that gets timed, and
-  // its own cost counts against the allocator, so it tests for nothing else.
+  // kPlain promises a timed run on a simulated device, with registered streams. The loop's own cost
+  // counts against the allocator, so it then tests for nothing else.
   template <bool kPlain>
   forebay_status Run(size_t end);
+
+  // Queues the work that the checker would, so that streams are as busy without it.
+  forebay_status Launch(const TraceEvent& event);
 
   const Trace& trace_;
   const Target& target_;
   const PlayMode mode_;
   forebay_pool* pool_ = nullptr;
   std::vector<forebay_stream> streams_;
-  std::vector<Buffer> buffers_;  // by slot
+  std::vector<Buffer> buffers_;                                       // by slot
+  absl::flat_hash_map<uint32_t, std::vector<uint16_t>> other_users_;  // by slot, for Launch
   size_t position_ = 0;
 };
 

@@ -144,8 +144,9 @@ absl::StatusOr<double> TimeReplay(const Trace& trace, const Target& target, bool
 
   // Until a process has had a second thread, glibc's locks are cheaper than any real program's.
   std::thread([] {}).join();
-  FOREBAY_ASSIGN_OR_RETURN(const std::unique_ptr<Player> player,
-                           Player::Make(trace, target, {.bare_streams = bare_streams}));
+  FOREBAY_ASSIGN_OR_RETURN(
+      const std::unique_ptr<Player> player,
+      Player::Make(trace, target, {.bare_streams = bare_streams, .timed = true}));
   double fastest = std::numeric_limits<double>::infinity();
   double spent = 0;
   for (int pass = 0; pass < kFewestPasses || (pass < kMostPasses && spent < kEnoughSeconds);

@@ -43,6 +43,10 @@ forebay_status forebay_sim_advance(forebay_device* device, uint64_t ticks) {
   return FOREBAY_OK;
 }
 
+forebay_status forebay_sim_launch(forebay_device* device, forebay_stream stream) {
+  return WithSim(device, [&](SimDevice& sim) { return sim.Launch(stream); });
+}
+
 forebay_status forebay_sim_acquire(forebay_device* device, void* pointer, size_t bytes,
                                    forebay_stream stream) {
   const Range buffer{ToAddress(pointer), ToAddress(pointer) + bytes};

@@ -48,6 +48,7 @@ absl::StatusOr<Block*> Pages::Grow(Frontier& frontier, Site site, size_t bytes,
     DropEmptyReservations();
     return status;
   }
+  frontier.mapped_bytes += range.size();
   return fit_.Carve({gap->range(), gap}, range);
 }
 
@@ -70,6 +71,7 @@ void Pages::Release(Runs runs, std::span<const Page> pages) {
       return r.chain.range.Contains(page.range.begin);
     });
     fit_.Free(*reservation->frontier, fit_.Carve(*RunAt(runs, page.range.begin), page.range));
+    reservation->frontier->mapped_bytes -= page.range.size();
     UnmapPage(page);
     pages_.erase(page.range.end);
   }

@@ -19,7 +19,9 @@ struct Page {
 };
 
 // Unmapped addresses that a part of the pool grows into.
-struct Frontier : Holes {};
+struct Frontier : Holes {
+  size_t mapped_bytes = 0;  // behind it
+};
 
 // Where growth would serve a request, and what that would take.
 struct Site {
@@ -37,7 +39,7 @@ class Pages {
   // The gap that needs the fewest new bytes, counting the run that ends at it.
   Site FindSite(const Frontier& frontier, Runs runs, Shape shape) const;
 
-  // Maps pages of the given sizes at the site, as far as they are wanted or its gap goes, and
+  // Maps `bytes` at the site, or as much as its gap holds, in pages of `handle_bytes`, and
   // returns them as one block. Either all are mapped or none.
   absl::StatusOr<Block*> Grow(Frontier& frontier, Site site, size_t bytes, size_t handle_bytes);
 

@@ -144,6 +144,9 @@ std::optional<Range> Views::FindFreeStretch(const View& view, Runs runs, Shape s
   Range stretch;
   const auto fits = [&] { return stretch.begin + shape.size <= stretch.end; };
   for (const Alias& extent : view.extents) {
+    // Most views are little larger than the request, so the first piece in use ends the search.
+    const Address earliest = stretch.end == extent.at ? stretch.begin : extent.at;
+    if (earliest + shape.size > view.reservation.end) break;
     const auto [begin, end] = extent.source;
     for (auto run = RunFrom(runs, begin); run != runs.end() && run->range.begin < end; ++run) {
       const Range free{extent.at + (std::max(run->range.begin, begin) - begin),

@@ -75,6 +75,12 @@ uint64_t Timeline::SafeThrough(const Timeline* user) const {
   return waited == user->waited_.end() ? completed_ : std::max(completed_, waited->second);
 }
 
+size_t Timeline::PendingBytes() const {
+  size_t bytes = floor_ > completed_ ? kBatchBytes : 0;
+  for (const Freed& freed : log_) bytes += freed.range.size();
+  return bytes;
+}
+
 void Timeline::FindUnsafe(const Timeline* user, std::vector<Range>& unsafe) const {
   unsafe.clear();
   const uint64_t safe = SafeThrough(user);

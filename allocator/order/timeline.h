@@ -54,6 +54,8 @@ class Timeline {
   bool pending() const { return completed_ < issued_; }
   bool unrecorded() const { return recorded_ < issued_; }
   uint64_t completed() const { return completed_; }
+  // An estimate, for ranking.
+  size_t PendingBytes() const;
 
   // Puts an event behind every free so far, if there is none yet.
   absl::Status Record(LiveStream stream);

@@ -58,34 +58,37 @@ absl::StatusOr<bool> Pool::Free(Address address, LiveStream stream) {
   Sharers sharers;
   if (auto shared = sharers_.extract(address)) sharers = std::move(shared.mapped());
   if (named != nullptr && named != &owner) Share(sharers, *named);
+  const auto stream_of = [&](Lane& lane) { return &lane == named ? stream : lane.live_stream(); };
 
   const bool batch_is_full = NoteFree(owner, *allocation);
   Hazards hazards{owner.timeline.NoteUse()};
-  for (Lane* sharer : sharers) hazards.push_back(sharer->timeline.NoteUse());
-  const uint8_t flags = allocation->block->flags;
-  if ((flags & Block::kViewed) != 0) views_.NoteHazards(allocation->block, hazards);
+  for (Lane* sharer : sharers) {
+    hazards.push_back(sharer->timeline.NoteUse());
+    --sharer->references;
+  }
+  if (allocation->Has(Block::kViewed)) views_.NoteHazards(allocation->block, hazards);
 
-  // A bare stream gets its event now or never. With no live handle the event must cover the whole
-  // device, so that is left until another stream wants the memory.
-  const auto handle_of = [&](Lane& lane) { return &lane == named ? stream : lane.live_stream(); };
-  if (sharers.empty() && (flags & Block::kDirect) == 0) {
+  const bool direct = allocation->Has(Block::kDirect);
+  const bool parks = direct || !sharers.empty();
+  if (parks) {
+    ++owner.references;
+    parked_.push_back({*allocation, std::move(hazards)});
+  } else {
     Recycle(owner, *allocation);
-    if (batch_is_full || (owner.is_bare() && named != nullptr)) {
-      owner.timeline.RecordIfPossible(handle_of(owner));
-    }
-    return true;
   }
-  Share(sharers, owner);
+
+  sharers.push_back(&owner);
   for (Lane* lane : sharers) {
-    if ((flags & Block::kDirect) != 0) {
-      lane->timeline.WaitOnHost(handle_of(*lane)).IgnoreError();  // on failure it stays parked
-    } else if (handle_of(*lane) || batch_is_full) {
-      lane->timeline.RecordIfPossible(handle_of(*lane));
+    // A bare stream gets its event now or never. With no live handle the event must cover the whole
+    // device, so that is put off until a batch is full or another stream wants the memory.
+    const LiveStream live = stream_of(*lane);
+    if (direct) {
+      lane->timeline.WaitOnHost(live).IgnoreError();  // on failure the block stays parked
+    } else if (batch_is_full || (live && (parks || lane->is_bare()))) {
+      lane->timeline.RecordIfPossible(live);
     }
-    if (lane != &owner) --lane->references;
   }
-  parked_.push_back({*allocation, std::move(hazards)});
-  if ((flags & Block::kDirect) != 0) Unpark(nullptr);
+  if (direct) Unpark(nullptr);
   return true;
 }
 
@@ -97,7 +100,7 @@ void Pool::Share(Sharers& sharers, Lane& lane) {
 
 // Tells the lane's timeline that work so far may use the allocation's memory.
 bool Pool::NoteFree(Lane& lane, Allocation allocation) {
-  if ((allocation.block->flags & Block::kViewed) == 0) {
+  if (!allocation.Has(Block::kViewed)) {
     return lane.timeline.NoteFree(allocation.block->range());
   }
   bool batch_is_full = false;
@@ -113,37 +116,53 @@ void Pool::Recycle(Lane& lane, Allocation allocation) {
   if (allocation.is_slot()) {
     const std::lock_guard lock(lane.slabs.lock);
     lane.slabs.ReturnSlot(*block->slab, allocation.slot);
-  } else if ((block->flags & Block::kViewed) != 0) {
+  } else if (allocation.Has(Block::kViewed)) {
     for (Block* rest = views_.Close(block); rest != nullptr;) {
       Block* piece = std::exchange(rest, rest->next);
       fit_.Free(lane.heaps[HeapOf(*piece).zone], piece);
     }
-  } else if ((block->flags & Block::kDirect) != 0) {
+  } else if (allocation.Has(Block::kDirect)) {
     chunks_.Release(block);
   } else {
     fit_.Free(lane.heaps[HeapOf(*block).zone], block);
   }
 }
 
-// Hands each parked allocation to its own lane or to `wanting`, if it is safe there.
+bool Pool::HasParkedSlots() const {
+  return std::ranges::any_of(parked_, &Allocation::is_slot, &Parked::allocation);
+}
+
+// The lane that may have a parked allocation now: its own if possible, else `wanting`, else none.
+Lane* Pool::Parked::Heir(Lane* wanting) const {
+  Lane& owner = allocation.lane();
+  if (AreSafeFor(hazards, allocation.Has(Block::kDirect) ? nullptr : &owner.timeline))
+    return &owner;
+  const bool can_move = !allocation.is_slot() && !allocation.Has(Block::kDirect);
+  return can_move && wanting != nullptr && AreSafeFor(hazards, &wanting->timeline) ? wanting
+                                                                                   : nullptr;
+}
+
 void Pool::Unpark(Lane* wanting) {
-  std::erase_if(parked_, [&](const Parked& parked) {
+  // Behind a stalled stream the list is long, and nothing that was refused last time has changed.
+  UnparkScan scan{wanting, counters_.stream_waits};
+  for (const auto& lane : lanes_) scan.progress += lane->timeline.completed();
+  const size_t skipped = scan == std::exchange(last_unpark_, scan) ? parked_and_refused_ : 0;
+
+  const auto hand_over = [&](const Parked& parked) {
     const auto& [allocation, hazards] = parked;
-    Lane& owner = allocation.lane();
-    Lane* heir = &owner;
-    if (!AreSafeFor(hazards, nullptr)) {
-      if ((allocation.block->flags & Block::kDirect) != 0) return false;
-      if (!AreSafeFor(hazards, &owner.timeline)) heir = allocation.is_slot() ? nullptr : wanting;
-      if (heir == nullptr || !AreSafeFor(hazards, &heir->timeline)) return false;
-      // The heir's timeline takes over the hazards, unless it has them all already.
-      if (heir != &owner || !AreSafeFor(std::span(hazards).subspan(1), nullptr)) {
-        NoteFree(*heir, allocation);
-      }
-    }
+    Lane* heir = parked.Heir(wanting);
+    if (heir == nullptr) return false;
+    // The heir's timeline takes over the hazards. The owner's has its own already.
+    const auto inherited = std::span(hazards).subspan(heir == &allocation.lane() ? 1 : 0);
+    if (!AreSafeFor(inherited, nullptr)) NoteFree(*heir, allocation);
+    --allocation.lane().references;
     Recycle(*heir, allocation);
-    --owner.references;
     return true;
-  });
+  };
+  parked_.erase(
+      std::remove_if(parked_.begin() + static_cast<ptrdiff_t>(skipped), parked_.end(), hand_over),
+      parked_.end());
+  parked_and_refused_ = parked_.size();
 }
 
 }  // namespace forebay

@@ -111,6 +111,10 @@ Shortage Pool::DescribeShortage(const Request& request) {
   shortage.pool = name_;
   shortage.settings = settings_;
   shortage.settings.headroom = std::max(settings_.headroom, shared.settings().headroom);
+  if (shared.settings().reserve_binds && !settings_.reserve_binds) {
+    shortage.settings.reserve_binds = true;
+    shortage.settings.reserve_fraction = shared.settings().reserve_fraction;
+  }
   shortage.device_limit = shared.limit();
   shortage.memory = device_.Memory().value_or(MemoryInfo{});
   shortage.requested = request.bytes;

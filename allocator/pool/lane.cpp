@@ -12,8 +12,8 @@ Lane::Lane(Pool* owner, Events& events) : pool(owner), timeline(events) {
   }
 }
 
-Lanes::Lanes(Pool* pool, Device& device, Events& events)
-    : pool_(pool), device_(device), events_(events) {}
+Lanes::Lanes(Pool* pool, Device& device, Events& events, bool always_log)
+    : pool_(pool), device_(device), events_(events), always_log_(always_log) {}
 
 absl::StatusOr<Lane*> Lanes::Find(Stream stream) {
   if (Lane* lane = FindQuickly(stream)) return lane;
@@ -72,7 +72,7 @@ Lane* Lanes::LaneFor(uint64_t id) {
     lane->timeline.ForgetWaits();
   } else {
     lane = lanes_.emplace_back(std::make_unique<Lane>(pool_, events_)).get();
-    if (lanes_.size() > 1) {
+    if (lanes_.size() > 1 || always_log_) {
       lanes_.front()->timeline.StartLogging();
       lane->timeline.StartLogging();
     }

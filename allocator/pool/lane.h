@@ -60,7 +60,9 @@ struct alignas(64) Lane {
 // A pool's lanes, and which stream each stands for. Lanes are reused, never destroyed.
 class Lanes {
  public:
-  Lanes(Pool* pool, Device& device, Events& events);
+  // A lone stream logs its frees only if `always_log`, for somebody who wants to release memory
+  // under it without waiting.
+  Lanes(Pool* pool, Device& device, Events& events, bool always_log);
 
   // The lane of a registered stream, with no lock. Null if it must be looked up with Find.
   Lane* FindQuickly(Stream stream) const {
@@ -99,6 +101,7 @@ class Lanes {
   Pool* pool_;
   Device& device_;
   Events& events_;
+  bool always_log_;
   std::vector<std::unique_ptr<Lane>> lanes_;
   absl::flat_hash_map<uint64_t, Lane*> by_id_;  // a handle may be reused, an id never
   absl::flat_hash_map<Stream, uint64_t> registered_;

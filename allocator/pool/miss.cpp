@@ -2,16 +2,23 @@
 
 namespace forebay {
 
-absl::StatusOr<Block*> Pool::Miss::Serve() {
-  pool_.largest_request_ = std::max(pool_.largest_request_, shape_.size);
+Pool::Miss::Attempt Pool::Miss::TryAtOnce() {
   pool_.SweepSlabs(/*all=*/false);
   pool_.Observe(&lane_);
   // The usual case with several streams needs no survey: one hole has what the request needs.
   if (purpose_ != Purpose::kDirect) {
-    if (Block* block = pool_.TakeOwnHole(lane_, shape_)) return block;
+    if (Block* block = pool_.TakeOwnHole(lane_, zone_, shape_)) return block;
+    mixes_zones_ = SmallZoneMatters();
+    if (Block* block = mixes_zones_ ? pool_.TakeOwnHole(lane_, kLargeZone, shape_) : nullptr) {
+      return block;
+    }
     if (Block* block = TakeRun(FindRuns(shape_.size))) return block;
   }
-  if (Attempt block = TryWithoutWaiting(); Settled(block)) return block;
+  return TryWithoutWaiting();
+}
+
+absl::StatusOr<Block*> Pool::Miss::Serve() {
+  if (Attempt block = TryAtOnce(); Settled(block)) return block;
 
   // When live blocks alone leave no room, waiting cannot help, and the cache is worth keeping.
   if (pool_.CurrentUsage().live + shape_.size <= full_capacity_) {
@@ -28,7 +35,7 @@ absl::StatusOr<Block*> Pool::Miss::Serve() {
 Pool::Miss::Attempt Pool::Miss::TryWithoutWaiting() {
   const bool pages = settings_.backing == BackingKind::kPages && purpose_ != Purpose::kDirect;
   do {
-    refused_ = false;
+    look_again_ = false;
     const Runs runs = purpose_ == Purpose::kDirect ? Runs() : FindRuns();
     if (Block* block = TakeRun(runs)) return block;
     if (Block* window = OpenKeptView(runs)) return window;
@@ -36,13 +43,25 @@ Pool::Miss::Attempt Pool::Miss::TryWithoutWaiting() {
     if (Attempt block = pages ? TryPages(runs, state) : TryChunk(state); Settled(block)) {
       return block;
     }
-  } while (refused_);
+  } while (look_again_);
   return nullptr;
 }
 
 Pool::Miss::Attempt Pool::Miss::TryBehindStreamWaits() {
   if (purpose_ == Purpose::kDirect) return nullptr;
+  // Each wait costs overlap, and passes on any stall, so the lane with the most to give goes first.
+  absl::flat_hash_map<const Timeline*, size_t> pending;
+  for (const auto& [allocation, hazards] : pool_.parked_) {
+    for (const Hazard& hazard : hazards) pending[hazard.timeline] += allocation.block->size;
+  }
+  std::vector<Lane*> others;
   for (const auto& other : pool_.lanes_) {
+    others.push_back(other.get());
+    pending[&other->timeline] += other->timeline.PendingBytes();
+  }
+  std::ranges::stable_sort(others, std::greater(),
+                           [&](const Lane* other) { return pending.at(&other->timeline); });
+  for (Lane* other : others) {
     if (other->timeline.IsSafeFor(&lane_.timeline)) continue;
     FOREBAY_RETURN_IF_ERROR(
         other->timeline.MakeWait(other->live_stream(), lane_.timeline, stream_));
@@ -58,9 +77,10 @@ Pool::Miss::Attempt Pool::Miss::TryLastResort() {
   return last_resort_ ? TryWithoutWaiting() : nullptr;
 }
 
-// Without views, the only way to join holes is to give them back and ask again.
+// Without views, the only way to join holes is to give them back and ask again. With them, it still
+// takes completed work to empty another stream's slab.
 Pool::Miss::Attempt Pool::Miss::TryAfterShrinking() {
-  if (may_view_) return nullptr;
+  if (may_view_ && !pool_.HasParkedSlots()) return nullptr;
   const size_t enough = SaturatingSub(full_capacity_, shape_.size + settings_.granularity);
   for (const size_t target : {enough, size_t{0}}) {
     FOREBAY_RETURN_IF_ERROR(pool_.Shrink(target));
@@ -72,7 +92,8 @@ Pool::Miss::Attempt Pool::Miss::TryAfterShrinking() {
 
 Runs Pool::Miss::FindRuns(size_t least_bytes) {
   constexpr size_t kMostHoles = 512;
-  const Search quick{&lane_.timeline, zone_, least_bytes, kMostHoles};
+  const Search quick{&lane_.timeline, mixes_zones_ ? std::nullopt : std::optional(zone_),
+                     least_bytes, kMostHoles};
   return pool_.run_finder_.Find(pool_.lanes_, thorough_ ? Search{.user = &lane_.timeline} : quick);
 }
 
@@ -129,19 +150,20 @@ Pool::Miss::Attempt Pool::Miss::TryPages(Runs runs, GrowthState state) {
       std::max(pool_.high_water_.highest_live(), pool_.CurrentUsage().live + shape_.size);
   const bool within_slack = state.held + site.shortfall <= WithSlack(settings_, highest_live);
   if (may_view_ && (!within_slack || !CouldGrow(state, site))) {
-    if (Attempt window = TryNewView(runs, state, site); Settled(window) || refused_) return window;
+    if (Attempt window = TryNewView(runs, state, site); Settled(window) || look_again_)
+      return window;
   }
   FOREBAY_ASSIGN_OR_RETURN(const bool grew, GrowPages(state, site, site.shortfall));
   if (!grew) return nullptr;
-  if (Block* block = pool_.TakeOwnHole(lane_, shape_)) return block;
+  if (Block* block = pool_.TakeOwnHole(lane_, zone_, shape_)) return block;
   return TakeRun(FindRuns());
 }
 
 absl::StatusOr<bool> Pool::Miss::GrowPages(GrowthState state, Site site, size_t need) {
   const size_t step = Step(state, need);
   if (step == 0) return false;
-  const Attempt fresh =
-      pool_.pages_.Grow(pool_.frontiers_[zone_], site, step, HandleBytes(settings_, pool_.capacity_, step));
+  const Attempt fresh = pool_.pages_.Grow(pool_.frontiers_[zone_], site, step,
+                                          HandleBytes(settings_, pool_.capacity_, step));
   if (!fresh.ok()) {
     FOREBAY_RETURN_IF_ERROR(NoteRefusal(fresh.status(), step, need));
     return false;
@@ -150,15 +172,21 @@ absl::StatusOr<bool> Pool::Miss::GrowPages(GrowthState state, Site site, size_t 
   return true;
 }
 
+// The pool's state, with the room that this attempt may use.
 absl::StatusOr<GrowthState> Pool::Miss::Survey() {
-  FOREBAY_ASSIGN_OR_RETURN(const MemoryInfo memory, pool_.device_.Memory());
-  GrowthState state = pool_.budget_.Survey(memory);
+  FOREBAY_ASSIGN_OR_RETURN(GrowthState state, pool_.Survey());
   full_capacity_ = state.held + state.room;
-  const size_t capacity = std::max(state.held, PlannedCapacity(settings_, full_capacity_));
-  if (!last_resort_) state.room = capacity - state.held;
-  if (capacity < std::exchange(pool_.capacity_, capacity)) pool_.bytes_until_thrift_ = 0;
+  if (!last_resort_) state.room = pool_.capacity_ - state.held;
   state.room = std::min(state.room, RoundDown(believed_room_, settings_.granularity));
   return state;
+}
+
+// Keeping the zones apart is not worth growing past the slack, once the small one is large.
+bool Pool::Miss::SmallZoneMatters() const {
+  constexpr size_t kNegligible = 64 * kMiB;
+  return pool_.frontiers_[kSmallZone].mapped_bytes >= kNegligible &&
+         pool_.budget_.held() + shape_.size >
+             WithSlack(settings_, pool_.high_water_.highest_live());
 }
 
 bool Pool::Miss::CouldGrow(GrowthState state, Site site) {
@@ -168,15 +196,19 @@ bool Pool::Miss::CouldGrow(GrowthState state, Site site) {
 // 0 if the pool may not grow by `need`.
 size_t Pool::Miss::Step(GrowthState state, size_t need) {
   const absl::StatusOr<size_t> step = StepBytes(settings_, state, need);
-  blame_ = step.status();
+  if (!step.ok()) blame_ = step.status();
   return last_resort_ ? std::min(step.value_or(0), need) : step.value_or(0);
 }
 
 // A device's free bytes are a hint: others allocate too, and the driver has its own needs.
 absl::Status Pool::Miss::NoteRefusal(absl::Status status, size_t step, size_t need) {
   if (CodeOf(status) != FOREBAY_OUT_OF_MEMORY) return status;
+  blame_ = Error(
+      FOREBAY_OUT_OF_MEMORY,
+      "the device refused memory that it showed as free (%s); `headroom` would keep clear of that",
+      status.message());
   believed_room_ = step > need ? std::max(need, step / 2) : step - 1;
-  refused_ = true;
+  look_again_ = true;
   return absl::OkStatus();
 }
 

@@ -7,7 +7,7 @@
 //   5. grow, to the limit
 //   6. make the stream wait for another, and try 1 to 5 again
 //   7. grow by the least that will do, into the odd bytes that PlannedCapacity leaves out
-//   8. wait on the host, give idle memory back, and try again; never needed with views
+//   8. wait on the host, give idle memory back, and try again; with views, almost never
 #pragma once
 
 #include "allocator/backing/stitch.h"
@@ -32,7 +32,9 @@ class Pool::Miss {
         zone_(pool.ZoneFor(shape.size)),
         may_view_(settings_.views && purpose == Purpose::kBlock) {}
 
-  // Never null.
+  // Steps 1 to 5.
+  Attempt TryAtOnce();
+  // All steps. Never null.
   absl::StatusOr<Block*> Serve();
 
   // Near the limit, places the request with care although a hole may fit. Also decides when to be
@@ -54,6 +56,7 @@ class Pool::Miss {
   Attempt TryPages(Runs runs, GrowthState state);
   absl::StatusOr<bool> GrowPages(GrowthState state, Site site, size_t need);
   absl::StatusOr<GrowthState> Survey();
+  bool SmallZoneMatters() const;
   bool CouldGrow(GrowthState state, Site site);
   size_t Step(GrowthState state, size_t need);
   absl::Status NoteRefusal(absl::Status status, size_t step, size_t need);
@@ -75,12 +78,13 @@ class Pool::Miss {
   const Purpose purpose_;
   const Zone zone_;
   bool may_view_;
-  bool thorough_ = false;            // look at every hole, in both zones
-  bool last_resort_ = false;         // step 7
-  bool refused_ = false;             // the device refused something, so look again
-  size_t believed_room_ = SIZE_MAX;  // lowered with each such refusal
+  bool thorough_ = false;     // look at every hole, in both zones
+  bool last_resort_ = false;  // step 7
+  bool mixes_zones_ = false;
+  bool look_again_ = false;          // the device refused something, or the runs are stale
+  size_t believed_room_ = SIZE_MAX;  // lowered when the device refuses what it showed as free
   size_t full_capacity_ = 0;         // as of the latest Survey
-  absl::Status blame_;               // set when it is an option that forbids growth
+  absl::Status blame_;               // set if an option or the driver forbade growth
 };
 
 }  // namespace forebay

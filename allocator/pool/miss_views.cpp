@@ -48,7 +48,8 @@ Pool::Miss::Attempt Pool::Miss::TryNewView(Runs runs, GrowthState state, Site si
   if (CouldGrow(state, site)) {
     if (!IsViewWorthMaking(shape_.size, site.shortfall - growth)) return nullptr;
     const size_t step = growth > 0 ? Step(state, growth) : 0;
-    const size_t new_handles = step > 0 ? (step / HandleBytes(settings_, pool_.capacity_, step)) + 2 : 0;
+    const size_t new_handles =
+        step > 0 ? (step / HandleBytes(settings_, pool_.capacity_, step)) + 2 : 0;
     if (!RationAllows(stitch.handles + new_handles)) return nullptr;
   }
   if (growth > 0) {
@@ -58,8 +59,8 @@ Pool::Miss::Attempt Pool::Miss::TryNewView(Runs runs, GrowthState state, Site si
     if (Block* block = TakeRun(runs)) return block;
     stitch = plan();
     // The gap was shorter than the step. The caller's runs are stale, so it must start again.
-    refused_ = stitch.missing > 0;
-    if (refused_) return nullptr;
+    look_again_ = stitch.missing > 0;
+    if (look_again_) return nullptr;
   }
   return OpenNewView(runs, stitch);
 }
@@ -112,7 +113,7 @@ Pool::Miss::Attempt Pool::Miss::OpenNewView(Runs runs, const Stitch& stitch) {
   if (CodeOf(window.status()) != FOREBAY_OUT_OF_MEMORY) return window;
   // The driver is out of addresses or page tables. The other remedies may still work.
   may_view_ = false;
-  refused_ = true;
+  look_again_ = true;
   return nullptr;
 }
 

@@ -11,13 +11,13 @@ Pool::Pool(std::string name, Device& device, Settings settings, DeviceBudget& de
       class_shift_(std::countr_zero(settings.min_chunk)),
       // A step that the user sized is meant to serve every request, so it has no small zone.
       small_limit_(StepsAreSized(settings) ? 0 : kMiB),
-      direct_threshold_(DirectThreshold(settings, memory.free)),
+      direct_threshold_(DirectThreshold(settings, memory.total)),
       name_(std::move(name)),
       device_(device),
       settings_(std::move(settings)),
       fit_(settings_.fit),
       events_(device, counters_),
-      lanes_(this, device, events_),
+      lanes_(this, device, events_, /*always_log=*/settings_.release_after_ms.has_value()),
       budget_(settings_, device_budget),
       driver_(device, budget_, counters_),
       chunks_(driver_, fit_, settings_),
@@ -72,6 +72,11 @@ void Pool::UnregisterStream(Stream stream) {
   lanes_.Unregister(stream);
 }
 
+void Pool::Resurvey() {
+  const std::lock_guard lock(lock_);
+  Survey().IgnoreError();  // the next miss asks again
+}
+
 void Pool::LockAll() {
   lock_.lock();
   for (const auto& lane : lanes_) lane->slabs.lock.lock();
@@ -124,18 +129,13 @@ absl::Status Pool::AddSlab(Lane& lane, Stream stream, size_t size_class, size_t 
     return cache.Open(size_class) != nullptr;
   };
   // Otherwise parked slots would be replaced by new slabs until the holes ran out.
-  if (std::ranges::any_of(parked_, &Allocation::is_slot, &Parked::allocation)) {
+  if (HasParkedSlots()) {
     Observe(&lane);
     if (has_free_slot()) return absl::OkStatus();
   }
-  const Shape shape{fit_.BlockSize(cache.NextSlabBytes(size_class, slot_size)), kMinBlock};
-  absl::StatusOr<Block*> block = TakeOwnHole(lane, shape);
-  if (*block == nullptr) block = Miss(*this, lane, stream, shape, Miss::Purpose::kSlab).Serve();
-  if (CodeOf(block.status()) == FOREBAY_OUT_OF_MEMORY) {
-    if (has_free_slot()) return absl::OkStatus();
-    block = Miss(*this, lane, stream, {kMinBlock, kMinBlock}, Miss::Purpose::kSlab).Serve();
-  }
-  FOREBAY_RETURN_IF_ERROR(block.status());
+  const absl::StatusOr<Block*> block =
+      FindRoomForSlab(lane, stream, fit_.BlockSize(cache.NextSlabBytes(size_class, slot_size)));
+  if (!block.ok()) return has_free_slot() ? absl::OkStatus() : block.status();
 
   Slab* slab = slab_nodes_.Make(*block, &lane, size_class, slot_size);
   slab->block->state = Block::State::kSlab;
@@ -145,6 +145,16 @@ absl::Status Pool::AddSlab(Lane& lane, Stream stream, size_t size_class, size_t 
   const std::lock_guard lock(cache.lock);
   cache.Add(*slab);
   return absl::OkStatus();
+}
+
+// A large slab is only a preference, so only the smallest is worth waiting for.
+absl::StatusOr<Block*> Pool::FindRoomForSlab(Lane& lane, Stream stream, size_t bytes) {
+  for (Shape shape{bytes, kMinBlock};; shape.size = std::bit_floor(shape.size - 1)) {
+    if (Block* block = TakeOwnHole(lane, ZoneFor(shape.size), shape)) return block;
+    Miss miss(*this, lane, stream, shape, Miss::Purpose::kSlab);
+    if (shape.size == kMinBlock) return miss.Serve();
+    if (auto block = miss.TryAtOnce(); !block.ok() || *block != nullptr) return block;
+  }
 }
 
 absl::StatusOr<Address> Pool::AllocateBlock(Lane& lane, const Request& request, Shape shape) {
@@ -159,20 +169,31 @@ absl::StatusOr<Address> Pool::AllocateBlock(Lane& lane, const Request& request, 
   } else if (!direct && shape.size >= kMiB) {
     FOREBAY_ASSIGN_OR_RETURN(block, miss.TryThrift());
   }
-  if (block == nullptr && !direct) block = TakeOwnHole(lane, shape);
+  if (block == nullptr && !direct) block = TakeOwnHole(lane, ZoneFor(shape.size), shape);
   if (block == nullptr) {
     FOREBAY_ASSIGN_OR_RETURN(block, miss.Serve());
   }
+  largest_request_ = std::max(largest_request_, shape.size);
   Fund({block->size, request.bytes});
   return HandOut(lane, block, request.bytes, request.tag);
 }
 
-Block* Pool::TakeOwnHole(Lane& lane, Shape shape) {
-  Heap& heap = lane.heaps[ZoneFor(shape.size)];
+Block* Pool::TakeOwnHole(Lane& lane, Zone zone, Shape shape) {
+  Heap& heap = lane.heaps[zone];
   Block* block = shape.alignment > settings_.min_chunk ? fit_.AllocateAligned(heap, shape)
                                                        : fit_.Allocate(heap, shape.size);
   if (block != nullptr) block->flags = 0;
   return block;
+}
+
+// How the pool could grow now. It also updates the capacity that thrift goes by.
+absl::StatusOr<GrowthState> Pool::Survey() {
+  FOREBAY_RETURN_IF_ERROR(driver_.Settle());
+  FOREBAY_ASSIGN_OR_RETURN(const MemoryInfo memory, device_.Memory());
+  const GrowthState state = budget_.Survey(memory);
+  const size_t planned = std::max(state.held, PlannedCapacity(settings_, state.held + state.room));
+  if (planned < std::exchange(capacity_, planned)) bytes_until_thrift_ = 0;
+  return state;
 }
 
 void Pool::Fund(Usage need) {

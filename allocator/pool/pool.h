@@ -76,8 +76,11 @@ class Pool {
 
   // Gives back cached memory until at most `target` is held, waiting for the device if it must.
   absl::Status Trim(size_t target);
-  // Gives back what has not been needed since the last call. It never waits for the device.
+  // Gives back what has not been needed since the last call, and whose work is complete.
   void ReleaseIdle();
+
+  // Takes note of a new limit.
+  void Resurvey();
 
   // ---- Inspection.
 
@@ -112,6 +115,7 @@ class Pool {
     size_t slot = kWhole;
 
     bool is_slot() const { return slot != kWhole; }
+    bool Has(uint8_t flag) const { return (block->flags & flag) != 0; }
     Lane& lane() const { return *HeapOf(*block).lane; }
   };
 
@@ -119,6 +123,15 @@ class Pool {
   struct Parked {
     Allocation allocation;
     Hazards hazards;  // its own lane's comes first
+
+    Lane* Heir(Lane* wanting) const;
+  };
+
+  // All that the result of a scan of the parked allocations depends on.
+  struct UnparkScan {
+    const Lane* wanting = nullptr;
+    uint64_t progress = 0;
+    friend bool operator==(UnparkScan, UnparkScan) = default;
   };
 
   using Sharers = absl::InlinedVector<Lane*, 2>;
@@ -132,7 +145,9 @@ class Pool {
   absl::StatusOr<Address> AllocateSlot(Lane& lane, const Request& request, size_t size);
   absl::Status AddSlab(Lane& lane, Stream stream, size_t size_class, size_t slot_size);
   absl::StatusOr<Address> AllocateBlock(Lane& lane, const Request& request, Shape shape);
-  Block* TakeOwnHole(Lane& lane, Shape shape);
+  absl::StatusOr<Block*> FindRoomForSlab(Lane& lane, Stream stream, size_t bytes);
+  Block* TakeOwnHole(Lane& lane, Zone zone, Shape shape);
+  absl::StatusOr<GrowthState> Survey();
   inline Address HandOut(Lane& lane, Block* block, size_t requested, Tag tag);
   void Fund(Usage need);
   void GatherCredit();
@@ -145,6 +160,7 @@ class Pool {
   bool NoteFree(Lane& lane, Allocation allocation);
   void Recycle(Lane& lane, Allocation allocation);
   void Unpark(Lane* wanting);
+  bool HasParkedSlots() const;
 
   // trim.cpp
   void SweepSlabs(bool all);
@@ -184,6 +200,8 @@ class Pool {
   SlabNodes slab_nodes_;
   absl::flat_hash_map<Address, Sharers> sharers_;
   std::vector<Parked> parked_;
+  UnparkScan last_unpark_;
+  size_t parked_and_refused_ = 0;  // by that scan
   RunFinder run_finder_;
 
   Budget budget_;
@@ -193,7 +211,7 @@ class Pool {
   Pages pages_;
   Views views_;
   ViewRation view_ration_;
-  size_t capacity_ = SIZE_MAX;  // the PlannedCapacity, when the pool last asked
+  size_t capacity_ = SIZE_MAX;  // the PlannedCapacity, as of the latest Survey
   size_t largest_request_ = 0;
   uint64_t allocations_when_idle_checked_ = 0;
 };

@@ -11,6 +11,7 @@ absl::Status Pool::Trim(size_t target) {
 
 void Pool::ReleaseIdle() {
   const std::lock_guard lock(lock_);
+  driver_.Settle().IgnoreError();
   GatherCredit();
   const size_t needed = high_water_.CloseWindow();
   const uint64_t allocations = CountAllocations();
@@ -41,7 +42,7 @@ void Pool::SweepSlabs(bool all) {
   }
 }
 
-// Learns, without waiting, which frees are complete.
+// Learns which frees are complete. It waits only where Events::Record must.
 void Pool::Observe(Lane* wanting) {
   for (const auto& lane : lanes_) {
     if (lane.get() != wanting) lane->timeline.Observe(lane->live_stream());

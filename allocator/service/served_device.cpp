@@ -94,6 +94,7 @@ absl::Status ServedDevice::SetLimit(size_t limit) {
                         FormatSize(held), name_, FormatSize(limit)));
   }
   if (!status.ok()) budget_->ExchangeLimit(previous);
+  for (const auto& served : Pools()) served->pool.Resurvey();
   return status;
 }
 
@@ -246,11 +247,19 @@ std::vector<std::shared_ptr<ServedPool>> ServedDevice::Pools() const {
   return pools_;
 }
 
+// Whether live blocks alone leave no room. Frameworks probe with such requests, and emptying every
+// cache for them would only cost time.
+bool ServedDevice::IsHopeless(ServedPool& served, size_t bytes) {
+  if (served.pool.Stats().live_bytes + bytes > served.pool.settings().limit) return true;
+  for (const auto& each : Pools()) bytes += each->pool.Stats().live_bytes;
+  const size_t free = device_.Memory().value_or(MemoryInfo{}).free;
+  return bytes > std::min(budget_->limit(), budget_->held() + free);
+}
+
 absl::StatusOr<Address> ServedDevice::AllocateWithOthersHelp(ServedPool& served,
                                                              const Request& request) {
   absl::StatusOr<Address> result = served.pool.Allocate(request);
-  if (!IsOutOfMemory(result)) return result;
-  if (served.pool.Stats().live_bytes + request.bytes > served.pool.settings().limit) return result;
+  if (!IsOutOfMemory(result) || IsHopeless(served, request.bytes)) return result;
   // Trimming is slow, so take more than this request needs, but not everything at first.
   for (const size_t wanted : {std::max(2 * request.bytes, 256 * kMiB), kNoLimit}) {
     for (const auto& other : Pools()) {

@@ -84,6 +84,7 @@ class ServedDevice : public std::enable_shared_from_this<ServedDevice> {
   absl::StatusOr<Settings> ResolveHere(const Options& options) const;
   ServedPool* AddPool(std::string name, Settings settings, MemoryInfo memory);
   std::vector<std::shared_ptr<ServedPool>> Pools() const;
+  bool IsHopeless(ServedPool& served, size_t bytes);
   absl::StatusOr<Address> AllocateWithOthersHelp(ServedPool& served, const Request& request);
 
   Device& device_;

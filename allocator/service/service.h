@@ -1,7 +1,7 @@
 // The process's one service: its back ends, their devices, and each device's pools.
 //
-// One mutex guards all of these tables. It is never held across a driver call that can wait, nor
-// taken under a pool's lock. The service is never destroyed, so static destructors may free.
+// One mutex guards all of these tables. It is taken before any pool's lock, and only a fork holds
+// it while a pool may be waiting. The service is never destroyed, so static destructors may free.
 #pragma once
 
 #include <memory>

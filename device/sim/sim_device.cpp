@@ -183,6 +183,13 @@ class Driver final : public SimDevice {
     });
   }
 
+  absl::Status Launch(Stream stream) override {
+    return Locked("Launch", [&] {
+      FOREBAY_ASSIGN_OR_RETURN(const auto* state, streams_.Find(stream));
+      streams_.QueueBufferWork(state->lane->stream_id);
+      return absl::OkStatus();
+    });
+  }
   absl::Status AcquireBuffer(Range buffer, Stream stream) override {
     return Locked("AcquireBuffer", [&] {
       FOREBAY_ASSIGN_OR_RETURN(const auto* state, streams_.Find(stream));

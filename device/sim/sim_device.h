@@ -29,7 +29,8 @@ class SimDevice : public Device, public Copies, public DeviceEvents, public Virt
     clock_.store(clock_.load(std::memory_order_relaxed) + ticks, std::memory_order_relaxed);
   }
 
-  // The program's side of a buffer's life. These are not driver calls.
+  // The program's side: its work, and a buffer's life. These are not driver calls.
+  virtual absl::Status Launch(Stream stream) = 0;
   virtual absl::Status AcquireBuffer(Range buffer, Stream stream) = 0;
   virtual absl::Status UseBuffer(Address buffer, Stream stream) = 0;
   virtual absl::Status ReleaseBuffer(Address buffer) = 0;

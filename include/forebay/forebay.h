@@ -1,6 +1,6 @@
 /* Forebay's C interface: a caching, stream-ordered allocator for device memory.
  *
- * Every function may be called from any thread. One that fails changes nothing, and leaves the
+ * Every function may be called from any thread. One that fails changes no block, and leaves the
  * cause in forebay_last_error(). Structs only ever grow at their end, so a function that fills one
  * takes the caller's sizeof. */
 #ifndef FOREBAY_FOREBAY_H_
@@ -137,7 +137,7 @@ FOREBAY_API forebay_status forebay_get_config(forebay_device* device, forebay_co
                                               size_t config_size);
 
 /* Changes the `limit` on all of the device's pools together, trimming them to it; UINT64_MAX lifts
- * it. FOREBAY_IN_USE if live blocks keep them above it. */
+ * it. FOREBAY_IN_USE if live blocks keep them above it. It starts the default pool. */
 FOREBAY_API forebay_status forebay_set_limit(forebay_device* device, uint64_t bytes);
 
 /* The pool that every library in the process shares. It lasts as long as the device. */
@@ -168,7 +168,7 @@ FOREBAY_API forebay_status forebay_allocate_aligned(forebay_pool* pool, size_t b
 FOREBAY_API forebay_status forebay_record_stream(void* pointer, forebay_stream stream);
 
 /* Frees a block; NULL is ignored. Work already queued on the block's streams may go on using it.
- * If one of those streams is bare, the block is reused only behind the whole device. */
+ * If one of those streams is bare, other streams reuse the block only behind the whole device. */
 FOREBAY_API forebay_status forebay_free(void* pointer);
 
 /* forebay_record_stream and forebay_free in one call. It shows that `stream` is alive, so it is the

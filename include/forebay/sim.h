@@ -44,6 +44,10 @@ FOREBAY_API forebay_status forebay_sim_destroy(forebay_device* device);
 /* Moves the device's clock. One thread at a time may do that. */
 FOREBAY_API forebay_status forebay_sim_advance(forebay_device* device, uint64_t ticks);
 
+/* Queues work that touches no buffer. A stream with no work queued is idle, however fresh its
+ * frees. */
+FOREBAY_API forebay_status forebay_sim_launch(forebay_device* device, forebay_stream stream);
+
 /* The program's side of a buffer's life, told to the checker. A buffer is in use by its streams
  * from `acquire` (call it after allocating) to `release` (call it before freeing), and by the work
  * queued on them then. A violation is counted and described; it is not an error of the call. */

@@ -86,6 +86,17 @@ std::optional<std::string> RunFailing(const char* options, forebay_status error,
   return failed;
 }
 
+TEST(FailedRelease, IsTriedAgainWhenThePoolNeedsTheRoom) {
+  Rig rig(128 * kMiB);
+  rig.Free(rig.Allocate(128 * kMiB));
+  rig.sim().SetInterceptor([](std::string_view call) {
+    return call == "Unmap" ? MakeError(FOREBAY_DEVICE_ERROR, "injected") : absl::OkStatus();
+  });
+  EXPECT_FAILS(forebay_trim(rig.pool(), 0), FOREBAY_DEVICE_ERROR, "injected");
+  rig.sim().SetInterceptor(nullptr);
+  EXPECT_NE(rig.TryAllocate(128 * kMiB), nullptr);
+}
+
 class DriverFailure : public ::testing::TestWithParam<const char*> {};
 INSTANTIATE_TEST_SUITE_P(, DriverFailure,
                          ::testing::Values("backing=pages", "views=off", "backing=chunks",

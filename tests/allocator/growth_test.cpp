@@ -127,6 +127,37 @@ TEST(Limits, ANamedPoolsOwnLimitLeavesOtherPoolsAlone) {
   EXPECT_EQ(rig.stats().reserved_bytes, 64 * kMiB);
 }
 
+TEST(Limits, AHopelessRequestLeavesOtherPoolsAlone) {
+  Rig rig(kGiB);
+  rig.Free(rig.Allocate(64 * kMiB));
+  EXPECT_EQ(rig.TryAllocate(2 * kGiB, nullptr, rig.NewPool("probe")), nullptr);
+  EXPECT_EQ(rig.stats().reserved_bytes, 64 * kMiB);
+}
+
+TEST(Limits, AFirstStepMayBeAnOddSizeAtTheLimit) {
+  EXPECT_NE(Rig(kGiB, "limit=101MiB,initial_gpu_memory_in_mb=101").TryAllocate(1), nullptr);
+}
+
+TEST(Limits, ASmallBlockFitsInSmallHolesWithNoWait) {
+  Rig rig(128 * kMiB);
+  rig.AllocateMany(4096, 16 * kKiB);
+  std::vector<void*> filler;
+  while (void* block = rig.TryAllocate(128 * kKiB)) filler.push_back(block);
+  for (size_t i = 0; i < filler.size(); i += 2) rig.Free(filler[i]);
+  rig.AllocateMany(512, 16 * kKiB);
+  EXPECT_EQ(rig.counters().host_waits, 0);
+}
+
+TEST(Slack, HoldsBetweenPhasesOfSmallAndLargeBlocks) {
+  for (const bool small_first : {true, false}) {
+    Rig rig;
+    for (const bool small : {small_first, !small_first, small_first}) {
+      rig.FreeAll(small ? rig.AllocateMany(4096, 512 * kKiB) : rig.AllocateMany(1, 2 * kGiB));
+    }
+    EXPECT_LE(rig.stats().peak_reserved_bytes, 2 * kGiB * 106 / 100);
+  }
+}
+
 TEST(Limits, MayBeLoweredToTheLiveBytesAndLifted) {
   Rig rig;
   rig.MakeHoles(4, 64 * kMiB);
@@ -171,6 +202,25 @@ TEST(IdleRelease, GivesBackWhatIsCompleteAndNeverWaits) {
   ASSERT_OK(rig.sim().SetStalled(stalled, false));
   EXPECT_TRUE(falls_to(64 * kMiB));
   EXPECT_EQ(rig.counters().host_waits, 0);
+}
+
+TEST(IdleRelease, WorksUnderAStreamThatIsNeverIdle) {
+  Rig rig(kUnlimited, "release_after_ms=1");
+  rig.Free(rig.Allocate(4 * kGiB));
+  while (rig.counters().held_bytes > 256 * kMiB) {  // the test's timeout ends a wait in vain
+    rig.Free(rig.Allocate(16 * kMiB));
+    rig.sim().Advance(2);
+  }
+  EXPECT_EQ(rig.counters().host_waits, 0);
+}
+
+TEST(OutOfMemory, BlamesADriverThatRefusesFreeMemory) {
+  Rig rig(kGiB);
+  rig.sim().SetInterceptor([](std::string_view call) {
+    return call == "Create" ? MakeError(FOREBAY_OUT_OF_MEMORY, "no page tables") : absl::OkStatus();
+  });
+  EXPECT_EQ(rig.TryAllocate(kMiB), nullptr);
+  EXPECT_THAT(forebay_last_error(), HasSubstr("showed as free (no page tables)"));
 }
 
 TEST(OutOfMemory, SaysWhereTheBytesAreAndThatTheRequestIsTooLarge) {

@@ -77,6 +77,28 @@ TEST_P(StreamOrder, AStalledStreamDoesNotHoldUpOtherStreamsFrees) {
   ASSERT_OK(rig.sim().SetStalled(stalled, false));
 }
 
+TEST_P(StreamOrder, ABorrowerWaitsOnlyForTheStreamThatHasTheMemory) {
+  Rig rig(66 * kMiB, GetParam());
+  std::vector<void*> blocks;
+  for (const size_t size : {64 * kKiB, 64 * kKiB, 64 * kMiB}) {
+    blocks.push_back(rig.Allocate(size, blocks.size() < 2 ? rig.NewStream() : nullptr));
+    rig.LetWorkFinish();
+  }
+  const forebay_sim_counters before = rig.counters();
+  rig.FreeAll(blocks);
+  rig.Allocate(32 * kMiB, rig.NewStream());
+  EXPECT_EQ(rig.counters().stream_waits - before.stream_waits, 1);
+}
+
+TEST_P(StreamOrder, ASharedSmallBlockThatWasFreedDoesNotPinItsPage) {
+  Rig rig(64 * kMiB, GetParam());
+  Stream other = rig.NewStream();
+  void* block = rig.Allocate(4 * kKiB);
+  rig.Use(block, other);
+  rig.Free(block);
+  EXPECT_NE(rig.TryAllocate(64 * kMiB, other), nullptr) << forebay_last_error();
+}
+
 // On sim, any call on a dead stream is a violation.
 TEST_P(StreamOrder, AStreamMayDieBeforeOrAfterItsBlocksAreFreed) {
   for (const bool bare : {false, true}) {

@@ -307,6 +307,12 @@ class RecordedTraces(CommandTest):
                 report = self.report("replay", str(trace), "--check")
                 self.assertEqual((report["violations"], report["rows_played"]), (0, report["rows"]))
 
+    def test_the_checker_changes_no_figure(self):
+        flags = ["replay", str(ROOT / "traces" / "fsdp-streams.csv.gz"), "--capacity=34.7GiB"]
+        unchecked = self.report(*flags)
+        checked = self.report(*flags, "--check")
+        self.assertEqual({key: checked[key] for key in unchecked}, unchecked)
+
     def test_bare_streams_and_late_events_are_clean_too(self):
         trace = str(ROOT / "traces" / "fsdp-streams.csv.gz")
         for flags in [["--bare_streams"], ["--lag=500", "--jitter=500", "--seed=7"]]:
