@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "device/address.h"
-
 namespace forebay {
 namespace {
 

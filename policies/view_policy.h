@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "device/address.h"
+
 namespace forebay {
 
 // Handles that may be mapped for views, for each handle held.
@@ -42,5 +44,8 @@ struct Pressure {
 // answers how many more bytes may be allocated before it is asked again; 0 means "now".
 size_t BytesUntilStrandedMatters(const Pressure& pressure);  // does not read `stranded`
 size_t BytesUntilThrift(const Pressure& pressure);
+
+// What a block counts for in that. One under a MiB is nothing, so it never needs thrift.
+constexpr size_t ThriftBytes(size_t size) { return RoundDown(size, kMiB); }
 
 }  // namespace forebay

@@ -50,7 +50,7 @@ absl::StatusOr<Block*> Views::OpenNew(Runs runs, std::span<const Range> pieces, 
 void Views::NoteHazards(const Block* window, const Hazards& hazards) {
   Hazards& known = windows_.at(window->address).view->hazards;
   for (const Hazard& hazard : hazards) {
-    const auto same = std::ranges::find(known, hazard.timeline, &Hazard::timeline);
+    Hazard* same = std::ranges::find(known, hazard.timeline, &Hazard::timeline);
     if (same == known.end()) {
       known.push_back(hazard);
     } else {

@@ -40,8 +40,9 @@ class Holes {
     const uint32_t bin = block->bin;
     if (block->next != nullptr) {
       block->next->link = block->link;
-    } else if (heads_[bin] == nullptr && (occupied_bins_[bin / 64] &= ~Bit(bin % 64)) == 0) {
-      occupied_words_ &= ~Bit(bin / 64);
+    } else if (heads_[bin] == nullptr) {
+      occupied_bins_[bin / 64] &= ~Bit(bin % 64);
+      if (occupied_bins_[bin / 64] == 0) occupied_words_ &= ~Bit(bin / 64);
     }
   }
 

@@ -5,7 +5,7 @@
 
 #define FOREBAY_INVARIANT(condition)                                                        \
   do {                                                                                      \
-    if (!(condition)) {                                                                     \
+    if (const bool holds = (condition); !holds) {                                           \
       return ::forebay::MakeError(FOREBAY_INTERNAL_ERROR, "invariant broken: " #condition); \
     }                                                                                       \
   } while (false)

@@ -37,10 +37,10 @@ Address Pool::TryAllocateBlock(Lane& lane, size_t bytes, Tag tag) {
   if (bytes - 1 >= block_limit_ || !lock_.try_lock()) return 0;
   const std::lock_guard lock(lock_, std::adopt_lock);
   const size_t size = fit_.BlockSize(Rounded(bytes));
-  if (!high_water_.Covers({size, bytes}) || size > bytes_until_thrift_) return 0;
+  if (!high_water_.Covers({size, bytes}) || ThriftBytes(size) > bytes_until_thrift_) return 0;
   Block* block = fit_.Allocate(lane.heaps[ZoneFor(size)], size);
   if (block == nullptr) return 0;
-  bytes_until_thrift_ -= size;
+  bytes_until_thrift_ -= ThriftBytes(size);
   block->flags = 0;
   return HandOut(lane, block, bytes, tag);
 }

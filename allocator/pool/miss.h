@@ -67,7 +67,7 @@ class Pool::Miss {
   Attempt PlaceThriftily(Runs runs);
   Block* OpenKeptView(Runs runs, size_t whole_bytes = SIZE_MAX);
   Attempt OpenNewView(Runs runs, const Stitch& stitch);
-  bool RationAllows(size_t handles);
+  bool RationAllows(size_t cost);
   bool EvictViews(size_t handles);
 
   Pool& pool_;

@@ -117,11 +117,11 @@ Pool::Miss::Attempt Pool::Miss::OpenNewView(Runs runs, const Stitch& stitch) {
   return nullptr;
 }
 
-bool Pool::Miss::RationAllows(size_t handles) {
+bool Pool::Miss::RationAllows(size_t cost) {
   const size_t held = pool_.pages_.count();
-  return handles < kViewHandlesWhileGrowing * held &&
-         pool_.view_ration_.Take(handles, pool_.CountAllocations(), held) &&
-         EvictViews((kViewHandlesWhileGrowing * held) - handles - 1);
+  return cost < kViewHandlesWhileGrowing * held &&
+         pool_.view_ration_.Take(cost, pool_.CountAllocations(), held) &&
+         EvictViews((kViewHandlesWhileGrowing * held) - cost - 1);
 }
 
 // Only complete work may be unmapped, and a miss does not otherwise look at its own stream.

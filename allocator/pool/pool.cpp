@@ -162,11 +162,11 @@ absl::StatusOr<Address> Pool::AllocateBlock(Lane& lane, const Request& request, 
   Miss miss(*this, lane, request.stream, shape,
             direct ? Miss::Purpose::kDirect : Miss::Purpose::kBlock);
   Block* block = nullptr;
-  if (shape.size <= bytes_until_thrift_) {
-    bytes_until_thrift_ -= shape.size;
+  if (ThriftBytes(shape.size) <= bytes_until_thrift_) {
+    bytes_until_thrift_ -= ThriftBytes(shape.size);
   } else if (!settings_.views) {
     bytes_until_thrift_ = SIZE_MAX;
-  } else if (!direct && shape.size >= kMiB) {
+  } else if (!direct) {
     FOREBAY_ASSIGN_OR_RETURN(block, miss.TryThrift());
   }
   if (block == nullptr && !direct) block = TakeOwnHole(lane, ZoneFor(shape.size), shape);

@@ -157,7 +157,7 @@ class Pool {
   std::optional<Allocation> WithLive(Address address, OnSlot on_slot, OnBlock on_block);
   static void Share(Sharers& sharers, Lane& lane);
   inline void TakeBack(Lane& lane, Block* block);
-  bool NoteFree(Lane& lane, Allocation allocation);
+  static bool NoteFree(Lane& lane, Allocation allocation);
   void Recycle(Lane& lane, Allocation allocation);
   void Unpark(Lane* wanting);
   bool HasParkedSlots() const;

@@ -42,14 +42,15 @@ absl::StatusOr<ServedDevice*> Service::FindDevice(std::string_view name) {
   const auto named = std::ranges::find(backends_, name.substr(0, colon), &NamedBackend::name);
   int ordinal = 0;
   if (named == backends_.end() ||
-      (colon != name.npos && !absl::SimpleAtoi(std::string(name.substr(colon + 1)), &ordinal))) {
+      (colon != std::string_view::npos &&
+       !absl::SimpleAtoi(std::string(name.substr(colon + 1)), &ordinal))) {
     const auto append_name = [](std::string* out, const NamedBackend& b) { *out += b.name; };
     return Error(FOREBAY_UNKNOWN_DEVICE,
                  "unknown device \"%s\": a device is one of %s, with or without an index, as in "
                  "\"cuda:0\"",
                  std::string(name), absl::StrJoin(backends_, ", ", append_name));
   }
-  if (colon == name.npos) {
+  if (colon == std::string_view::npos) {
     FOREBAY_ASSIGN_OR_RETURN(ordinal, named->backend->CurrentDevice());
   }
   FOREBAY_ASSIGN_OR_RETURN(Device* const device, named->backend->Open(ordinal));

@@ -348,7 +348,12 @@ class MemoryTargets(CommandTest):
             if "pipeline-varlen" not in trace:  # the bounds come from a peer that cannot run it
                 capacity = self.report("replay", trace)["peak_live_bytes"] * 101 // 100
                 reports.append(self.report("replay", trace, "--check", f"--capacity={capacity}"))
-        bounds = {"host_waits": 0, "stream_waits": 400, "mapping_ms": 3071, "steady_mapping_ms": 221}
+        bounds = {
+            "host_waits": 0,
+            "stream_waits": 400,
+            "mapping_ms": 3071,
+            "steady_mapping_ms": 221,
+        }
         for key, most in bounds.items():
             self.assertLessEqual(sum(report[key] for report in reports), most, key)
 
