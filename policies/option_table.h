@@ -17,7 +17,8 @@
          "How blocks are placed. buddy rounds each up to a power of two.")                         \
   OPTION(backing, BackingKind, Choice("auto", "pages", "chunks"), "auto",                          \
          "How memory is obtained: pages mapped into one range, or plain allocations. auto takes "  \
-         "pages where the device has them, and chunks with buddy or preallocate.")                 \
+         "pages where the device has them, and chunks with buddy, preallocate or a "               \
+         "min_chunk_size above a page.")                                                           \
   OPTION(views, bool, Choice("off", "on"), "on",                                                   \
          "Serve a request from several holes by mapping their pages a second time. Needs pages.")  \
   OPTION(growth, Growth, Choice("on_demand", "preallocate"), "on_demand",                          \

@@ -73,14 +73,14 @@ absl::StatusOr<Settings> Resolve(const Options& options, const DeviceTraits& dev
                                  const absl::Status& virtual_memory) {
   FOREBAY_RETURN_IF_ERROR(CheckConflicts(options));
   Settings settings;
+  settings.has_virtual_memory = virtual_memory.ok();
   settings.backing_reason = WhyNotPages(options, device, virtual_memory);
   if (settings.backing_reason.empty()) {
     settings.backing = BackingKind::kPages;
     settings.backing_reason = "the device has virtual memory";
     settings.views = options.views.value_or(true);
   } else if (const Mention option = NeedsPages(options)) {
-    return Error(FOREBAY_BAD_OPTION, "%s needs the pages backing, but %s", option,
-                 settings.backing_reason);
+    return Error(FOREBAY_BAD_OPTION, "%s cannot be honoured: %s", option, settings.backing_reason);
   }
   settings.fit = options.fit.value_or(settings.fit);
   if (AsksToPreallocate(options) != nullptr) settings.growth = Growth::kPreallocate;

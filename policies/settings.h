@@ -18,6 +18,7 @@ struct Settings {
   Growth growth = Growth::kOnDemand;
   BackingKind backing = BackingKind::kChunks;  // never kAuto
   std::string backing_reason;
+  bool has_virtual_memory = false;
   bool views = false;
   double slack = 0.05;
 

@@ -15,10 +15,11 @@ size_t Scale(size_t bytes, double factor) {
   return static_cast<size_t>(static_cast<double>(bytes) * factor);
 }
 
-absl::Status ChunkTooLarge(const char* option, size_t bytes, size_t available) {
+absl::Status ChunkTooLarge(const char* option, size_t bytes, size_t available,
+                           const char* where = "") {
   return Error(FOREBAY_OUT_OF_MEMORY,
-               "resource exhausted: %s asks for a chunk of %s, but only %s is available", option,
-               FormatSize(bytes), FormatSize(available));
+               "resource exhausted: %s asks for a chunk of %s, but only %s is available%s", option,
+               FormatSize(bytes), FormatSize(available), where);
 }
 
 size_t ChunkOrFraction(const Settings& settings, size_t chunk, size_t available) {
@@ -29,6 +30,7 @@ size_t ChunkOrFraction(const Settings& settings, size_t chunk, size_t available)
 // driver calls. Holes in different chunks never join, so a chunk takes a whole number of requests.
 size_t StepByNeed(const Settings& settings, GrowthState state, size_t need) {
   if (settings.backing == BackingKind::kPages) {
+    if (state.request >= settings.granularity) return need;  // its pages end where it does
     return std::max(need, std::min(state.held / 1024, 8 * kMiB));
   }
   return need * std::max<size_t>(1, std::min(state.held / 16, 32 * kMiB) / need);
@@ -41,9 +43,11 @@ size_t AvailableBytes(const Settings& settings, size_t free_bytes) {
   return available < settings.min_chunk ? 0 : available;
 }
 
-size_t UsableBytes(const Settings& settings, size_t free_bytes) {
-  return std::min(SaturatingSub(free_bytes, settings.headroom),
-                  settings.reserve_binds ? AvailableBytes(settings, free_bytes) : free_bytes);
+size_t UsableBytes(const Settings& settings, size_t free_bytes, size_t held) {
+  const size_t usable = SaturatingSub(free_bytes, settings.headroom);
+  if (!settings.reserve_binds) return usable;
+  const size_t counted = settings.growth == Growth::kOnDemand ? held : 0;
+  return std::min(usable, SaturatingSub(AvailableBytes(settings, free_bytes + counted), counted));
 }
 
 absl::StatusOr<ChunkSizes> SizeChunks(const Settings& settings, size_t free_bytes) {
@@ -85,7 +89,9 @@ absl::StatusOr<size_t> StepBytes(const Settings& settings, GrowthState state, si
   const bool first = state.held == 0;
   size_t step = first ? settings.initial_bytes : settings.realloc_bytes;
   if (RoundDown(step, unit) > state.room) {
-    return ChunkTooLarge(first ? kInitialOption : kReallocOption, step, state.room);
+    const bool limited = state.room < RoundDown(state.available, unit);
+    return ChunkTooLarge(first ? kInitialOption : kReallocOption, step, state.room,
+                         limited ? " under the limit" : "");
   }
   if (step == 0 && settings.growth == Growth::kPreallocate) {
     step = RoundDown(Scale(state.available, settings.fraction), unit);
@@ -97,11 +103,20 @@ absl::StatusOr<size_t> StepBytes(const Settings& settings, GrowthState state, si
 
 // A handle costs the same whatever its size, but a larger one strands more at the edges of holes.
 // Only huge requests, which leave few edges, get the largest, and only on a large device.
-size_t HandleBytes(const Settings& settings, size_t capacity, size_t step) {
+// A shared granule is a handle of its own, so that the rest is whole pages once the block is freed.
+std::vector<size_t> CutIntoHandles(const Settings& settings, size_t capacity, size_t step,
+                                   bool ends_inside) {
+  const size_t unit = settings.granularity;
   const size_t for_request = std::clamp(step / 32, 16 * kMiB, 32 * kMiB);
-  const size_t most = RoundUp(std::min(for_request, (capacity / 1024) + 1), settings.granularity);
-  const size_t handles = (step + most - 1) / most;
-  return RoundUp((step + handles - 1) / handles, settings.granularity);
+  const size_t most = RoundUp(std::min(for_request, (capacity / 1024) + 1), unit);
+  std::vector<size_t> handles;
+  size_t rest = ends_inside ? step - unit : step;
+  for (size_t count = (rest + most - 1) / most; count > 0; --count) {
+    handles.push_back(RoundUp(rest / count, unit));
+    rest -= handles.back();
+  }
+  if (ends_inside) handles.push_back(unit);
+  return handles;
 }
 
 }  // namespace forebay

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <vector>
 
 #include "device/status.h"
 #include "policies/settings.h"
@@ -12,7 +13,8 @@ namespace forebay {
 size_t AvailableBytes(const Settings& settings, size_t free_bytes);
 
 // How much of the free bytes a pool may take, after `headroom`, and the reserve where it binds.
-size_t UsableBytes(const Settings& settings, size_t free_bytes);
+// Under on_demand the reserve counts the bytes `held` too, or many small steps would wear it away.
+size_t UsableBytes(const Settings& settings, size_t free_bytes, size_t held = 0);
 
 struct ChunkSizes {
   size_t available = 0;
@@ -42,6 +44,7 @@ bool StepsAreSized(const Settings& settings);
 
 // A pool as it is about to grow.
 struct GrowthState {
+  size_t request = 0;
   size_t held = 0;
   size_t available = 0;  // UsableBytes of the device now
   size_t room = 0;       // the same within the limits; a multiple of the granularity
@@ -51,7 +54,9 @@ struct GrowthState {
 // 0 when the need itself does not fit; an error when it is a chunk size option that does not.
 absl::StatusOr<size_t> StepBytes(const Settings& settings, GrowthState state, size_t need);
 
-// The size of the physical handles that a step, which is not 0, is cut into.
-size_t HandleBytes(const Settings& settings, size_t capacity, size_t step);
+// The sizes of the physical handles that a step is cut into. `ends_inside` says that the request
+// ends inside the step's last granule, which the next block will share.
+std::vector<size_t> CutIntoHandles(const Settings& settings, size_t capacity, size_t step,
+                                   bool ends_inside);
 
 }  // namespace forebay

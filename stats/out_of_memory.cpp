@@ -25,16 +25,33 @@ std::string DescribeHolders(const std::vector<Holder>& holders) {
 }
 
 std::string CureForFragmentation(const Settings& settings) {
-  if (settings.fit == FitKind::kBuddy) return "fit=best_fit would waste less";
+  if (settings.fit == FitKind::kBuddy) {
+    return "A buddy block is a power of two, at a multiple of its size; fit=best_fit would waste "
+           "less";
+  }
   if (settings.growth == Growth::kPreallocate) return "growth=on_demand would waste less";
   if (settings.backing == BackingKind::kChunks) {
-    return absl::StrCat("backing=pages would join the holes (chunks serves because ",
-                        settings.backing_reason, "); so may one large first chunk, by ",
-                        "initial_gpu_memory_in_mb");
+    if (!settings.has_virtual_memory) {
+      return "Holes in one chunk can join, so a large initial_gpu_memory_in_mb may help";
+    }
+    return absl::StrCat("backing=pages would join the holes; chunks serves because ",
+                        settings.backing_reason);
   }
   if (!settings.views) return "views=on would join the holes";
-  return "The holes hold too few whole pages for a view, and no option helps: free long-lived "
-         "small blocks, or allocate them together";
+  return "The free bytes are in pages or slabs that are partly live, so no view can join them. A "
+         "max_chunk_size would keep larger blocks out of the pool, at a driver call each; or "
+         "allocate "
+         "long-lived blocks together";
+}
+
+const char* CureForSize(const Shortage& s, size_t reachable) {
+  if (s.live_requested + s.requested <= reachable) {
+    if (s.settings.fit == FitKind::kBuddy)
+      return "fit=best_fit would not round up to powers of two";
+    if (s.settings.padding > 0) return "Less extra_padding would help";
+    if (s.settings.min_chunk > 256) return "A smaller min_chunk_size would help";
+  }
+  return "No option helps: free memory, or ask for less";
 }
 
 // The first reason that holds, from the least curable to the most.
@@ -44,12 +61,9 @@ std::string DescribeCause(const Shortage& s) {
   const size_t reachable = Held(s) + s.memory.free;
   const auto short_of = [&](size_t bytes) { return FormatSize(need - bytes); };
   if (need > reachable) {
-    const bool rounding = s.live + s.requested <= reachable && s.settings.fit == FitKind::kBuddy;
     return absl::StrFormat(
         "size. Live blocks and this request need %s more than the device can give. %s",
-        short_of(reachable),
-        rounding ? "fit=best_fit would not round the request up to a power of two"
-                 : "No option helps: free memory, or ask for less");
+        short_of(reachable), CureForSize(s, reachable));
   }
   const size_t limit = std::min(s.settings.limit, SaturatingSub(s.device_limit, s.other_pools));
   if (need > limit) {
@@ -57,7 +71,7 @@ std::string DescribeCause(const Shortage& s) {
                            FormatSize(limit == s.settings.limit ? limit : s.device_limit),
                            short_of(limit));
   }
-  const size_t allowed = Held(s) + UsableBytes(s.settings, s.memory.free);
+  const size_t allowed = Held(s) + UsableBytes(s.settings, s.memory.free, Held(s) + s.other_pools);
   if (need > allowed) {
     return absl::StrFormat(
         "%s of the device is kept free for others. Lower %s", FormatSize(reachable - allowed),

@@ -26,6 +26,7 @@ struct Shortage {
   size_t pending = 0;  // freed, but work on another stream may still use it
   size_t cached = 0;
 
+  size_t live_requested = 0;  // `live`, before padding and rounding
   size_t largest_hole = 0;
   size_t other_pools = 0;
   std::vector<Holder> holders;  // largest first

@@ -48,11 +48,11 @@ class Budget {
   void ResetPeak() { peak_ = held_; }
 
   GrowthState Survey(MemoryInfo memory) const {
-    const size_t available =
-        std::min(UsableBytes(settings_, memory.free), UsableBytes(shared_.settings(), memory.free));
+    const size_t available = std::min(UsableBytes(settings_, memory.free, held_),
+                                      UsableBytes(shared_.settings(), memory.free, shared_.held()));
     const size_t room = std::min({available, SaturatingSub(settings_.limit, held_),
                                   SaturatingSub(shared_.limit(), shared_.held())});
-    return {held_, available, RoundDown(room, settings_.granularity)};
+    return {.held = held_, .available = available, .room = RoundDown(room, settings_.granularity)};
   }
 
   // Runs `acquire`, which returns a Status or a StatusOr, with `bytes` set aside for it.

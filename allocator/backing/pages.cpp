@@ -1,5 +1,6 @@
 #include "allocator/backing/pages.h"
 
+#include <numeric>
 #include <ranges>
 
 namespace forebay {
@@ -25,26 +26,29 @@ Pages::~Pages() {
 
 Site Pages::FindSite(const Frontier& frontier, Runs runs, Shape shape) const {
   const size_t unit = settings_.granularity;
-  Site best{nullptr, RoundUp(shape.size, unit) + SaturatingSub(shape.alignment, unit)};
+  Site best{nullptr, RoundUp(shape.size, unit) + SaturatingSub(shape.alignment, unit),
+            shape.size % unit != 0};
   frontier.VisitLargestFirst([&](Block* gap) {
     const Run* tail = gap->before != nullptr ? RunAt(runs, gap->address - 1) : nullptr;
     const Address begin = RoundUp(tail ? tail->range.begin : gap->address, shape.alignment);
     const size_t shortfall = RoundUp(begin + shape.size, unit) - gap->address;
     // Among equals the smallest gap wins, which closes the gaps that trimming left.
-    if (shortfall <= gap->size && shortfall <= best.shortfall) best = {gap, shortfall};
+    if (shortfall <= gap->size && shortfall <= best.shortfall) {
+      best = {gap, shortfall, (begin + shape.size) % unit != 0};
+    }
     return true;
   });
   return best;
 }
 
-absl::StatusOr<Block*> Pages::Grow(Frontier& frontier, Site site, size_t bytes,
-                                   size_t handle_bytes) {
+absl::StatusOr<Block*> Pages::Grow(Frontier& frontier, Site site, std::span<const size_t> sizes) {
+  const size_t bytes = std::reduce(sizes.begin(), sizes.end());
   Block* gap = site.gap;
   if (gap == nullptr) {
     FOREBAY_ASSIGN_OR_RETURN(gap, Reserve(frontier, std::max(bytes, reservation_bytes_)));
   }
-  const Range range{gap->address, gap->address + std::min(bytes, gap->size)};
-  if (absl::Status status = MapPages(range, handle_bytes); !status.ok()) {
+  const Range range{gap->address, gap->address + bytes};
+  if (absl::Status status = MapPages(range, sizes); !status.ok()) {
     DropEmptyReservations();
     return status;
   }
@@ -96,11 +100,12 @@ absl::StatusOr<Block*> Pages::Reserve(Frontier& frontier, size_t bytes) {
   return gap;
 }
 
-absl::Status Pages::MapPages(Range range, size_t handle_bytes) {
+absl::Status Pages::MapPages(Range range, std::span<const size_t> sizes) {
   std::vector<Page> mapped;
   const auto map_all = [&]() -> absl::Status {
-    for (Address next = range.begin; next < range.end; next += handle_bytes) {
-      Page page{{next, std::min(next + handle_bytes, range.end)}};
+    for (const size_t size : sizes) {
+      const Address next = mapped.empty() ? range.begin : mapped.back().range.end;
+      Page page{{next, next + size}};
       FOREBAY_ASSIGN_OR_RETURN(page.handle, driver_.Create(page.range.size()));
       if (absl::Status status = driver_.Map(page.range, page.handle); !status.ok()) {
         driver_.Release(page.handle, page.range.size());

@@ -27,6 +27,9 @@ struct Frontier : Holes {
 struct Site {
   Block* gap = nullptr;  // null: at the start of a new reservation
   size_t shortfall = 0;
+  bool ends_inside = false;  // the request would not end at a multiple of the granularity
+
+  size_t room() const { return gap != nullptr ? gap->size : SIZE_MAX; }
 };
 
 class Pages {
@@ -39,9 +42,9 @@ class Pages {
   // The gap that needs the fewest new bytes, counting the run that ends at it.
   Site FindSite(const Frontier& frontier, Runs runs, Shape shape) const;
 
-  // Maps `bytes` at the site, or as much as its gap holds, in pages of `handle_bytes`, and
-  // returns them as one block. Either all are mapped or none.
-  absl::StatusOr<Block*> Grow(Frontier& frontier, Site site, size_t bytes, size_t handle_bytes);
+  // Maps pages of these sizes at the site, which has room for them, and returns them as one block.
+  // Either all are mapped or none.
+  absl::StatusOr<Block*> Grow(Frontier& frontier, Site site, std::span<const size_t> sizes);
 
   // Whole pages inside `runs`, from the top down, that add up to `bytes` if there are enough.
   std::vector<Page> ChooseFree(Runs runs, size_t bytes) const;
@@ -63,7 +66,7 @@ class Pages {
   };
 
   absl::StatusOr<Block*> Reserve(Frontier& frontier, size_t bytes);
-  absl::Status MapPages(Range range, size_t handle_bytes);
+  absl::Status MapPages(Range range, std::span<const size_t> sizes);
   void UnmapPage(const Page& page);
   void DropEmptyReservations();
 

@@ -120,7 +120,9 @@ Shortage Pool::DescribeShortage(const Request& request) {
   shortage.requested = request.bytes;
   shortage.needed = ShapeOf(request).size;
   shortage.other_pools = SaturatingSub(shared.held(), budget_.held());
-  shortage.live = CurrentUsage().live;
+  const Usage usage = CurrentUsage();
+  shortage.live = usage.live;
+  shortage.live_requested = usage.requested;
 
   // Free memory is cached if this stream could have it now, and pending otherwise.
   for (const Parked& parked : parked_) {

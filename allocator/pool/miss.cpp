@@ -114,9 +114,8 @@ Block* Pool::Miss::TakeRun(Runs runs) {
   if (best == nullptr) return nullptr;
   if (fit.is_buddy() || pool_.lanes_.size() == 1) return Claim(fit.Carve(*best, place));
 
-  // A quiet stream takes the top of a run, away from the bottom where the busiest one works, so
-  // that its blocks lie together. The busiest takes a run whole, which mends what the others have
-  // cut.
+  // A quiet stream takes the top of a run, far from where the busiest one works, so that its blocks
+  // lie together. The busiest takes a run whole, which mends what the others have cut.
   if (&lane_ != &pool_.lanes_.Busiest()) {
     const Address top = RoundDown(best->range.end - shape_.size, shape_.alignment);
     return Claim(fit.Carve(*best, {top, top + shape_.size}));
@@ -150,8 +149,9 @@ Pool::Miss::Attempt Pool::Miss::TryPages(Runs runs, GrowthState state) {
       std::max(pool_.high_water_.highest_live(), pool_.CurrentUsage().live + shape_.size);
   const bool within_slack = state.held + site.shortfall <= WithSlack(settings_, highest_live);
   if (may_view_ && (!within_slack || !CouldGrow(state, site))) {
-    if (Attempt window = TryNewView(runs, state, site); Settled(window) || look_again_)
+    if (Attempt window = TryNewView(runs, state, site); Settled(window) || look_again_) {
       return window;
+    }
   }
   FOREBAY_ASSIGN_OR_RETURN(const bool grew, GrowPages(state, site, site.shortfall));
   if (!grew) return nullptr;
@@ -160,10 +160,11 @@ Pool::Miss::Attempt Pool::Miss::TryPages(Runs runs, GrowthState state) {
 }
 
 absl::StatusOr<bool> Pool::Miss::GrowPages(GrowthState state, Site site, size_t need) {
-  const size_t step = Step(state, need);
+  const size_t step = std::min(Step(state, need), site.room());
   if (step == 0) return false;
-  const Attempt fresh = pool_.pages_.Grow(pool_.frontiers_[zone_], site, step,
-                                          HandleBytes(settings_, pool_.capacity_, step));
+  const bool ends_inside = site.ends_inside && step == site.shortfall;
+  const Attempt fresh = pool_.pages_.Grow(
+      pool_.frontiers_[zone_], site, CutIntoHandles(settings_, pool_.capacity_, step, ends_inside));
   if (!fresh.ok()) {
     FOREBAY_RETURN_IF_ERROR(NoteRefusal(fresh.status(), step, need));
     return false;
@@ -175,6 +176,7 @@ absl::StatusOr<bool> Pool::Miss::GrowPages(GrowthState state, Site site, size_t 
 // The pool's state, with the room that this attempt may use.
 absl::StatusOr<GrowthState> Pool::Miss::Survey() {
   FOREBAY_ASSIGN_OR_RETURN(GrowthState state, pool_.Survey());
+  state.request = shape_.size;
   full_capacity_ = state.held + state.room;
   if (!last_resort_) state.room = pool_.capacity_ - state.held;
   state.room = std::min(state.room, RoundDown(believed_room_, settings_.granularity));

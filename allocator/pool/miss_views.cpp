@@ -48,8 +48,7 @@ Pool::Miss::Attempt Pool::Miss::TryNewView(Runs runs, GrowthState state, Site si
   if (CouldGrow(state, site)) {
     if (!IsViewWorthMaking(shape_.size, site.shortfall - growth)) return nullptr;
     const size_t step = growth > 0 ? Step(state, growth) : 0;
-    const size_t new_handles =
-        step > 0 ? (step / HandleBytes(settings_, pool_.capacity_, step)) + 2 : 0;
+    const size_t new_handles = CutIntoHandles(settings_, pool_.capacity_, step, false).size() + 2;
     if (!RationAllows(stitch.handles + new_handles)) return nullptr;
   }
   if (growth > 0) {

@@ -30,6 +30,11 @@ TEST_P(Growth, TheReserveBindsOnDemandOnlyWhenSet) {
   EXPECT_NE(Rig(kGiB, GetParam()).TryAllocate(kGiB), nullptr);
   EXPECT_EQ(Rig(kGiB, With("reserve_fraction=0.05")).TryAllocate(kGiB), nullptr);
   EXPECT_THAT(forebay_last_error(), HasSubstr("`reserve_fraction`"));
+
+  Rig rig(kGiB, With("reserve_fraction=0.5"));
+  size_t blocks = 0;
+  while (rig.TryAllocate(16 * kMiB) != nullptr) ++blocks;
+  EXPECT_EQ(blocks, 32) << "small steps should not wear the reserve away";
 }
 
 TEST_P(Growth, ARequestAboveTheLargestChunkGoesStraightToTheDeviceAndBack) {

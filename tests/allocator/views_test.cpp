@@ -21,6 +21,15 @@ TEST(Views, ALargeRequestFitsBetweenSmallPiecesPinnedInAFreedHugeBlock) {
   EXPECT_EQ(rig.counters().host_waits, 0);
 }
 
+TEST(Views, JoinTheHolesOfBlocksThatAreNoMultipleOfAPage) {
+  for (const size_t size : {9 * kMiB, (21 * kMiB) + 256, 100'000'000UL}) {
+    const size_t holes = 8 * kGiB / size;
+    Rig rig((16 * kGiB) + (2 * kMiB));
+    rig.MakeHoles(holes, size);
+    EXPECT_NE(rig.TryAllocate(holes * (size - (4 * kMiB))), nullptr) << forebay_last_error();
+  }
+}
+
 TEST(Views, AKeptViewServesAgainWithNoDriverCall) {
   Rig rig(kGiB);
   rig.MakeHoles(8, 64 * kMiB);
