@@ -147,11 +147,13 @@ TEST_F(Host, AnUnknownHandleOrRangeIsAnError) {
 
 TEST_F(Host, InAForkedChildInheritedWorkIsCompleteAndMemoryIsPrivate) {
   EXPECT_TRUE(device.traits().survives_fork);
-  std::thread waiter = StartBeforeFork([&] {
-    while (Must(device.QueryStream(first))) std::this_thread::yield();
+  std::promise<void> held;
+  std::thread waiter = StartBeforeFork([&, is_held = held.get_future().share()] {
+    is_held.wait();
     EXPECT_OK(device.Synchronize());
   });
   Hold(first);
+  held.set_value();
   EXPECT_OK(device.RecordEvent(event, first));
   EXPECT_OK(device.WaitEvent(second, event));
   EXPECT_TRUE(InChild([&] {
