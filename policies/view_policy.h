@@ -40,9 +40,9 @@ struct Pressure {
   size_t stranded = 0;  // free, but in pages that are partly live
 };
 
-// Thrift is placing each block so as to spend stranded bytes before whole pages. Each of these
-// answers how many more bytes may be allocated before it is asked again; 0 means "now".
-size_t BytesUntilStrandedMatters(const Pressure& pressure);  // does not read `stranded`
+// Thrift is placing each block so as to spend stranded bytes before whole pages. This is how many
+// more bytes may be allocated before asking again; 0 means that thrift is due. Its constants were
+// fitted to the traces: starting earlier needs a smaller device, and maps more.
 size_t BytesUntilThrift(const Pressure& pressure);
 
 // What a block counts for in that. One under a MiB is nothing, so it never needs thrift.

@@ -37,8 +37,8 @@ class Pool::Miss {
   // All steps. Never null.
   absl::StatusOr<Block*> Serve();
 
-  // Near the limit, places the request with care although a hole may fit. Also decides when to be
-  // asked again.
+  // Near the limit, places the request with care although a hole may fit. In any case it decides
+  // when to be asked again.
   Attempt TryThrift();
 
  private:

@@ -70,9 +70,6 @@ Pool::Miss::Attempt Pool::Miss::TryThrift() {
                     .live = live,
                     .highest_live = std::max(live, pool_.high_water_.highest_live()),
                     .largest_request = pool_.largest_request_};
-  pool_.bytes_until_thrift_ = BytesUntilStrandedMatters(pressure);
-  if (pool_.bytes_until_thrift_ > 0) return nullptr;
-
   pool_.Observe(&lane_);
   const Runs runs = FindRuns();
   for (const Run& run : runs) {

@@ -27,7 +27,8 @@ else()
   set_tests_properties(GpuCheck.KernelsAssemble PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
 endif()
 
-if(FOREBAY_BUILD_CLI)
+# The bundle is for shipping, and a sanitized one would carry its sanitizer's runtime.
+if(FOREBAY_BUILD_CLI AND NOT FOREBAY_SANITIZE)
   add_custom_target(gpu_check_programs)
   add_dependencies(gpu_check_programs forebay_cli forebay_stand_in gpu_measure gpu_test)
 
