@@ -211,10 +211,10 @@ void ServedDevice::BeforeFork() {
 
 void ServedDevice::AfterFork(bool in_child) {
   const bool survives = device_.traits().survives_fork;
-  abandoned_ |= in_child && !survives;
+  if (in_child && !survives) abandoned_ = true;
   for (const auto& served : pools_) {
     if (survives) served->pool.UnlockAll();
-    if (abandoned_) served->pool.Abandon();
+    if (in_child && !survives) served->pool.Abandon();
     if (in_child) served->idle_timer.release();  // NOLINT: its thread is gone, and cannot be joined
   }
 }
