@@ -17,8 +17,8 @@ bool ViewRation::Take(size_t cost, uint64_t allocations, size_t handles_held) {
 
 size_t BytesUntilThrift(const Pressure& pressure) {
   const auto [capacity, live, highest_live, largest_request, stranded] = pressure;
-  // Stranded bytes beyond 2% of the capacity are more than a short run-up can spend.
-  const size_t severity = 80 * SaturatingSub(stranded, capacity / 50);
+  // Stranded bytes beyond 2.2% of the capacity are more than a short run-up can spend.
+  const size_t severity = 80 * SaturatingSub(stranded, capacity / 1000 * 22);
 
   // While the highest peak so far leaves room for them several times over, they do no harm.
   const size_t harmless = SaturatingSub(capacity, highest_live + (6 * stranded) + severity);
