@@ -1,6 +1,6 @@
 # An object library, so that tests can reach inside what libforebay.so hides.
 add_library(forebay_allocator OBJECT
-  abi/allocation.cpp abi/devices.cpp abi/errors.cpp abi/pools.cpp abi/sim.cpp
+  abi/allocation.cpp abi/devices.cpp abi/errors.cpp abi/pools.cpp abi/sim.cpp abi/work.cpp
   backing/chunks.cpp backing/memory_driver.cpp backing/pages.cpp backing/stitch.cpp
   backing/views.cpp
   fit/buddy.cpp fit/fit.cpp fit/holes.cpp

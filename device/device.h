@@ -1,20 +1,30 @@
 // All that Forebay asks of a device. Every call is thread-safe, and leaves the calling thread's
 // current device as it found it. Running out of device memory is FOREBAY_OUT_OF_MEMORY; a driver
 // that has shut down is FOREBAY_UNAVAILABLE; any other vendor error is FOREBAY_DEVICE_ERROR.
+//
+// No call disturbs a graph capture, on any thread and in any mode, except those that cannot avoid
+// it: Synchronize, RecordDeviceEvent, and a query or host wait on a stream or event in the capture.
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "device/address.h"
 #include "device/status.h"
+#include "forebay/work.h"
 
 namespace forebay {
 
 // The vendor's own handles. A null Stream is the device's default stream.
 using Stream = void*;
 using Event = struct OpaqueEvent*;
+
+class Device;
 
 struct DeviceTraits {
   std::string backend;  // "cuda"
@@ -23,7 +33,8 @@ struct DeviceTraits {
   size_t min_chunk = 256;         // smallest block, and the alignment of Allocate; a power of two
   size_t padding = 0;             // to add to each request
   size_t granularity = 2 * kMiB;  // the unit in which the device spends memory; a power of two
-  bool survives_fork = false;     // a forked child may go on using the device and its memory
+  bool survives_fork = false;     // a forked child may go on using it, and its plain allocations
+  bool pages_on_request = false;  // it has virtual memory, but plain allocations serve it better
 };
 
 struct MemoryInfo {
@@ -35,6 +46,18 @@ struct StreamInfo {
   uint64_t id = 0;          // never reused in this process, unlike a handle; unset while capturing
   bool capturing = false;   // its work is going into a graph
   bool per_thread = false;  // the handle means another stream on each thread
+};
+
+// Plain allocations. A device is the source of its own memory, and may have sources of other kinds.
+class MemorySource {
+ public:
+  virtual absl::StatusOr<Address> Allocate(size_t bytes) = 0;
+  // Takes a whole allocation that no work is using. It may wait for the device all the same.
+  virtual absl::Status Free(Range allocation) = 0;
+  virtual absl::StatusOr<MemoryInfo> Memory() = 0;
+
+ protected:
+  ~MemorySource() = default;
 };
 
 // Capability: copies and fills, queued on a stream. Host memory must outlive the work.
@@ -83,7 +106,88 @@ class VirtualMemory {
   ~VirtualMemory() = default;
 };
 
-class Device {
+// Capability: graphs, made by capturing the work queued on streams. A stream joins a capture by
+// waiting for an event that was recorded in it, and stays in it until the capture ends.
+class Graphs {
+ public:
+  enum class Graph : uintptr_t {};
+  enum class Node : uintptr_t {};
+  using Nodes = std::vector<Node>;
+
+  // Where a stream is in a capture.
+  struct Position {
+    uint64_t capture = 0;  // never reused in this process
+    Nodes frontier;        // what the stream's next node will depend on
+  };
+
+  // Empty if the stream is in no capture, as the default stream never is. FOREBAY_STREAM_CAPTURING
+  // if its capture has been invalidated.
+  virtual absl::StatusOr<std::optional<Position>> Locate(Stream stream) = 0;
+  // Takes a node of a capture that is still going on.
+  virtual absl::StatusOr<Nodes> Dependencies(Node node) = 0;
+  // Calls `function` once the graph that the stream is capturing, and all that was made from it, is
+  // destroyed and has finished running. That may be on any thread, and it must call no driver.
+  virtual absl::Status WhenGone(Stream stream, void (*function)(void*), void* context) = 0;
+
+  // The program's side, which the allocator itself does not use.
+  virtual absl::Status BeginCapture(Stream stream, forebay_capture_mode mode) = 0;
+  // The capture is over even if this fails. The graph is ready to launch.
+  virtual absl::StatusOr<Graph> EndCapture(Stream stream) = 0;
+  virtual absl::Status LaunchGraph(Graph graph, Stream stream) = 0;
+  // Does not wait. Launches that are queued still run.
+  virtual absl::Status DestroyGraph(Graph graph) = 0;
+
+ protected:
+  ~Graphs() = default;
+};
+
+// Capability: other devices of the same back end.
+class Peers {
+ public:
+  // Lets work on `peer` use this device's plain allocations, present and future. Calling it again
+  // does nothing. FOREBAY_UNIMPLEMENTED if there is no path between the two.
+  virtual absl::Status Admit(Device& peer) = 0;
+  // The same for whole, adjacent mappings, until they are unmapped. Others keep their access.
+  virtual absl::Status Grant(Range range, Device& peer) = 0;
+  // Queued on a stream of this device. It needs neither of the above.
+  virtual absl::Status CopyToPeer(Device& peer, Address to, Address from, size_t bytes,
+                                  Stream stream) = 0;
+
+ protected:
+  ~Peers() = default;
+};
+
+// Capability: other processes on this machine. What was imported outlives the exporting process.
+class Sharing {
+ public:
+  using Token = std::array<std::byte, 64>;
+
+  struct SharedEvent {
+    Event event;
+    Token token;
+  };
+
+  // A file descriptor that stands for the handle. Each side closes its own.
+  virtual absl::StatusOr<int> ExportHandle(VirtualMemory::Handle handle) = 0;
+  // The result is mapped and released like any handle, and uses none of this device's capacity.
+  virtual absl::StatusOr<VirtualMemory::Handle> ImportHandle(int descriptor, size_t bytes) = 0;
+
+  // The same for a whole plain allocation. Each import is closed once, even if several gave the
+  // same address.
+  virtual absl::StatusOr<Token> ExportAllocation(Range allocation) = 0;
+  virtual absl::StatusOr<Address> ImportAllocation(const Token& token, size_t bytes) = 0;
+  virtual absl::Status CloseAllocation(Range imported) = 0;
+
+  // An event that this process records, once and before another opens it; the other only waits for
+  // it. Each side destroys its own, the creator last.
+  virtual absl::StatusOr<SharedEvent> CreateSharedEvent() = 0;
+  virtual absl::StatusOr<Event> OpenSharedEvent(const Token& token) = 0;
+
+ protected:
+  ~Sharing() = default;
+};
+
+class Device : public MemorySource {
  public:
   explicit Device(DeviceTraits traits) : traits_(std::move(traits)) {}
   Device(const Device&) = delete;
@@ -93,10 +197,6 @@ class Device {
   const DeviceTraits& traits() const { return traits_; }
   std::string name() const { return absl::StrFormat("%s:%d", traits_.backend, traits_.ordinal); }
 
-  virtual absl::StatusOr<Address> Allocate(size_t bytes) = 0;
-  // Takes a whole allocation that no work is using. It may wait for the device all the same.
-  virtual absl::Status Free(Range allocation) = 0;
-  virtual absl::StatusOr<MemoryInfo> Memory() = 0;
   virtual absl::Status Synchronize() = 0;
 
   // The stream is not ordered with the default stream. Lower priorities run first.
@@ -123,6 +223,13 @@ class Device {
   virtual absl::StatusOr<Copies*> copies() { return Lacks("copying"); }
   virtual absl::StatusOr<DeviceEvents*> device_events() { return Lacks("a device-wide event"); }
   virtual absl::StatusOr<VirtualMemory*> virtual_memory() { return Lacks("virtual memory"); }
+  virtual absl::StatusOr<Graphs*> graphs() { return Lacks("graph capture"); }
+  virtual absl::StatusOr<Peers*> peers() { return Lacks("peer access"); }
+  virtual absl::StatusOr<Sharing*> sharing() { return Lacks("sharing between processes"); }
+  // Memory that the CPU and every device's work can use at the same address: page-locked on the
+  // host, or moved on demand. Neither counts in this device's Memory().
+  virtual absl::StatusOr<MemorySource*> pinned_memory() { return Lacks("pinned memory"); }
+  virtual absl::StatusOr<MemorySource*> managed_memory() { return Lacks("managed memory"); }
 
  protected:
   absl::Status Lacks(const char* what) const {

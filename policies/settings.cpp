@@ -39,6 +39,9 @@ std::string WhyNotPages(const Options& options, const DeviceTraits& device,
   if (const Mention option = NeedsChunks(options)) return absl::StrCat(option, " is set");
   if (!virtual_memory.ok()) return std::string(virtual_memory.message());
   if (options.min_chunk_size > device.granularity) return "min_chunk_size is larger than a page";
+  if (device.pages_on_request && NeedsPages(options) == nullptr) {
+    return absl::StrCat("the ", device.backend, " device maps pages only when asked to");
+  }
   return "";
 }
 

@@ -37,7 +37,12 @@ typedef enum forebay_status {
   FOREBAY_IN_USE = 12,
   FOREBAY_STREAM_CAPTURING = 13,
   FOREBAY_DEVICE_ERROR = 14,
-  FOREBAY_INTERNAL_ERROR = 15
+  FOREBAY_INTERNAL_ERROR = 15,
+  FOREBAY_ASLEEP = 16,
+  FOREBAY_GRAPH_POOL = 17, /* the pool's free memory belongs to its graphs */
+  FOREBAY_STALE_HANDLE = 18,
+  FOREBAY_BAD_HANDLE = 19,
+  FOREBAY_REFUSED = 20 /* by a function of the caller's */
 } forebay_status;
 
 /* The enumerator's name, such as "FOREBAY_DOUBLE_FREE". */
@@ -87,8 +92,8 @@ FOREBAY_API forebay_status forebay_device_synchronize(forebay_device* device);
  * (on CUDA the legacy one), which is always registered.
  *
  * A registered stream gets the fast path, for a promise: its owner unregisters it before destroying
- * it or capturing a graph on it. Any other handle is bare: safe, slower, and required to be alive
- * only during the call that it is passed to. */
+ * it, and announces any graph capture that it takes part in (see pools.h). Any other handle is
+ * bare: safe, slower, and required to be alive only during the call that it is passed to. */
 
 typedef void* forebay_stream;
 
@@ -148,8 +153,8 @@ FOREBAY_API forebay_status forebay_default_pool(forebay_device* device, forebay_
 FOREBAY_API forebay_status forebay_pool_create(forebay_device* device, const char* name,
                                                const char* options, forebay_pool** pool);
 
-/* Waits for work on the pool's memory and returns all of it. FOREBAY_IN_USE with live blocks. No
- * other call may be using the pool. */
+/* Waits for work on the pool's memory and returns all of it. FOREBAY_IN_USE while it has live
+ * blocks, graphs, checkpoints, importers or scopes. No other call may be using the pool. */
 FOREBAY_API forebay_status forebay_pool_destroy(forebay_pool* pool);
 
 /* ---- Allocation ---- */

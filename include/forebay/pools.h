@@ -1,0 +1,155 @@
+/* Pools with a purpose: other kinds of memory, graphs, sleep, peers and other processes.
+ * docs/pools.md explains them. */
+#ifndef FOREBAY_POOLS_H_
+#define FOREBAY_POOLS_H_
+
+#include "forebay/forebay.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Kinds of pool ---- */
+
+/* The CPU can touch pinned and managed memory outside any stream, so a freed block of those kinds
+ * is reused only when all work on it is complete, even by its own stream. */
+typedef enum forebay_memory_kind {
+  FOREBAY_DEVICE_MEMORY = 0,
+  FOREBAY_PINNED_MEMORY = 1,
+  FOREBAY_MANAGED_MEMORY = 2
+} forebay_memory_kind;
+
+/* forebay_default_pool, for any kind. The device's options bind its own memory only. */
+FOREBAY_API forebay_status forebay_default_pool_of(forebay_device* device, forebay_memory_kind kind,
+                                                   forebay_pool** pool);
+
+/* Zero it, and set what you need. The functions run under the pool's lock, on whichever thread
+ * needs them, so they must not call Forebay. */
+typedef struct forebay_pool_spec {
+  const char* name;
+  const char* options; /* NULL for the defaults */
+  forebay_memory_kind kind;
+
+  /* 1 for memory that a communication library registers: each segment is one physical allocation,
+   * RDMA-capable where the device is, and stays until the pool is destroyed. */
+  int32_t communication;
+
+  /* Both or neither: where the pool gets its segments, instead of the device. `allocate` returns
+   * NULL if there is no memory. Work on a segment is complete when it is freed. */
+  void* (*allocate)(void* context, size_t bytes);
+  void (*deallocate)(void* context, void* segment, size_t bytes);
+
+  /* For a communication pool, either or both: told of each segment before its first use and after
+   * its last. If `segment_added` returns nonzero, the allocation fails with FOREBAY_REFUSED. */
+  int (*segment_added)(void* context, void* segment, size_t bytes);
+  void (*segment_removed)(void* context, void* segment, size_t bytes);
+
+  void* context;
+} forebay_pool_spec;
+
+FOREBAY_API forebay_status forebay_pool_create_from(forebay_device* device,
+                                                    const forebay_pool_spec* spec, size_t spec_size,
+                                                    forebay_pool** pool);
+
+/* ---- Scopes ---- */
+
+/* Until the matching pop, what this thread asks of the default pool of the same device and kind
+ * comes from `pool`. Scopes nest, and the innermost wins. */
+FOREBAY_API forebay_status forebay_pool_push(forebay_pool* pool);
+
+/* Ends this thread's innermost scope, which must be that of `pool`. */
+FOREBAY_API forebay_status forebay_pool_pop(forebay_pool* pool);
+
+/* ---- Graph capture ----
+ *
+ * What a capturing stream asks of the default pool comes from a graph pool. Any block that is
+ * allocated, recorded or freed on a capturing stream serves nobody else until that graph, and all
+ * that was made from it, is destroyed and has finished running.
+ *
+ * A capture on bare streams is noticed, and gets a graph pool of its own. One in which a registered
+ * stream takes part must be announced. */
+
+/* Announces that `stream` is about to be captured, with the named `pool` as its graph pool. Call it
+ * before the capture begins; until then the stream may warm up, in the same pool.
+ *
+ * Graphs that share a pool reuse each other's freed blocks: run them one at a time, and finish with
+ * a block before launching a graph that was captured while it was free. As long as it has graphs,
+ * the pool gives nothing back, and is FOREBAY_GRAPH_POOL to allocations outside a capture or an
+ * announcement. */
+FOREBAY_API forebay_status forebay_announce_capture(forebay_pool* pool, forebay_stream stream);
+
+/* Ends the announcement. Call it after the capture has ended or failed; `stream` must live until
+ * then. */
+FOREBAY_API forebay_status forebay_conclude_capture(forebay_pool* pool);
+
+/* Which blocks of a pool are live. While it exists the pool gives nothing back. */
+typedef struct forebay_checkpoint forebay_checkpoint;
+
+FOREBAY_API forebay_status forebay_checkpoint_create(forebay_pool* pool,
+                                                     forebay_checkpoint** checkpoint);
+
+/* Makes exactly the checkpoint's blocks live, at their addresses; it restores no contents. It waits
+ * for work on the pool's freed memory. Then it calls `visit`, unless NULL, for each block that it
+ * freed (`live` is 0), and for each that it made live again (1). No other call may be using the
+ * pool or its blocks. */
+FOREBAY_API forebay_status forebay_checkpoint_restore(forebay_checkpoint* checkpoint,
+                                                      void (*visit)(void* context, void* pointer,
+                                                                    size_t bytes, int live),
+                                                      void* context);
+
+/* NULL is ignored. */
+FOREBAY_API forebay_status forebay_checkpoint_destroy(forebay_checkpoint* checkpoint);
+
+/* ---- Sleep ---- */
+
+typedef enum forebay_sleep_mode {
+  FOREBAY_KEEP_CONTENTS = 0, /* in the CPU's memory */
+  FOREBAY_DISCARD_CONTENTS = 1
+} forebay_sleep_mode;
+
+/* Waits for the device, and releases all of the pool's physical memory. Its blocks keep their
+ * addresses and may be freed, but no work may touch them, and allocation is FOREBAY_ASLEEP. It needs
+ * the `pages` backing. */
+FOREBAY_API forebay_status forebay_pool_sleep(forebay_pool* pool, forebay_sleep_mode mode);
+
+/* Maps memory at the same addresses again. If it fails, the pool sleeps on with its contents. */
+FOREBAY_API forebay_status forebay_pool_wake(forebay_pool* pool);
+
+/* ---- Several devices ---- */
+
+/* Lets work on `peer` use all the memory that the pools of `device` hold, now and later. */
+FOREBAY_API forebay_status forebay_enable_peer_access(forebay_device* device, forebay_device* peer);
+
+/* forebay_record_stream, for the streams of another device: work on any of them uses the block too,
+ * up to the time that it is freed. */
+FOREBAY_API forebay_status forebay_record_peer(void* pointer, forebay_device* peer);
+
+/* ---- Other processes ---- */
+
+/* Plain bytes, to send by any means to a process of the same user on this machine. */
+typedef struct forebay_share_handle {
+  unsigned char bytes[64];
+} forebay_share_handle;
+
+/* Offers a live block, as it will be after the work now queued on `stream`. The handle may be
+ * imported any number of times until the block is freed. After that the memory still serves nobody
+ * else until every importer has closed it or died. */
+FOREBAY_API forebay_status forebay_export(void* pointer, forebay_stream stream,
+                                          forebay_share_handle* handle);
+
+/* Maps the block, and orders later work on `stream` behind the exporter's. `bytes`, unless NULL,
+ * gets the size that the exporter asked for. The mapping outlives the exporter.
+ * FOREBAY_STALE_HANDLE if the block was freed or its process is gone; FOREBAY_BAD_HANDLE if the
+ * handle is damaged. */
+FOREBAY_API forebay_status forebay_import(forebay_device* device,
+                                          const forebay_share_handle* handle, forebay_stream stream,
+                                          void** pointer, size_t* bytes);
+
+/* Waits for the device, and unmaps what forebay_import gave. */
+FOREBAY_API forebay_status forebay_close_import(void* pointer);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* FOREBAY_POOLS_H_ */
