@@ -61,6 +61,35 @@ forebay_status forebay_sim_release(forebay_device* device, void* pointer) {
   return WithSim(device, [&](SimDevice& sim) { return sim.ReleaseBuffer(ToAddress(pointer)); });
 }
 
+forebay_status forebay_sim_suspend(forebay_device* device, void* pointer) {
+  return WithSim(device, [&](SimDevice& sim) { return sim.SuspendBuffer(ToAddress(pointer)); });
+}
+
+forebay_status forebay_sim_resume(forebay_device* device, void* pointer, forebay_stream stream) {
+  return WithSim(device,
+                 [&](SimDevice& sim) { return sim.ResumeBuffer(ToAddress(pointer), stream); });
+}
+
+forebay_status forebay_sim_set_stalled(forebay_device* device, forebay_stream stream, int stalled) {
+  return WithSim(device, [&](SimDevice& sim) { return sim.SetStalled(stream, stalled != 0); });
+}
+
+forebay_status forebay_sim_set_interceptor(forebay_device* device,
+                                           forebay_status (*intercept)(void* context,
+                                                                       const char* call),
+                                           void* context) {
+  const auto interceptor = [=](std::string_view call) {
+    const std::string name(call);
+    const forebay_status injected = intercept(context, name.c_str());
+    if (injected == FOREBAY_OK) return absl::OkStatus();
+    return Error(injected, "%s failed: the interceptor refused it", name);
+  };
+  return WithSim(device, [&](SimDevice& sim) {
+    sim.SetInterceptor(intercept != nullptr ? SimDevice::Interceptor(interceptor) : nullptr);
+    return absl::OkStatus();
+  });
+}
+
 forebay_status forebay_sim_get_counters(forebay_device* device, forebay_sim_counters* counters,
                                         size_t counters_size) {
   return WithSim(device,

@@ -13,6 +13,8 @@ class AddressSpace {
  public:
   virtual ~AddressSpace() = default;
 
+  virtual bool real_bytes() const { return false; }
+
   virtual absl::StatusOr<Range> Reserve(size_t bytes) = 0;
   virtual void Unreserve(Range range) = 0;
 

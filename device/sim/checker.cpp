@@ -22,18 +22,11 @@ const Mark* FindUnsettled(const History& history, Range range, Predicate settled
 
 }  // namespace
 
-void Checker::Acquire(Range buffer, const Extents& physical, const std::shared_ptr<Lane>& lane) {
-  if (physical.empty() && buffer.size() > 0) {
-    violations_.Report("inaccessible: buffer %s is not wholly on accessible memory",
-                       Describe(buffer));
-  }
-  const Buffer& added = buffers_.emplace(buffer.begin, Buffer{buffer, physical, {lane}})->second;
-  Claim(added);
-  Inherit(added, *lane);
-  ++lane->queued;
+void Checker::Acquire(const Place& place, const std::shared_ptr<Lane>& lane) {
+  Admit({place.range, NextSerial(), lane->capture != 0}, place, lane);
 }
 
-absl::Status Checker::Use(Address buffer, const std::shared_ptr<Lane>& lane) {
+absl::StatusOr<Range> Checker::Use(Address buffer, const std::shared_ptr<Lane>& lane) {
   FOREBAY_ASSIGN_OR_RETURN(const auto found, FindBuffer(buffer));
   auto& lanes = found->second.lanes;
   EraseIf(lanes, [&](const std::shared_ptr<Lane>& user) {
@@ -41,43 +34,80 @@ absl::Status Checker::Use(Address buffer, const std::shared_ptr<Lane>& lane) {
   });
   lanes.push_back(lane);
   ++lane->queued;
-  return absl::OkStatus();
+  return found->second.owner.buffer;
 }
 
-absl::Status Checker::Release(Address buffer, absl::FunctionRef<void(uint64_t)> on_work) {
+absl::Status Checker::Release(Address buffer, QueueLast queue_last) {
+  if (suspended_.erase(buffer) > 0) return absl::OkStatus();
   FOREBAY_ASSIGN_OR_RETURN(const auto found, FindBuffer(buffer));
   const Buffer& released = found->second;
   for (const auto& lane : released.lanes) {
-    if (!lane->closed) {
-      ++lane->queued;
-      on_work(lane->stream_id);
-    }
-    Remember(released.range, released.physical, Mark::LastOn(lane));
+    if (!lane->closed && lane->capture == 0 && queue_last(lane->stream_id)) ++lane->queued;
+    Touch(released.owner.buffer, released.physical, Mark::LastOn(lane), Work::kDirect);
   }
   for (const Range extent : released.physical) owners_.Erase(extent);
   buffers_.erase(found);
   return absl::OkStatus();
 }
 
-void Checker::Touch(Range range, const Extents& physical, const std::shared_ptr<Lane>& lane) {
-  ++lane->queued;
-  Remember(range, physical, Mark::LastOn(lane));
+absl::Status Checker::Suspend(Address buffer, QueueLast queue_last) {
+  FOREBAY_ASSIGN_OR_RETURN(const auto found, FindBuffer(buffer));
+  const Owner owner = found->second.owner;
+  FOREBAY_RETURN_IF_ERROR(Release(buffer, queue_last));
+  suspended_[buffer] = owner;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Range> Checker::FindSuspended(Address buffer) const {
+  const auto found = suspended_.find(buffer);
+  if (found != suspended_.end()) return found->second.buffer;
+  return Error(FOREBAY_INVALID_ARGUMENT, "no suspended buffer begins at %#x", buffer);
+}
+
+void Checker::Resume(const Place& place, const std::shared_ptr<Lane>& lane) {
+  Admit(suspended_.extract(place.range.begin).mapped(), place, lane);
+}
+
+void Checker::Touch(Range range, const Extents& physical, const Mark& mark, Work work) {
+  Remember(range, physical, mark, work,
+           [&](const Mark& earlier) { return earlier.Precedes(*mark.lane); });
+}
+
+void Checker::TouchFromAfar(Range range, const Extents& physical, const Mark& mark, Work work) {
+  Remember(range, physical, mark, work,
+           [&](const Mark& earlier) { return earlier.lane == mark.lane || earlier.Observed(); });
+}
+
+bool Checker::FindCanary(Range range, const Extents& physical, uint64_t when) {
+  const auto stranger = [&](const Owner& owner) { return !owner.captured && owner.serial > when; };
+  for (const Range extent : physical) {
+    if (const auto* piece = owners_.Find(extent, stranger)) {
+      violations_.Report("canary: a graph uses %s, whose bytes have since gone to buffer %s",
+                         Describe(range), Describe(piece->value.buffer));
+      return true;
+    }
+  }
+  return false;
 }
 
 void Checker::Withdraw(const char* call, Range range) {
+  const auto overlaps = [&](auto it) { return it->second.owner.buffer.Overlaps(range); };
   auto candidate = buffers_.lower_bound(range.begin);
-  if (candidate != buffers_.begin() && std::prev(candidate)->second.range.Overlaps(range)) {
-    --candidate;
-  }
-  if (candidate != buffers_.end() && candidate->second.range.Overlaps(range)) {
+  if (candidate != buffers_.begin() && overlaps(std::prev(candidate))) --candidate;
+  const auto observed = [](const Mark& mark) { return mark.Observed(); };
+  if (candidate != buffers_.end() && overlaps(candidate)) {
     violations_.Report("live buffer: %s of %s takes away buffer %s", call, Describe(range),
-                       Describe(candidate->second.range));
-  } else if (const Mark* running = FindUnsettled(
-                 work_through_, range, [](const Mark& mark) { return mark.Observed(); })) {
+                       Describe(candidate->second.owner.buffer));
+  } else if (const Mark* running = FindUnsettled(direct_.through, range, observed)) {
     violations_.Report("early unmap: %s of %s, but work on stream %d is not known to be complete",
                        call, Describe(range), running->lane->stream_id);
+  } else if (const Mark* launch = FindUnsettled(launched_.through, range, observed)) {
+    violations_.Report(
+        "early unmap: %s of %s, but a graph's launch on stream %d is not known to be complete",
+        call, Describe(range), launch->lane->stream_id);
   }
-  work_through_.Erase(range);
+  direct_.through.Erase(range);
+  launched_.through.Erase(range);
 }
 
 absl::StatusOr<Checker::Buffers::iterator> Checker::FindBuffer(Address address) {
@@ -86,8 +116,18 @@ absl::StatusOr<Checker::Buffers::iterator> Checker::FindBuffer(Address address) 
   return Error(FOREBAY_INVALID_ARGUMENT, "no acquired buffer begins at %#x", address);
 }
 
+void Checker::Admit(const Owner& owner, const Place& place, const std::shared_ptr<Lane>& lane) {
+  if (place.physical.empty() && place.range.size() > 0) {
+    violations_.Report("inaccessible: buffer %s is not wholly on accessible memory",
+                       Describe(place.range));
+  }
+  Claim(buffers_.emplace(place.range.begin, Buffer{owner, place.physical, {lane}})->second);
+  Inherit(place, *lane);
+  ++lane->queued;
+}
+
 void Checker::Claim(const Buffer& buffer) {
-  const Owner owner = {buffer.range, ++acquisitions_};
+  const Owner& owner = buffer.owner;
   std::optional<Owner> rival;
   for (const Range extent : buffer.physical) {
     if (const auto* piece = owners_.Find(extent); piece && !rival) rival = piece->value;
@@ -96,39 +136,55 @@ void Checker::Claim(const Buffer& buffer) {
   if (!rival) return;
   if (rival->serial == owner.serial) {
     violations_.Report("overlap: buffer %s shares bytes with itself, through an alias",
-                       Describe(buffer.range));
+                       Describe(owner.buffer));
   } else {
     violations_.Report("overlap: buffer %s shares bytes with live buffer %s%s",
-                       Describe(buffer.range), Describe(rival->buffer),
-                       rival->buffer.Overlaps(buffer.range) ? "" : ", through an alias");
+                       Describe(owner.buffer), Describe(rival->buffer),
+                       rival->buffer.Overlaps(owner.buffer) ? "" : ", through an alias");
   }
 }
 
 // Once the earlier work is known to precede the buffer's, the buffer's work can stand for it. That
 // is why the history grows with the memory in use, and not with the length of the run.
-void Checker::Inherit(const Buffer& buffer, const Lane& lane) {
-  const auto ordered = [&](const Mark& mark) { return mark.Precedes(lane); };
+void Checker::Inherit(const Place& place, const Lane& lane) {
+  const auto ordered = [&](const Mark& mark) {
+    return place.host_visible && mark.lane->capture == 0 ? mark.Observed() : mark.Precedes(lane);
+  };
   bool reported = false;
-  for (const Range extent : buffer.physical) {
-    if (const Mark* earlier = FindUnsettled(work_on_, extent, ordered); earlier && !reported) {
-      violations_.Report(
-          "early reuse: buffer %s on stream %d is not ordered after work on its bytes by stream %d",
-          Describe(buffer.range), lane.stream_id, earlier->lane->stream_id);
-      reported = true;
+  for (History* history : {&direct_, &launched_}) {
+    if (history == &launched_ && lane.capture != 0) break;
+    for (const Range extent : place.physical) {
+      if (const Mark* earlier = FindUnsettled(history->on, extent, ordered); earlier && !reported) {
+        violations_.Report(
+            "early reuse: %sbuffer %s on stream %d is not ordered after %s on its bytes by stream "
+            "%d",
+            place.host_visible  ? "the CPU's use of "
+            : lane.capture != 0 ? "captured "
+                                : "",
+            Describe(place.range), lane.stream_id,
+            history == &launched_         ? "a launch"
+            : earlier->lane->capture != 0 ? "captured work"
+                                          : "work",
+            earlier->lane->stream_id);
+        reported = true;
+      }
+      history->on.Erase(extent);
     }
-    work_on_.Erase(extent);
+    history->through.Erase(place.range);
   }
-  work_through_.Erase(buffer.range);
 }
 
-void Checker::Remember(Range range, const Extents& physical, const Mark& mark) {
+void Checker::Remember(Range range, const Extents& physical, const Mark& mark, Work work,
+                       absl::FunctionRef<bool(const Mark&)> superseded) {
   if (physical.empty()) return;
   const auto add = [&](Marks& marks) {
-    EraseIf(marks, [&](const Mark& earlier) { return earlier.Precedes(*mark.lane); });
+    EraseIf(marks, superseded);
     marks.push_back(mark);
   };
-  for (const Range extent : physical) work_on_.Update(extent, add);
-  work_through_.Update(range, add);
+  History& history = work == Work::kLaunch ? launched_ : direct_;
+  for (const Range extent : physical) history.on.Update(extent, add);
+  // Captured work does not run, so its addresses may go and come back.
+  if (mark.lane->capture == 0) history.through.Update(range, add);
 }
 
 }  // namespace forebay::sim

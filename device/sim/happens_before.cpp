@@ -33,14 +33,15 @@ struct VectorClock {
 namespace {
 
 void ObserveUpTo(const std::weak_ptr<Lane>& weak_lane, uint64_t position) {
-  if (const auto lane = weak_lane.lock()) lane->observed = std::max(lane->observed, position);
+  const auto lane = weak_lane.lock();
+  if (lane && position > lane->observed) lane->observed.store(position, std::memory_order_release);
 }
 
 }  // namespace
 
 bool Mark::Precedes(const Lane& later) const {
   if (lane.get() == &later || Observed()) return true;
-  if (!later.waited) return false;
+  if (!later.waited || lane->capture != later.capture) return false;
   const auto found = later.waited->by_stream_id.find(lane->stream_id);
   return found != later.waited->by_stream_id.end() && position <= found->second.position;
 }

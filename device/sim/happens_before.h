@@ -2,6 +2,7 @@
 // a stream, stream waits, and completion that the host has observed.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -12,11 +13,14 @@ namespace forebay::sim {
 struct VectorClock;
 
 // A stream, as the checker sees it. It outlives the stream only while a Mark needs it; vector
-// clocks hold it weakly and then shed it, which keeps them small.
+// clocks hold it weakly and then shed it, which keeps them small. In a capture a stream has
+// another lane, on which "ordered before" means "an ancestor in the graph".
 struct Lane {
   uint64_t stream_id = 0;
-  uint64_t queued = 0;    // pieces of work
-  uint64_t observed = 0;  // how many of them the host knows to be complete
+  uint64_t capture = 0;  // its id, if the work goes into a graph
+  uint64_t queued = 0;   // pieces of work
+  // How many of them the host knows to be complete. The checkers of peers read it.
+  std::atomic<uint64_t> observed{0};
   bool closed = false;
   std::shared_ptr<const VectorClock> waited;
 

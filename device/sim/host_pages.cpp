@@ -26,6 +26,8 @@ class HostAddressSpace final : public AddressSpace {
   HostAddressSpace& operator=(const HostAddressSpace&) = delete;
   ~HostAddressSpace() override { close(file_); }
 
+  bool real_bytes() const override { return true; }
+
   absl::StatusOr<Range> Reserve(size_t bytes) override {
     void* const padded = mmap(nullptr, bytes + kGranularity, PROT_NONE, kAnonymous, -1, 0);
     if (padded == MAP_FAILED) return HostRefused("mmap");

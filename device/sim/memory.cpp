@@ -16,20 +16,7 @@ constexpr uint64_t kReleasePrice = 23;
 
 constexpr size_t kLargestPacked = kMiB;
 constexpr size_t kPackingUnit = 512;
-
-struct Footprint {
-  size_t paged = 0;
-  size_t packed = 0;
-};
-
-Footprint FootprintOf(size_t allocation_bytes) {
-  if (allocation_bytes <= kLargestPacked) return {0, RoundUp(allocation_bytes, kPackingUnit)};
-  return {RoundUp(allocation_bytes, kGranularity), 0};
-}
-
-Range PagesOf(Address allocation, size_t bytes) {
-  return {allocation, allocation + RoundUp(bytes, kGranularity)};
-}
+constexpr size_t kHostPage = 4 * kKiB;
 
 absl::Status CheckGranular(size_t bytes) {
   if (bytes > 0 && bytes % kGranularity == 0) return absl::OkStatus();
@@ -51,40 +38,43 @@ DeviceMemory::DeviceMemory(size_t capacity, std::unique_ptr<AddressSpace> addres
     : capacity_(capacity), addresses_(std::move(addresses)) {}
 
 DeviceMemory::~DeviceMemory() {
-  for (const auto& [begin, allocation] : allocations_) {
-    addresses_->Unreserve(PagesOf(begin, allocation.bytes));
-  }
+  for (const auto& [begin, allocation] : allocations_) addresses_->Unreserve(allocation.pages);
   for (const auto& [begin, end] : reservations_) addresses_->Unreserve({begin, end});
 }
 
-absl::StatusOr<Address> DeviceMemory::Allocate(size_t bytes) {
+absl::StatusOr<Address> DeviceMemory::Allocate(size_t bytes, Kind kind) {
   if (bytes == 0) return Forbidden("the size is 0");
-  if (bytes > capacity_) return CheckRoom(bytes, 0);  // before rounding can overflow
-  const Footprint footprint = FootprintOf(bytes);
-  FOREBAY_RETURN_IF_ERROR(CheckRoom(footprint.paged, footprint.packed));
-  FOREBAY_ASSIGN_OR_RETURN(const Range pages, addresses_->Reserve(RoundUp(bytes, kGranularity)));
+  if (bytes > capacity_) return CheckRoom(kind, {bytes, 0});  // before rounding can overflow
+  const Account footprint = FootprintOf(bytes, kind);
+  FOREBAY_RETURN_IF_ERROR(CheckRoom(kind, footprint));
+  // The other kinds promise only a host page's alignment, so they get no more.
+  const size_t lead = kind == Kind::kDevice ? 0 : kHostPage;
+  FOREBAY_ASSIGN_OR_RETURN(const Range pages,
+                           addresses_->Reserve(RoundUp(lead + bytes, kGranularity)));
   if (absl::Status status = addresses_->AllowAccess(pages); !status.ok()) {
     addresses_->Unreserve(pages);
     return status;
   }
-  Hold(footprint.paged, footprint.packed);
-  allocations_[pages.begin] = {bytes, PlaceApart(bytes).begin};
-  return pages.begin;
+  Hold(kind, footprint);
+  const Address begin = pages.begin + lead;
+  allocations_[begin] = {{begin, begin + bytes}, pages, PlaceApart(bytes).begin, kind};
+  return begin;
 }
 
-absl::Status DeviceMemory::CheckIsAllocation(Range range) const {
-  const auto found = allocations_.find(range.begin);
-  if (found != allocations_.end() && found->second.bytes == range.size()) return absl::OkStatus();
-  return Forbidden("%s is not a whole allocation", Describe(range));
+absl::Status DeviceMemory::CheckIsAllocation(Range range, Kind kind) const {
+  const Allocation* found = FindAllocation(range);
+  if (!found || found->range != range) {
+    return Forbidden("%s is not a whole allocation", Describe(range));
+  }
+  if (found->kind != kind) return Forbidden("%s is memory of another kind", Describe(range));
+  return absl::OkStatus();
 }
 
 Range DeviceMemory::Free(Range allocation) {
-  const auto [bytes, physical] = allocations_.extract(allocation.begin).mapped();
-  const Footprint footprint = FootprintOf(bytes);
-  paged_bytes_ -= footprint.paged;
-  packed_bytes_ -= footprint.packed;
-  addresses_->Unreserve(PagesOf(allocation.begin, bytes));
-  return {physical, physical + bytes};
+  const Allocation freed = allocations_.extract(allocation.begin).mapped();
+  LetGo(freed.kind, FootprintOf(allocation.size(), freed.kind));
+  addresses_->Unreserve(freed.pages);
+  return {freed.physical, freed.physical + allocation.size()};
 }
 
 absl::StatusOr<Address> DeviceMemory::Reserve(size_t bytes) {
@@ -109,8 +99,8 @@ absl::Status DeviceMemory::Unreserve(Range range) {
 
 absl::StatusOr<DeviceMemory::Handle> DeviceMemory::Create(size_t bytes) {
   FOREBAY_RETURN_IF_ERROR(CheckGranular(bytes));
-  FOREBAY_RETURN_IF_ERROR(CheckRoom(bytes, 0));
-  Hold(bytes, 0);
+  FOREBAY_RETURN_IF_ERROR(CheckRoom(Kind::kDevice, {bytes, 0}));
+  Hold(Kind::kDevice, {bytes, 0});
   const Handle handle{NextSerial()};
   Block& block = blocks_[handle];
   block.bytes = bytes;
@@ -153,17 +143,7 @@ absl::Status DeviceMemory::Map(Range range, Handle handle) {
 }
 
 absl::Status DeviceMemory::SetAccess(Range range) {
-  absl::InlinedVector<const RangeMap<Handle>::Piece*, 8> covered;
-  Address next = range.begin;
-  do {
-    const auto* mapping = mappings_.At(next);
-    if (!mapping || mapping->range.begin != next || mapping->range.end > range.end) {
-      return Forbidden("%s is not a run of whole mappings", Describe(range));
-    }
-    covered.push_back(mapping);
-    next = mapping->range.end;
-  } while (next < range.end);
-
+  FOREBAY_ASSIGN_OR_RETURN(const Mappings covered, FindWholeMappings(range));
   FOREBAY_RETURN_IF_ERROR(addresses_->AllowAccess(range));
   for (const auto* mapping : covered) {
     const Address physical = blocks_.at(mapping->value).physical.begin;
@@ -182,17 +162,32 @@ absl::StatusOr<Range> DeviceMemory::Unmap(Range range) {
   const Handle handle = mapping->value;
   mappings_.Erase(range);
   accessible_.Erase(range);
+  for (auto& [peer, granted] : granted_) granted.Erase(range);
   --blocks_.at(handle).mappings;
   list_price_us_ += kUnmapPrice;
   return FreeIfUnused(handle);
 }
 
+absl::Status DeviceMemory::Grant(Range range, uint64_t peer) {
+  FOREBAY_ASSIGN_OR_RETURN(const Mappings covered, FindWholeMappings(range));
+  FOREBAY_RETURN_IF_ERROR(addresses_->AllowAccess(range));
+  granted_[peer].Join(range, true);
+  list_price_us_ += covered.size() * kSetAccessPrice;
+  return absl::OkStatus();
+}
+
+bool DeviceMemory::OpenTo(uint64_t peer, Range range) const {
+  if (FindAllocation(range)) return HostVisible(range) || admitted_.contains(peer);
+  const auto granted = granted_.find(peer);
+  const auto* run = granted == granted_.end() ? nullptr : granted->second.At(range.begin);
+  return run && range.begin < range.end && range.end <= run->range.end;
+}
+
 Extents DeviceMemory::Resolve(Range range) const {
   Extents extents;
   if (range.end <= range.begin) return extents;
-  if (const auto* below = AtOrBelow(allocations_, range.begin);
-      below && range.end <= below->first + below->second.bytes) {
-    const Address physical = below->second.physical + (range.begin - below->first);
+  if (const Allocation* allocation = FindAllocation(range)) {
+    const Address physical = allocation->physical + (range.begin - allocation->range.begin);
     extents.push_back({physical, physical + range.size()});
     return extents;
   }
@@ -206,23 +201,67 @@ Extents DeviceMemory::Resolve(Range range) const {
   return extents;
 }
 
+bool DeviceMemory::HostVisible(Range range) const {
+  const Allocation* allocation = FindAllocation(range);
+  return allocation && (allocation->kind == Kind::kPinned || allocation->kind == Kind::kManaged);
+}
+
+size_t DeviceMemory::held(Kind kind) const {
+  const Account& account = accounts_[static_cast<size_t>(kind)];
+  return account.paged + RoundUp(account.packed, kGranularity);
+}
+
 size_t DeviceMemory::reserved_address_bytes() const {
   size_t bytes = 0;
   for (const auto& [begin, end] : reservations_) bytes += end - begin;
   return bytes;
 }
 
-absl::Status DeviceMemory::CheckRoom(size_t paged, size_t packed) const {
-  const size_t with_packed = paged_bytes_ + RoundUp(packed_bytes_ + packed, kGranularity);
-  if (with_packed <= capacity_ && paged <= capacity_ - with_packed) return absl::OkStatus();
-  return Error(FOREBAY_OUT_OF_MEMORY, "out of memory: %d bytes needed, %d of %d free",
-               paged + packed, capacity_ - held(), capacity_);
+DeviceMemory::Account DeviceMemory::FootprintOf(size_t allocation_bytes, Kind kind) {
+  if (kind != Kind::kDevice) return {RoundUp(allocation_bytes, kHostPage), 0};
+  if (allocation_bytes <= kLargestPacked) return {0, RoundUp(allocation_bytes, kPackingUnit)};
+  return {RoundUp(allocation_bytes, kGranularity), 0};
 }
 
-void DeviceMemory::Hold(size_t paged, size_t packed) {
-  paged_bytes_ += paged;
-  packed_bytes_ += packed;
+absl::Status DeviceMemory::CheckRoom(Kind kind, Account more) const {
+  const Account& account = accounts_[static_cast<size_t>(kind)];
+  const size_t with_packed = account.paged + RoundUp(account.packed + more.packed, kGranularity);
+  if (with_packed <= capacity_ && more.paged <= capacity_ - with_packed) return absl::OkStatus();
+  return Error(FOREBAY_OUT_OF_MEMORY, "out of memory: %d bytes needed, %d of %d free",
+               more.paged + more.packed, capacity_ - held(kind), capacity_);
+}
+
+void DeviceMemory::Hold(Kind kind, Account more) {
+  Account& account = accounts_[static_cast<size_t>(kind)];
+  account.paged += more.paged;
+  account.packed += more.packed;
   peak_held_ = std::max(peak_held_, held());
+}
+
+void DeviceMemory::LetGo(Kind kind, Account less) {
+  Account& account = accounts_[static_cast<size_t>(kind)];
+  account.paged -= less.paged;
+  account.packed -= less.packed;
+}
+
+const DeviceMemory::Allocation* DeviceMemory::FindAllocation(Range range) const {
+  const auto* below = AtOrBelow(allocations_, range.begin);
+  const bool inside = below && range.begin < range.end && range.end <= below->second.range.end;
+  return inside ? &below->second : nullptr;
+}
+
+absl::StatusOr<DeviceMemory::Mappings> DeviceMemory::FindWholeMappings(Range range) const {
+  Mappings covered;
+  Address next = range.begin;
+  do {
+    const auto* mapping = mappings_.At(next);
+    if (!mapping || mapping->range.begin != next || mapping->range.end > range.end) {
+      return Forbidden("%s is not a run of whole mappings", Describe(range));
+    }
+    covered.push_back(mapping);
+    next = mapping->range.end;
+  } while (next < range.end);
+  return covered;
 }
 
 absl::StatusOr<DeviceMemory::Block*> DeviceMemory::FindBlock(Handle handle) {
@@ -248,7 +287,7 @@ Range DeviceMemory::FreeIfUnused(Handle handle) {
   blocks_.erase(handle);
   placed_.Erase(block.physical);
   addresses_->Discard(block.offset, block.bytes);
-  paged_bytes_ -= block.bytes;
+  LetGo(Kind::kDevice, {block.bytes, 0});
   return block.physical;
 }
 

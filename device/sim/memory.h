@@ -1,9 +1,11 @@
 // The simulated device's memory: its accounts, its prices and the driver's rules.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 
 #include "absl/container/flat_hash_map.h"
 #include "device/device.h"
@@ -12,6 +14,9 @@
 #include "device/sim/range_map.h"
 
 namespace forebay::sim {
+
+// Of a plain allocation.
+enum class Kind : uint8_t { kDevice, kPinned, kManaged };
 
 // The calls are those of Device and VirtualMemory. One that fails changes nothing. Those that can
 // give memory back to the device return its physical range, or an empty one if it is still held.
@@ -24,8 +29,8 @@ class DeviceMemory {
   DeviceMemory& operator=(const DeviceMemory&) = delete;
   ~DeviceMemory();
 
-  absl::StatusOr<Address> Allocate(size_t bytes);
-  absl::Status CheckIsAllocation(Range range) const;
+  absl::StatusOr<Address> Allocate(size_t bytes, Kind kind);
+  absl::Status CheckIsAllocation(Range range, Kind kind) const;
   // Takes what passed that check.
   Range Free(Range allocation);
 
@@ -37,12 +42,19 @@ class DeviceMemory {
   absl::Status SetAccess(Range range);
   absl::StatusOr<Range> Unmap(Range range);
 
+  // Peers go by the id of their port.
+  void Admit(uint64_t peer) { admitted_.insert(peer); }
+  absl::Status Grant(Range range, uint64_t peer);
+  bool OpenTo(uint64_t peer, Range range) const;
+
   // Empty, unless the range lies in one allocation or wholly in accessible mappings.
   Extents Resolve(Range range) const;
   bool Accessible(Range range) const { return range.size() == 0 || !Resolve(range).empty(); }
+  bool HostVisible(Range range) const;
 
+  bool real_bytes() const { return addresses_->real_bytes(); }
   size_t capacity() const { return capacity_; }
-  size_t held() const { return paged_bytes_ + RoundUp(packed_bytes_, kGranularity); }
+  size_t held(Kind kind = Kind::kDevice) const;
   size_t peak_held() const { return peak_held_; }
   uint64_t list_price_us() const { return list_price_us_; }
 
@@ -54,8 +66,15 @@ class DeviceMemory {
 
  private:
   struct Allocation {
-    size_t bytes = 0;  // as requested
+    Range range;  // as requested
+    Range pages;  // the addresses set aside for it
     Address physical = 0;
+    Kind kind = Kind::kDevice;
+  };
+
+  struct Account {
+    size_t paged = 0;
+    size_t packed = 0;  // small allocations, which share pages without waste
   };
 
   // The memory of one handle. It lasts while it is mapped, even once released.
@@ -67,8 +86,15 @@ class DeviceMemory {
     bool released = false;
   };
 
-  absl::Status CheckRoom(size_t paged, size_t packed) const;
-  void Hold(size_t paged, size_t packed);
+  using Mappings = absl::InlinedVector<const RangeMap<Handle>::Piece*, 8>;
+
+  static Account FootprintOf(size_t allocation_bytes, Kind kind);
+  absl::Status CheckRoom(Kind kind, Account more) const;
+  void Hold(Kind kind, Account more);
+  void LetGo(Kind kind, Account less);
+  // The one that `range` lies in, or null.
+  const Allocation* FindAllocation(Range range) const;
+  absl::StatusOr<Mappings> FindWholeMappings(Range range) const;
   absl::StatusOr<Block*> FindBlock(Handle handle);
   Range Place(Range first_mapping);
   Range PlaceApart(size_t bytes);
@@ -76,8 +102,7 @@ class DeviceMemory {
 
   size_t capacity_;
   std::unique_ptr<AddressSpace> addresses_;
-  size_t paged_bytes_ = 0;
-  size_t packed_bytes_ = 0;  // small allocations, which share pages without waste
+  std::array<Account, 3> accounts_;  // by kind
   size_t peak_held_ = 0;
   uint64_t list_price_us_ = 0;
 
@@ -87,6 +112,8 @@ class DeviceMemory {
   RangeMap<Handle> mappings_;
   RangeMap<Address> accessible_;  // physical minus virtual address, joined across mappings
   RangeMap<Handle> placed_;       // by physical address
+  std::set<uint64_t> admitted_;
+  std::map<uint64_t, RangeMap<bool>> granted_;  // by peer, joined across mappings
   size_t next_offset_ = 0;
   Address next_apart_ = Address{1} << 56;  // above every virtual address
 };

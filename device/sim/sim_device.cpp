@@ -12,6 +12,7 @@
 #include "device/sim/checker.h"
 #include "device/sim/common.h"
 #include "device/sim/memory.h"
+#include "device/sim/port.h"
 #include "device/sim/streams.h"
 
 namespace forebay::sim {
@@ -24,7 +25,7 @@ enum CallTraits : uint8_t {
   kPlain = 0,
   kMemoryCall = 1,
   kEventCall = 2,
-  kEndsCapture = 4,  // of any stream, as in CUDA's global capture mode
+  kIntrusive = 4,  // a real driver may refuse it, or wait, while any stream is capturing
 };
 
 absl::Status Validate(const forebay_sim_config& config) {
@@ -56,30 +57,14 @@ class Driver final : public SimDevice {
                                                     : "Simulated GPU, accounts only",
                    .granularity = kGranularity}),
         config_(config),
-        memory_(config.capacity_bytes, std::move(addresses)),
+        port_(config.capacity_bytes, std::move(addresses)),
         streams_(config, violations_) {}
 
-  absl::StatusOr<Address> Allocate(size_t bytes) override {
-    return Call("Allocate", kMemoryCall | kEndsCapture, [&] { return memory_.Allocate(bytes); });
-  }
-  absl::Status Free(Range allocation) override {
-    return Call("Free", kMemoryCall | kEndsCapture, [&] {
-      FOREBAY_RETURN_IF_ERROR(memory_.CheckIsAllocation(allocation));
-      streams_.Synchronize();
-      checker_.Withdraw("Free", allocation);
-      return Forget(memory_.Free(allocation));
-    });
-  }
-  absl::StatusOr<MemoryInfo> Memory() override {
-    return Call("Memory", kPlain, [&]() -> absl::StatusOr<MemoryInfo> {
-      return MemoryInfo{memory_.capacity(), memory_.capacity() - memory_.held()};
-    });
-  }
+  absl::StatusOr<Address> Allocate(size_t bytes) override { return own_.Allocate(bytes); }
+  absl::Status Free(Range allocation) override { return own_.Free(allocation); }
+  absl::StatusOr<MemoryInfo> Memory() override { return own_.Memory(); }
   absl::Status Synchronize() override {
-    return Call("Synchronize", kEndsCapture, [&] {
-      streams_.Synchronize();
-      return absl::OkStatus();
-    });
+    return Call("Synchronize", kIntrusive, [&] { return streams_.Synchronize(); });
   }
 
   absl::StatusOr<Stream> CreateStream(int /*priority*/) override {
@@ -93,11 +78,11 @@ class Driver final : public SimDevice {
     return Call("InspectStream", kPlain, [&] { return streams_.InspectStream(stream); });
   }
   absl::StatusOr<bool> QueryStream(Stream stream) override {
-    return Call("QueryStream", kEventCall | kEndsCapture,
+    return Call("QueryStream", kEventCall | kIntrusive,
                 [&] { return streams_.QueryStream(stream); });
   }
   absl::Status SynchronizeStream(Stream stream) override {
-    return Call("SynchronizeStream", kEndsCapture,
+    return Call("SynchronizeStream", kIntrusive,
                 [&] { return streams_.SynchronizeStream(stream); });
   }
   absl::Status WaitEvent(Stream stream, Event event) override {
@@ -105,11 +90,8 @@ class Driver final : public SimDevice {
   }
   absl::Status EnqueueCallback(Stream stream, void (*function)(void*), void* context) override {
     if (!function) return Error(FOREBAY_INVALID_ARGUMENT, "the callback is null");
-    return Enqueue("EnqueueCallback", stream, {}, [=, this] {
-      in_callback_ = true;
-      function(context);
-      in_callback_ = false;
-    });
+    return Call("EnqueueCallback", kPlain,
+                [&] { return Enqueue(stream, {}, Callback(function, context)); });
   }
 
   absl::StatusOr<Event> CreateEvent() override {
@@ -123,15 +105,13 @@ class Driver final : public SimDevice {
     return Call("RecordEvent", kEventCall, [&] { return streams_.RecordEvent(event, stream); });
   }
   absl::Status RecordDeviceEvent(Event event) override {
-    return Call("RecordDeviceEvent", kEventCall | kEndsCapture,
-                [&] { return streams_.RecordDeviceEvent(event); });
+    return Call("RecordDeviceEvent", kEventCall, [&] { return streams_.RecordDeviceEvent(event); });
   }
   absl::StatusOr<bool> QueryEvent(Event event) override {
-    return Call("QueryEvent", kEventCall | kEndsCapture,
-                [&] { return streams_.QueryEvent(event); });
+    return Call("QueryEvent", kEventCall | kIntrusive, [&] { return streams_.QueryEvent(event); });
   }
   absl::Status SynchronizeEvent(Event event) override {
-    return Call("SynchronizeEvent", kEndsCapture, [&] { return streams_.SynchronizeEvent(event); });
+    return Call("SynchronizeEvent", kIntrusive, [&] { return streams_.SynchronizeEvent(event); });
   }
 
   absl::StatusOr<Copies*> copies() override { return config_.real_bytes ? this : Device::copies(); }
@@ -139,84 +119,152 @@ class Driver final : public SimDevice {
   absl::StatusOr<VirtualMemory*> virtual_memory() override {
     return config_.virtual_memory ? this : Device::virtual_memory();
   }
+  absl::StatusOr<Graphs*> graphs() override { return this; }
+  absl::StatusOr<Peers*> peers() override { return this; }
+  absl::StatusOr<MemorySource*> pinned_memory() override { return &pinned_; }
+  absl::StatusOr<MemorySource*> managed_memory() override { return &managed_; }
 
   absl::Status CopyToDevice(Address to, const void* from, size_t bytes, Stream stream) override {
-    return Transfer("CopyToDevice", stream, {{to, to + bytes}},
-                    [=] { std::memmove(ToPointer(to), from, bytes); });
+    return Copy("CopyToDevice", stream, {Span(to, bytes)}, Span(ToAddress(from), bytes),
+                [=] { std::memmove(ToPointer(to), from, bytes); });
   }
   absl::Status CopyToHost(void* to, Address from, size_t bytes, Stream stream) override {
-    return Transfer("CopyToHost", stream, {{from, from + bytes}},
-                    [=] { std::memmove(to, ToPointer(from), bytes); });
+    return Copy("CopyToHost", stream, {Span(from, bytes)}, Span(ToAddress(to), bytes),
+                [=] { std::memmove(to, ToPointer(from), bytes); });
   }
   absl::Status CopyWithin(Address to, Address from, size_t bytes, Stream stream) override {
-    return Transfer("CopyWithin", stream, {{to, to + bytes}, {from, from + bytes}},
-                    [=] { std::memmove(ToPointer(to), ToPointer(from), bytes); });
+    return Copy("CopyWithin", stream, {Span(to, bytes), Span(from, bytes)}, {},
+                [=] { std::memmove(ToPointer(to), ToPointer(from), bytes); });
   }
   absl::Status Fill(Address to, uint8_t value, size_t bytes, Stream stream) override {
-    return Transfer("Fill", stream, {{to, to + bytes}},
-                    [=] { std::memset(ToPointer(to), value, bytes); });
+    return Copy("Fill", stream, {Span(to, bytes)}, {},
+                [=] { std::memset(ToPointer(to), value, bytes); });
   }
 
   absl::StatusOr<Address> Reserve(size_t bytes) override {
-    return PageCall("Reserve", [&] { return memory_.Reserve(bytes); });
+    return PageCall("Reserve", [&] { return port_.Edit()->Reserve(bytes); });
   }
   absl::Status Unreserve(Range range) override {
-    return PageCall("Unreserve", [&] { return memory_.Unreserve(range); });
+    return PageCall("Unreserve", [&] { return port_.Edit()->Unreserve(range); });
   }
   absl::StatusOr<Handle> Create(size_t bytes) override {
-    return PageCall("Create", [&] { return memory_.Create(bytes); });
+    return PageCall("Create", [&] { return port_.Edit()->Create(bytes); });
   }
   absl::Status Release(Handle handle) override {
-    return PageCall("Release", [&] { return Forget(memory_.Release(handle)); });
+    return PageCall("Release", [&] { return Forget(port_.Edit()->Release(handle)); }, kIntrusive);
   }
   absl::Status Map(Range range, Handle handle) override {
-    return PageCall("Map", [&] { return memory_.Map(range, handle); });
+    return PageCall("Map", [&] { return port_.Edit()->Map(range, handle); });
   }
   absl::Status SetAccess(Range range) override {
-    return PageCall("SetAccess", [&] { return memory_.SetAccess(range); });
+    return PageCall("SetAccess", [&] { return port_.Edit()->SetAccess(range); });
   }
   absl::Status Unmap(Range range) override {
-    return PageCall("Unmap", [&] {
-      FOREBAY_RETURN_IF_ERROR(Forget(memory_.Unmap(range)));
-      checker_.Withdraw("Unmap", range);
+    return PageCall(
+        "Unmap",
+        [&] {
+          FOREBAY_RETURN_IF_ERROR(Forget(port_.Edit()->Unmap(range)));
+          checker_.Withdraw("Unmap", range);
+          return absl::OkStatus();
+        },
+        kIntrusive);
+  }
+
+  absl::StatusOr<std::optional<Position>> Locate(Stream stream) override {
+    return Call("Locate", kPlain, [&] { return streams_.Locate(stream); });
+  }
+  absl::StatusOr<Nodes> Dependencies(Node node) override {
+    return Call("Dependencies", kPlain, [&] { return streams_.Dependencies(node); });
+  }
+  absl::Status WhenGone(Stream stream, void (*function)(void*), void* context) override {
+    if (!function) return Error(FOREBAY_INVALID_ARGUMENT, "the callback is null");
+    return Call("WhenGone", kPlain,
+                [&] { return streams_.WhenGone(stream, Callback(function, context)); });
+  }
+  absl::Status BeginCapture(Stream stream, forebay_capture_mode /*mode*/) override {
+    return Call("BeginCapture", kPlain, [&] { return streams_.BeginCapture(stream); });
+  }
+  absl::StatusOr<Graph> EndCapture(Stream stream) override {
+    bool injected = true;
+    absl::StatusOr<Graph> graph = Call("EndCapture", kPlain, [&] {
+      injected = false;
+      return streams_.EndCapture(stream);
+    });
+    if (injected && InvalidateCapture(stream).ok()) {
+      Locked("EndCapture", [&] { return streams_.EndCapture(stream).status(); }).IgnoreError();
+    }
+    return graph;
+  }
+  absl::Status LaunchGraph(Graph graph, Stream stream) override {
+    const auto check = [this](const Capture& launched, const Mark& mark) { Check(launched, mark); };
+    return Call("LaunchGraph", kPlain, [&] { return streams_.LaunchGraph(graph, stream, check); });
+  }
+  absl::Status DestroyGraph(Graph graph) override {
+    return Call("DestroyGraph", kPlain, [&] { return streams_.DestroyGraph(graph); });
+  }
+
+  absl::Status Admit(Device& peer) override {
+    return Call("Admit", kPlain, [&] {
+      FOREBAY_ASSIGN_OR_RETURN(const uint64_t id, IdOf(peer));
+      port_.Edit()->Admit(id);
       return absl::OkStatus();
+    });
+  }
+  absl::Status Grant(Range range, Device& peer) override {
+    return PageCall("Grant", [&] {
+      FOREBAY_ASSIGN_OR_RETURN(const uint64_t id, IdOf(peer));
+      return port_.Edit()->Grant(range, id);
+    });
+  }
+  absl::Status CopyToPeer(Device& peer, Address to, Address from, size_t bytes,
+                          Stream stream) override {
+    return Call("CopyToPeer", kPlain, [&] {
+      FOREBAY_ASSIGN_OR_RETURN(const uint64_t id, IdOf(peer));
+      return Transfer(stream, {{{to, to + bytes}, id}, Span(from, bytes)},
+                      [=] { std::memmove(ToPointer(to), ToPointer(from), bytes); });
     });
   }
 
   absl::Status Launch(Stream stream) override {
     return Locked("Launch", [&] {
-      FOREBAY_ASSIGN_OR_RETURN(const auto* state, streams_.Find(stream));
-      streams_.QueueBufferWork(state->lane->stream_id);
+      FOREBAY_ASSIGN_OR_RETURN(auto* const state, streams_.FindUsable(stream));
+      streams_.QueueWork(*state, {});
       return absl::OkStatus();
     });
   }
   absl::Status AcquireBuffer(Range buffer, Stream stream) override {
-    return Locked("AcquireBuffer", [&] {
-      FOREBAY_ASSIGN_OR_RETURN(const auto* state, streams_.Find(stream));
-      checker_.Acquire(buffer, memory_.Resolve(buffer), state->lane);
-      streams_.QueueBufferWork(state->lane->stream_id);
-      return absl::OkStatus();
+    return BufferWork("AcquireBuffer", stream, [&](const auto& lane) -> absl::StatusOr<Range> {
+      checker_.Acquire(PlaceOf(buffer), lane);
+      return buffer;
     });
   }
   absl::Status UseBuffer(Address buffer, Stream stream) override {
-    return Locked("UseBuffer", [&] {
-      FOREBAY_ASSIGN_OR_RETURN(const auto* state, streams_.Find(stream));
-      FOREBAY_RETURN_IF_ERROR(checker_.Use(buffer, state->lane));
-      streams_.QueueBufferWork(state->lane->stream_id);
-      return absl::OkStatus();
-    });
+    return BufferWork("UseBuffer", stream,
+                      [&](const auto& lane) { return checker_.Use(buffer, lane); });
   }
   absl::Status ReleaseBuffer(Address buffer) override {
     return Locked("ReleaseBuffer", [&] {
-      return checker_.Release(buffer, [&](uint64_t id) { streams_.QueueBufferWork(id); });
+      return checker_.Release(buffer, [&](uint64_t id) { return streams_.QueueRealWork(id); });
+    });
+  }
+  absl::Status SuspendBuffer(Address buffer) override {
+    return Locked("SuspendBuffer", [&] {
+      return checker_.Suspend(buffer, [&](uint64_t id) { return streams_.QueueRealWork(id); });
+    });
+  }
+  absl::Status ResumeBuffer(Address buffer, Stream stream) override {
+    return BufferWork("ResumeBuffer", stream, [&](const auto& lane) {
+      absl::StatusOr<Range> range = checker_.FindSuspended(buffer);
+      if (range.ok()) checker_.Resume(PlaceOf(*range), lane);
+      return range;
     });
   }
 
   absl::Status SetStalled(Stream stream, bool stalled) override {
     return Locked("SetStalled", [&] { return streams_.SetStalled(stream, stalled); });
   }
-  absl::Status SetCapturing(Stream stream, bool capturing) override {
-    return Locked("SetCapturing", [&] { return streams_.SetCapturing(stream, capturing); });
+  absl::Status InvalidateCapture(Stream stream) override {
+    return Locked("InvalidateCapture", [&] { return streams_.InvalidateCapture(stream); });
   }
   void SetInterceptor(Interceptor interceptor) override { interceptor_ = std::move(interceptor); }
 
@@ -227,7 +275,8 @@ class Driver final : public SimDevice {
             .reserved_address_bytes = memory_.reserved_address_bytes(),
             .handles = memory_.handles(),
             .mappings = memory_.mappings(),
-            .events = streams_.events()};
+            .events = streams_.events(),
+            .graphs = streams_.graphs()};
   }
   forebay_sim_counters counters() const override {
     const std::lock_guard lock(mutex_);
@@ -240,7 +289,10 @@ class Driver final : public SimDevice {
             .host_waits = streams_.host_waits(),
             .stream_waits = streams_.stream_waits(),
             .violations = violations_.count(),
-            .mapping_ms = list_price_ms * config_.price_scale};
+            .mapping_ms = list_price_ms * config_.price_scale,
+            .pinned_bytes = memory_.held(Kind::kPinned),
+            .managed_bytes = memory_.held(Kind::kManaged),
+            .intrusions = intrusions_};
   }
   std::vector<std::string> violations() const override {
     const std::lock_guard lock(mutex_);
@@ -248,7 +300,41 @@ class Driver final : public SimDevice {
   }
 
  private:
-  using Ranges = absl::InlinedVector<Range, 2>;
+  class Source final : public MemorySource {
+   public:
+    Source(Driver& driver, Kind kind, const std::string& suffix)
+        : driver_(driver),
+          kind_(kind),
+          allocate_("Allocate" + suffix),
+          free_("Free" + suffix),
+          memory_("Memory" + suffix) {}
+
+    absl::StatusOr<Address> Allocate(size_t bytes) override {
+      return driver_.Call(allocate_.c_str(), kMemoryCall,
+                          [&] { return driver_.port_.Edit()->Allocate(bytes, kind_); });
+    }
+    absl::Status Free(Range allocation) override {
+      return driver_.Call(free_.c_str(), kMemoryCall | kIntrusive, [&] {
+        FOREBAY_RETURN_IF_ERROR(driver_.memory_.CheckIsAllocation(allocation, kind_));
+        driver_.streams_.FinishUncaptured();
+        driver_.checker_.Withdraw(free_.c_str(), allocation);
+        return driver_.Forget(driver_.port_.Edit()->Free(allocation));
+      });
+    }
+    absl::StatusOr<MemoryInfo> Memory() override {
+      return driver_.Call(memory_.c_str(), kPlain, [&]() -> absl::StatusOr<MemoryInfo> {
+        const DeviceMemory& memory = driver_.memory_;
+        return MemoryInfo{memory.capacity(), memory.capacity() - memory.held(kind_)};
+      });
+    }
+
+   private:
+    Driver& driver_;
+    Kind kind_;
+    std::string allocate_, free_, memory_;  // the calls' names
+  };
+
+  static Operand Span(Address begin, size_t bytes) { return {{begin, begin + bytes}}; }
 
   template <class Body>
   std::invoke_result_t<Body> Call(const char* call, int traits, Body body) {
@@ -257,17 +343,15 @@ class Driver final : public SimDevice {
     ++driver_calls_;
     if (traits & kMemoryCall) ++memory_calls_;
     if (traits & kEventCall) ++event_calls_;
+    if ((traits & kIntrusive) && streams_.capturing()) ++intrusions_;
     if (!injected.ok()) return injected;
-    if ((traits & kEndsCapture) && streams_.capturing()) {
-      return Fail(call, Forbidden("it would end a capture"));
-    }
     return Run(call, body);
   }
 
   template <class Body>
-  std::invoke_result_t<Body> PageCall(const char* call, Body body) {
+  std::invoke_result_t<Body> PageCall(const char* call, Body body, int traits = kPlain) {
     if (!config_.virtual_memory) return virtual_memory().status();
-    return Call(call, kMemoryCall, body);
+    return Call(call, kMemoryCall | traits, body);
   }
 
   template <class Body>
@@ -280,7 +364,9 @@ class Driver final : public SimDevice {
   std::invoke_result_t<Body> Run(const char* call, Body body) {
     if (in_callback_) return Fail(call, Forbidden("a callback may not call the device"));
     streams_.AdvanceTo(now());
+    if (port_.visited()) NoteVisits();
     auto result = body();
+    if (streams_.has_retired_graphs()) streams_.AnnounceGoneGraphs();
     if (result.ok()) return result;
     if constexpr (std::is_same_v<decltype(result), absl::Status>) {
       return Fail(call, result);
@@ -301,35 +387,95 @@ class Driver final : public SimDevice {
     return freed.status();
   }
 
-  absl::Status Transfer(const char* call, Stream stream, const Ranges& ranges,
-                        std::function<void()> move_bytes) {
-    if (!config_.real_bytes) return copies().status();
-    return Enqueue(call, stream, ranges, [=, this, move_bytes = std::move(move_bytes)] {
-      // An early unmap has been reported by now; it must not crash the process as well.
-      if (ranges.front().size() > 0 && !FindInaccessible(ranges)) move_bytes();
-    });
+  absl::StatusOr<uint64_t> IdOf(Device& peer) const {
+    if (&peer == this) return Error(FOREBAY_INVALID_ARGUMENT, "a device is not its own peer");
+    if (peer.traits().backend == traits().backend) return static_cast<Driver&>(peer).port_.id();
+    return Error(FOREBAY_UNIMPLEMENTED, "there is no path to %s", peer.name());
   }
 
-  absl::Status Enqueue(const char* call, Stream stream, const Ranges& ranges,
-                       std::function<void()> effect) {
-    return Call(call, kPlain, [&] {
-      FOREBAY_ASSIGN_OR_RETURN(const auto* state, streams_.Find(stream));
-      if (const Range* range = FindInaccessible(ranges)) {
-        return Forbidden("%s is not wholly on accessible memory", Describe(*range));
-      }
-      for (const Range range : ranges) {
-        checker_.Touch(range, memory_.Resolve(range), state->lane);
-      }
-      streams_.QueueEffect(*state, std::move(effect));
+  std::function<void()> Callback(void (*function)(void*), void* context) {
+    return [=, this] {
+      in_callback_ = true;
+      function(context);
+      in_callback_ = false;
+    };
+  }
+
+  Checker::Place PlaceOf(Range buffer) const {
+    return {buffer, memory_.Resolve(buffer), memory_.HostVisible(buffer)};
+  }
+
+  // `tell` tells the checker of work on a lane, and returns the buffer.
+  template <class Tell>
+  absl::Status BufferWork(const char* call, Stream stream, Tell tell) {
+    return Locked(call, [&] {
+      FOREBAY_ASSIGN_OR_RETURN(auto* const state, streams_.Find(stream));
+      FOREBAY_ASSIGN_OR_RETURN(const Range buffer, tell(state->working_lane()));
+      streams_.QueueWork(*state, {{buffer}});
       return absl::OkStatus();
     });
   }
 
-  const Range* FindInaccessible(const Ranges& ranges) const {
-    for (const Range& range : ranges) {
-      if (!memory_.Accessible(range)) return &range;
+  // The host's side counts as an operand only if it is memory that a sim device gave out.
+  absl::Status Copy(const char* call, Stream stream, Operands operands, const Operand& on_host,
+                    std::function<void()> move_bytes) {
+    if (!config_.real_bytes) return copies().status();
+    return Call(call, kPlain, [&] {
+      if (on_host.range.size() > 0 && port_.Reaches(on_host)) operands.push_back(on_host);
+      return Transfer(stream, operands, std::move(move_bytes));
+    });
+  }
+
+  absl::Status Transfer(Stream stream, const Operands& operands, std::function<void()> move_bytes) {
+    return Enqueue(stream, operands, [=, this, move_bytes = std::move(move_bytes)] {
+      // An early unmap has been reported by now; it must not crash the process as well.
+      if (operands.front().range.size() > 0) port_.WithBytes(operands, move_bytes);
+    });
+  }
+
+  absl::Status Enqueue(Stream stream, const Operands& operands, std::function<void()> effect) {
+    FOREBAY_ASSIGN_OR_RETURN(auto* const state, streams_.FindUsable(stream));
+    for (const Operand& operand : operands) {
+      if (port_.Reaches(operand)) continue;
+      return Forbidden("%s is not wholly on accessible memory", Describe(operand.range));
     }
-    return nullptr;
+    const std::shared_ptr<Lane>& lane = state->working_lane();
+    for (const Operand& operand : operands) {
+      ++lane->queued;
+      Touch(operand, Mark::LastOn(lane), Checker::Work::kDirect);
+    }
+    streams_.QueueWork(*state, operands, std::move(effect));
+    return absl::OkStatus();
+  }
+
+  // Tells the checker of the device that holds the operand. False if it is out of reach.
+  bool Touch(const Operand& operand, const Mark& mark, Checker::Work work) {
+    if (operand.range.size() == 0) return true;
+    if (const Extents physical = memory_.Resolve(operand.range); !physical.empty()) {
+      checker_.Touch(operand.range, physical, mark, work);
+      return true;
+    }
+    return mark.lane->capture != 0 ? port_.Reaches(operand) : port_.Announce(operand, mark, work);
+  }
+
+  // Reports at most one finding of each kind.
+  void Check(const Capture& graph, const Mark& launch) {
+    bool lost = false;
+    bool canary = false;
+    for (const auto& [operand, when] : graph.uses()) {
+      if (!Touch(operand, launch, Checker::Work::kLaunch) && !std::exchange(lost, true)) {
+        violations_.Report(
+            "inaccessible: a graph uses %s, which is not wholly on accessible memory",
+            Describe(operand.range));
+      }
+      canary = canary || checker_.FindCanary(operand.range, memory_.Resolve(operand.range), when);
+    }
+  }
+
+  void NoteVisits() {
+    for (const auto& [range, mark, work] : port_.TakeVisits()) {
+      checker_.TouchFromAfar(range, memory_.Resolve(range), mark, work);
+    }
   }
 
   const forebay_sim_config config_;
@@ -340,11 +486,16 @@ class Driver final : public SimDevice {
   bool in_callback_ = false;
   Violations violations_;
   Checker checker_{violations_};
-  DeviceMemory memory_;
+  Port port_;
+  const DeviceMemory& memory_ = port_.memory();
+  Source own_{*this, Kind::kDevice, ""};
+  Source pinned_{*this, Kind::kPinned, "Pinned"};
+  Source managed_{*this, Kind::kManaged, "Managed"};
   Streams streams_;
   uint64_t driver_calls_ = 0;
   uint64_t memory_calls_ = 0;
   uint64_t event_calls_ = 0;
+  uint64_t intrusions_ = 0;
 };
 
 }  // namespace

@@ -1,5 +1,5 @@
-// The simulated GPU: a capacity, a clock, streams, events and virtual memory under the driver's
-// rules, watched by a checker. forebay/sim.h documents the settings and counters.
+// The simulated GPU: a capacity, a clock, streams, events, graphs and virtual memory under the
+// driver's rules, watched by a checker. forebay/sim.h documents the settings and counters.
 #pragma once
 
 #include <atomic>
@@ -14,7 +14,12 @@
 
 namespace forebay {
 
-class SimDevice : public Device, public Copies, public DeviceEvents, public VirtualMemory {
+class SimDevice : public Device,
+                  public Copies,
+                  public DeviceEvents,
+                  public VirtualMemory,
+                  public Graphs,
+                  public Peers {
  public:
   // Addresses are unique across the process's sim devices. Accounts-only ones lie in
   // [2^48, 2^50), where no host pointer does.
@@ -34,17 +39,21 @@ class SimDevice : public Device, public Copies, public DeviceEvents, public Virt
   virtual absl::Status AcquireBuffer(Range buffer, Stream stream) = 0;
   virtual absl::Status UseBuffer(Address buffer, Stream stream) = 0;
   virtual absl::Status ReleaseBuffer(Address buffer) = 0;
+  virtual absl::Status SuspendBuffer(Address buffer) = 0;
+  virtual absl::Status ResumeBuffer(Address buffer, Stream stream) = 0;
 
   // While a stream is stalled nothing on it completes, nor anything that waits for it. A host wait
   // for such work would hang a real program, so it is a violation; it then ends the stall.
   // So does destroying the stream.
   virtual absl::Status SetStalled(Stream stream, bool stalled) = 0;
-  // While a stream is capturing, a call that would end a real capture is a violation: a plain
-  // allocation or free, and any query, synchronisation or device-wide event.
-  virtual absl::Status SetCapturing(Stream stream, bool capturing) = 0;
+  // The device ignores capture modes; this lets a caller model them. It is no violation, and does
+  // nothing to a stream that is in no capture.
+  virtual absl::Status InvalidateCapture(Stream stream) = 0;
 
-  // Runs before each driver call, with no lock held, given the method's name ("Map"). An error from
-  // it fails the call, which then has no effect. Set it while no call is running.
+  // Runs before each driver call, with no lock held, given the method's name ("Map"; the other
+  // kinds of memory have "AllocatePinned", "FreeManaged" and so on). An error from it fails the
+  // call, which then has no effect, except that "EndCapture" still ends the capture. Set it while
+  // no call is running.
   using Interceptor = std::function<absl::Status(std::string_view call)>;
   virtual void SetInterceptor(Interceptor interceptor) = 0;
 
@@ -56,6 +65,7 @@ class SimDevice : public Device, public Copies, public DeviceEvents, public Virt
     size_t handles = 0;
     size_t mappings = 0;
     size_t events = 0;
+    size_t graphs = 0;
     friend bool operator==(const Resources&, const Resources&) = default;
   };
 

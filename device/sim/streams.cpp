@@ -18,6 +18,11 @@ Streams::Streams(const forebay_sim_config& config, Violations& violations)
   by_handle_[nullptr] = AddStream();
 }
 
+Streams::~Streams() {
+  lanes_.ObserveAll();
+  DropGraphs();
+}
+
 Stream Streams::CreateStream() {
   if (spare_handles_.empty()) spare_handles_.push_back(NewHandle());
   Stream handle = spare_handles_.back();
@@ -31,7 +36,9 @@ absl::Status Streams::DestroyStream(Stream stream) {
     return Forbidden("a default stream cannot be destroyed");
   }
   FOREBAY_ASSIGN_OR_RETURN(const State* const state, Find(stream));
-  if (state->capturing) return Forbidden("it would end the stream's capture");
+  if (state->branch && state->branch->recording->origin == state) {
+    return Forbidden("it would end the stream's capture");
+  }
   timeline_.SetStalled(state->queue, false);
   state->lane->Close();
   const uint64_t id = state->lane->stream_id;
@@ -43,38 +50,44 @@ absl::Status Streams::DestroyStream(Stream stream) {
 
 absl::StatusOr<StreamInfo> Streams::InspectStream(Stream stream) {
   FOREBAY_ASSIGN_OR_RETURN(const State* const state, Find(stream));
-  return StreamInfo{.id = state->capturing ? 0 : state->lane->stream_id,
-                    .capturing = state->capturing,
+  return StreamInfo{.id = state->branch ? 0 : state->lane->stream_id,
+                    .capturing = state->branch.has_value(),
                     .per_thread = stream == SimDevice::PerThreadStream()};
 }
 
 absl::StatusOr<bool> Streams::QueryStream(Stream stream) {
-  FOREBAY_ASSIGN_OR_RETURN(const State* const state, Find(stream));
+  FOREBAY_ASSIGN_OR_RETURN(const State* const state, FindUncaptured(stream));
   if (!timeline_.Reached(Timeline::End(state->queue))) return false;
   Stamp(state->lane).Observe();
   return true;
 }
 
 absl::Status Streams::SynchronizeStream(Stream stream) {
-  FOREBAY_ASSIGN_OR_RETURN(const State* const state, Find(stream));
+  FOREBAY_ASSIGN_OR_RETURN(const State* const state, FindUncaptured(stream));
   CountHostWait(timeline_.Finish(Timeline::End(state->queue)));
   Stamp(state->lane).Observe();
   return absl::OkStatus();
 }
 
 absl::Status Streams::WaitEvent(Stream stream, Event event) {
-  FOREBAY_ASSIGN_OR_RETURN(const State* const state, Find(stream));
+  FOREBAY_ASSIGN_OR_RETURN(State* const state, FindUsable(stream));
   FOREBAY_ASSIGN_OR_RETURN(const Record* const record, Find(event));
-  if (state->capturing != record->captured) {
-    return Forbidden("the wait would cross the edge of a capture");
+  if (record->position || (state->branch && record->point.queue)) {
+    FOREBAY_RETURN_IF_ERROR(WaitInCapture(*state, *record));
+  } else {
+    OrderBehind(*record, *state);
   }
   ++stream_waits_;
-  timeline_.PushWait(*state->queue, record->point);
-  record->stamp.OrderBefore(*state->lane);
   return absl::OkStatus();
 }
 
-void Streams::Synchronize() {
+absl::Status Streams::Synchronize() {
+  FOREBAY_RETURN_IF_ERROR(CheckNoCapture());
+  FinishUncaptured();
+  return absl::OkStatus();
+}
+
+void Streams::FinishUncaptured() {
   CountHostWait(timeline_.FinishAll());
   lanes_.ObserveAll();
 }
@@ -91,9 +104,9 @@ absl::Status Streams::DestroyEvent(Event event) {
 
 absl::Status Streams::RecordEvent(Event event, Stream stream) {
   FOREBAY_ASSIGN_OR_RETURN(Record* const record, Find(event));
-  FOREBAY_ASSIGN_OR_RETURN(const State* const state, Find(stream));
-  if (state->capturing) {
-    *record = {{}, {}, /*captured=*/true};
+  FOREBAY_ASSIGN_OR_RETURN(const State* const state, FindUsable(stream));
+  if (const auto& branch = state->branch) {
+    *record = {{}, Stamp(branch->lane), {{branch->recording->graph->id(), branch->frontier}}};
     return absl::OkStatus();
   }
   timeline_.Push(*state->queue);
@@ -101,15 +114,16 @@ absl::Status Streams::RecordEvent(Event event, Stream stream) {
   record->point.queue = state->queue;
   record->point.count = Timeline::Pushed(*state->queue);
   record->stamp.Take(state->lane);
-  record->captured = false;
+  record->position.reset();
   return absl::OkStatus();
 }
 
 absl::Status Streams::RecordDeviceEvent(Event event) {
   FOREBAY_ASSIGN_OR_RETURN(Record* const record, Find(event));
+  FOREBAY_RETURN_IF_ERROR(CheckNoCapture());
   timeline_.PushWaitForAll(*device_queue_);
   timeline_.Push(*device_queue_);
-  *record = {Timeline::End(device_queue_), lanes_.StampAll()};
+  *record = {Timeline::End(device_queue_), lanes_.StampAll(), {}};
   return absl::OkStatus();
 }
 
@@ -133,13 +147,6 @@ absl::Status Streams::SetStalled(Stream stream, bool stalled) {
   return absl::OkStatus();
 }
 
-absl::Status Streams::SetCapturing(Stream stream, bool capturing) {
-  FOREBAY_ASSIGN_OR_RETURN(State* const state, Find(stream));
-  if (std::exchange(state->capturing, capturing)) --captures_;
-  if (capturing) ++captures_;
-  return absl::OkStatus();
-}
-
 absl::StatusOr<Streams::State*> Streams::Find(Stream stream) {
   if (const auto found = by_handle_.find(stream); found != by_handle_.end()) return found->second;
   if (stream != SimDevice::PerThreadStream()) {
@@ -150,17 +157,25 @@ absl::StatusOr<Streams::State*> Streams::Find(Stream stream) {
   return own;
 }
 
-void Streams::QueueEffect(const State& stream, std::function<void()> effect) {
-  timeline_.PushEffect(*stream.queue, std::move(effect));
+void Streams::QueueWork(State& stream, const Operands& operands, std::function<void()> effect) {
+  if (auto& branch = stream.branch) {
+    branch->recording->graph->Append(branch->frontier, operands, std::move(effect));
+  } else if (effect) {
+    timeline_.PushEffect(*stream.queue, std::move(effect));
+  } else {
+    timeline_.PushUnjittered(*stream.queue);
+  }
 }
 
-void Streams::QueueBufferWork(uint64_t stream_id) {
-  timeline_.PushUnjittered(*by_id_.at(stream_id)->queue);
+bool Streams::QueueRealWork(uint64_t stream_id) {
+  const State& stream = *by_id_.at(stream_id);
+  if (!stream.branch) timeline_.PushUnjittered(*stream.queue);
+  return !stream.branch;
 }
 
 Streams::State* Streams::AddStream() {
   const uint64_t id = NextSerial();
-  auto state = std::make_unique<State>(State{timeline_.AddQueue(), lanes_.Add(id)});
+  auto state = std::make_unique<State>(State{timeline_.AddQueue(), lanes_.Add(id), {}});
   return by_id_.emplace(id, std::move(state)).first->second.get();
 }
 
@@ -169,10 +184,9 @@ absl::StatusOr<Streams::Record*> Streams::Find(Event event) {
   return Forbidden("event %p was destroyed or never created", event);
 }
 
-absl::StatusOr<Streams::Record*> Streams::FindUncaptured(Event event) {
-  FOREBAY_ASSIGN_OR_RETURN(Record* const record, Find(event));
-  if (record->captured) return Forbidden("event %p was recorded during a capture", event);
-  return record;
+void Streams::OrderBehind(const Record& record, const State& stream) {
+  timeline_.PushWait(*stream.queue, record.point);
+  record.stamp.OrderBefore(*stream.lane);
 }
 
 void Streams::CountHostWait(bool unhindered) {

@@ -4,11 +4,15 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
 #include "device/device.h"
+#include "device/sim/capture.h"
 #include "device/sim/checker.h"
 #include "device/sim/happens_before.h"
 #include "device/sim/timeline.h"
@@ -16,16 +20,33 @@
 
 namespace forebay::sim {
 
-// The calls are those of Device and SimDevice. One that fails changes nothing.
+// The calls are those of Device, Graphs and SimDevice. One that fails changes nothing, except that
+// it may invalidate a capture.
 class Streams {
+  struct Recording;
+
  public:
+  // A stream's part in a capture.
+  struct Branch {
+    Recording* recording;
+    Graphs::Nodes frontier;
+    std::shared_ptr<Lane> lane;
+  };
+
   struct State {
     std::shared_ptr<Timeline::Queue> queue;
     std::shared_ptr<Lane> lane;
-    bool capturing = false;
+    std::optional<Branch> branch;
+
+    // Where new work goes.
+    const std::shared_ptr<Lane>& working_lane() const { return branch ? branch->lane : lane; }
   };
 
   Streams(const forebay_sim_config& config, Violations& violations);
+  Streams(const Streams&) = delete;
+  Streams& operator=(const Streams&) = delete;
+  // Pending work is dropped, and counts as complete. So every graph is gone.
+  ~Streams();
 
   void AdvanceTo(uint64_t now) { timeline_.AdvanceTo(now); }
 
@@ -35,7 +56,9 @@ class Streams {
   absl::StatusOr<bool> QueryStream(Stream stream);
   absl::Status SynchronizeStream(Stream stream);
   absl::Status WaitEvent(Stream stream, Event event);
-  void Synchronize();
+  absl::Status Synchronize();
+  // The wait in a plain free, which leaves captures alone.
+  void FinishUncaptured();
 
   Event CreateEvent();
   absl::Status DestroyEvent(Event event);
@@ -45,14 +68,30 @@ class Streams {
   absl::Status SynchronizeEvent(Event event);
 
   absl::Status SetStalled(Stream stream, bool stalled);
-  absl::Status SetCapturing(Stream stream, bool capturing);
+
+  absl::Status BeginCapture(Stream stream);
+  absl::StatusOr<Graphs::Graph> EndCapture(Stream stream);
+  absl::Status InvalidateCapture(Stream stream);
+  absl::StatusOr<std::optional<Graphs::Position>> Locate(Stream stream);
+  absl::StatusOr<Graphs::Nodes> Dependencies(Graphs::Node node) const;
+  absl::Status WhenGone(Stream stream, std::function<void()> function);
+  using CheckLaunch = absl::FunctionRef<void(const Capture& graph, const Mark& launch)>;
+  absl::Status LaunchGraph(Graphs::Graph graph, Stream stream, CheckLaunch check);
+  absl::Status DestroyGraph(Graphs::Graph graph);
+  bool has_retired_graphs() const { return !retired_.empty(); }
+  void AnnounceGoneGraphs();
 
   // Valid until the stream is destroyed.
   absl::StatusOr<State*> Find(Stream stream);
-  void QueueEffect(const State& stream, std::function<void()> effect);
-  void QueueBufferWork(uint64_t stream_id);
+  // The same, but refuses a stream whose capture has been invalidated.
+  absl::StatusOr<State*> FindUsable(Stream stream);
+  // In a capture the work becomes a node. Without an effect, it draws no jitter.
+  void QueueWork(State& stream, const Operands& operands, std::function<void()> effect = nullptr);
+  // Says whether it did: a stream in a capture takes no real work.
+  bool QueueRealWork(uint64_t stream_id);
 
-  bool capturing() const { return captures_ > 0; }
+  bool capturing() const { return !recordings_.empty(); }
+  size_t graphs() const { return graphs_.size(); }
   size_t events() const { return events_.size(); }
   uint64_t host_waits() const { return host_waits_; }
   uint64_t stream_waits() const { return stream_waits_; }
@@ -61,13 +100,43 @@ class Streams {
   struct Record {
     Timeline::Point point;
     Stamp stamp;
-    bool captured = false;  // it is a node of a graph, and says nothing about real work
+    // If set, it was recorded in a capture, and says nothing about real work.
+    std::optional<Graphs::Position> position;
+  };
+
+  // A capture that is going on.
+  struct Recording {
+    std::shared_ptr<Capture> graph;
+    const State* origin = nullptr;
+    std::vector<std::shared_ptr<Lane>> lanes;
+    bool invalidated = false;
+  };
+
+  struct Executable {
+    std::shared_ptr<const Capture> graph;
+    uint64_t launches = 0;
+    Record last_launch;
   };
 
   State* AddStream();
   absl::StatusOr<Record*> Find(Event event);
-  absl::StatusOr<Record*> FindUncaptured(Event event);
+  absl::StatusOr<Executable*> Find(Graphs::Graph graph);
+  void OrderBehind(const Record& record, const State& stream);
   void CountHostWait(bool unhindered);
+
+  // These invalidate the captures that they refuse.
+  absl::StatusOr<State*> FindUncaptured(Stream stream);
+  absl::StatusOr<Record*> FindUncaptured(Event event);
+  absl::Status CheckNoCapture();
+  absl::Status WaitInCapture(State& stream, const Record& record);
+  static absl::Status Invalidate(Recording& recording, const char* why);
+
+  static absl::Status CheckValid(const State& stream);
+  Recording* RecordingOf(const Record& record);
+  static void Join(State& stream, Recording& recording);
+  std::shared_ptr<Capture> Close(Recording& recording);
+  void Retire(Executable executable);
+  void DropGraphs();
 
   Violations& violations_;
   Timeline timeline_;
@@ -80,7 +149,10 @@ class Streams {
   std::vector<Stream> spare_handles_;
   absl::flat_hash_map<Event, Record> events_;
 
-  size_t captures_ = 0;
+  std::map<uint64_t, Recording> recordings_;
+  std::map<Graphs::Graph, Executable> graphs_;
+  std::vector<Executable> retired_;  // destroyed or failed, and someone is yet to hear of it
+
   uint64_t host_waits_ = 0;
   uint64_t stream_waits_ = 0;
 };

@@ -5,6 +5,8 @@
 #include <limits>
 #include <utility>
 
+#include "device/sim/common.h"
+
 namespace forebay::sim {
 namespace {
 
@@ -98,14 +100,10 @@ bool Timeline::FinishAll() {
   return unhindered;
 }
 
-// The jitter comes from SplitMix64: the standard distributions differ from one library to the next.
 uint64_t Timeline::DrawDue() {
   const uint64_t due = SaturatingAdd(now_, lag_);
   if (jitter_ == 0) return due;
-  uint64_t bits = random_state_ += 0x9e3779b97f4a7c15;
-  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
-  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
-  return SaturatingAdd(due, (bits ^ (bits >> 31)) % SaturatingAdd(jitter_, 1));
+  return SaturatingAdd(due, Draw(random_state_) % SaturatingAdd(jitter_, 1));
 }
 
 void Timeline::Append(Queue& queue, uint64_t due, std::unique_ptr<Action> action) {

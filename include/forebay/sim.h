@@ -30,8 +30,11 @@ typedef struct forebay_sim_counters {
   uint64_t event_calls;  /* records, queries and stream waits */
   uint64_t host_waits;   /* synchronisations, and plain frees, which wait for the device */
   uint64_t stream_waits;
-  uint64_t violations; /* found by the checker */
-  double mapping_ms;   /* modelled price of the virtual-memory calls */
+  uint64_t violations;   /* found by the checker */
+  double mapping_ms;     /* modelled price of the virtual-memory calls */
+  uint64_t pinned_bytes; /* held, like the next, apart from held_bytes */
+  uint64_t managed_bytes;
+  uint64_t intrusions; /* queries, host waits, frees, unmaps and releases during any capture */
 } forebay_sim_counters;
 
 /* Adds a device with a capacity and a clock of its own. */
@@ -56,6 +59,24 @@ FOREBAY_API forebay_status forebay_sim_acquire(forebay_device* device, void* poi
 FOREBAY_API forebay_status forebay_sim_use(forebay_device* device, void* pointer,
                                            forebay_stream stream);
 FOREBAY_API forebay_status forebay_sim_release(forebay_device* device, void* pointer);
+
+/* For a buffer whose pool sleeps: a release and an acquisition, except that a graph which used the
+ * buffer before may go on using it. A suspended buffer may also be released. */
+FOREBAY_API forebay_status forebay_sim_suspend(forebay_device* device, void* pointer);
+FOREBAY_API forebay_status forebay_sim_resume(forebay_device* device, void* pointer,
+                                              forebay_stream stream);
+
+/* While a stream is stalled nothing on it completes, nor anything that waits for it. A host wait
+ * for such work is a violation, and ends the stall. So does destroying the stream, silently. */
+FOREBAY_API forebay_status forebay_sim_set_stalled(forebay_device* device, forebay_stream stream,
+                                                   int stalled);
+
+/* `intercept` runs before each driver call, given its name ("Map"), with no lock of the device
+ * held. A nonzero status fails the call with that status. NULL removes it. Set it while no other
+ * thread is using the device. */
+FOREBAY_API forebay_status forebay_sim_set_interceptor(
+    forebay_device* device, forebay_status (*intercept)(void* context, const char* call),
+    void* context);
 
 FOREBAY_API forebay_status forebay_sim_get_counters(forebay_device* device,
                                                     forebay_sim_counters* counters,

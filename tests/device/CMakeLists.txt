@@ -6,7 +6,7 @@ target_link_libraries(forebay_conformance PUBLIC forebay_device GTest::gmock Thr
 
 forebay_test(device_test
   SOURCES checker_model_test.cpp checker_test.cpp conformance_test.cpp host_test.cpp
-          sim_memory_test.cpp sim_streams_test.cpp
+          sim_graphs_test.cpp sim_memory_test.cpp sim_peers_test.cpp sim_streams_test.cpp
   DEPS forebay_conformance forebay_host forebay_sim)
 
 forebay_test(sim_heap_test SOURCES sim_heap_test.cpp DEPS forebay_sim)

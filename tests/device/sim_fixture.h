@@ -33,6 +33,14 @@ class SimFixture : public testing::Test {
     claimed_ = 0;
   }
 
+  void UseRealBytes() {
+    config.capacity_bytes = kGiB;
+    config.real_bytes = 1;
+    Restart();
+  }
+
+  static uint8_t FirstByte(Range range) { return *static_cast<uint8_t*>(ToPointer(range.begin)); }
+
   // The kinds of the violations since the last call: "overlap, early reuse".
   std::string Found() {
     const std::vector<std::string> all = sim->violations();

@@ -28,14 +28,6 @@ class SimStreams : public SimFixture {
     }
     return delays;
   }
-
-  void UseRealBytes() {
-    config.capacity_bytes = kGiB;
-    config.real_bytes = 1;
-    Restart();
-  }
-
-  static uint8_t FirstByte(Range range) { return *static_cast<uint8_t*>(ToPointer(range.begin)); }
 };
 
 TEST_F(SimStreams, AnEventCompletesLagTicksAfterItsRecord) {
@@ -198,32 +190,6 @@ TEST_F(SimStreams, ThePerThreadStreamIsAnotherOnEachThread) {
   }
   EXPECT_EQ(ids.size(), 4U);
   EXPECT_FALSE(Must(sim->QueryStream(stream)));
-}
-
-TEST_F(SimStreams, ACallThatWouldEndACaptureIsRefused) {
-  const Range memory = Allocated(1);
-  Stream stream = NewStream();
-  Event before = Recorded(stream);
-  Do(sim->SetCapturing(stream, true));
-  EXPECT_TRUE(Must(sim->InspectStream(stream)).capturing);
-  EXPECT_FALSE(Must(sim->InspectStream(nullptr)).capturing);
-  Event captured = Recorded(stream);
-  Mapped({NewPage()});
-
-  ExpectRefused(sim->Allocate(1).status(), "capture");
-  ExpectRefused(sim->Free(memory), "capture");
-  ExpectRefused(sim->Synchronize(), "capture");
-  ExpectRefused(sim->QueryStream(stream).status(), "capture");
-  ExpectRefused(sim->SynchronizeStream(stream), "capture");
-  ExpectRefused(sim->DestroyStream(stream), "capture");
-  ExpectRefused(sim->QueryEvent(before).status(), "capture");
-  ExpectRefused(sim->SynchronizeEvent(before), "capture");
-  ExpectRefused(sim->RecordDeviceEvent(before), "capture");
-  ExpectRefused(sim->WaitEvent(stream, before), "capture");
-
-  Do(sim->SetCapturing(stream, false));
-  ExpectRefused(sim->QueryEvent(captured).status(), "capture");
-  EXPECT_EQ(TicksUntil(before), config.lag);
 }
 
 TEST_F(SimStreams, ACallbackThatCallsTheDeviceIsRefusedInsteadOfHanging) {
