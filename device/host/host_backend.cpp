@@ -12,17 +12,37 @@
 namespace forebay::host {
 namespace {
 
-class HostDevice final : public Device, public Copies, public DeviceEvents {
+class KindSource final : public MemorySource {
+ public:
+  KindSource(HostMemory& memory, HostMemory::Kind kind) : memory_(memory), kind_(kind) {}
+
+  absl::StatusOr<Address> Allocate(size_t bytes) override { return memory_.Allocate(bytes, kind_); }
+  absl::Status Free(Range allocation) override { return memory_.Free(allocation, kind_); }
+  absl::StatusOr<MemoryInfo> Memory() override { return memory_.Memory(); }
+
+ private:
+  HostMemory& memory_;
+  HostMemory::Kind kind_;
+};
+
+absl::Status PlainIsPrivate() {
+  return Error(FOREBAY_UNIMPLEMENTED,
+               "the host device's plain allocations are private to their process; to share memory, "
+               "use backing=pages");
+}
+
+class HostDevice final : public Device, public Copies, public DeviceEvents, public Sharing {
  public:
   HostDevice()
       : Device({.backend = "host",
                 .description = "Host memory",
                 .min_chunk = 64,
                 .granularity = kHugePage,
-                .survives_fork = true}) {}
+                .survives_fork = true,
+                .pages_on_request = true}) {}
 
-  absl::StatusOr<Address> Allocate(size_t bytes) override { return memory_.Allocate(bytes); }
-  absl::Status Free(Range allocation) override { return memory_.Free(allocation); }
+  absl::StatusOr<Address> Allocate(size_t bytes) override { return plain_.Allocate(bytes); }
+  absl::Status Free(Range allocation) override { return plain_.Free(allocation); }
   absl::StatusOr<MemoryInfo> Memory() override { return memory_.Memory(); }
   absl::Status Synchronize() override {
     streams_.Synchronize();
@@ -57,22 +77,42 @@ class HostDevice final : public Device, public Copies, public DeviceEvents {
 
   absl::StatusOr<Copies*> copies() override { return this; }
   absl::StatusOr<DeviceEvents*> device_events() override { return this; }
+  absl::StatusOr<VirtualMemory*> virtual_memory() override { return &memory_; }
+  absl::StatusOr<Sharing*> sharing() override { return this; }
+  absl::StatusOr<MemorySource*> pinned_memory() override { return &pinned_; }
+  absl::StatusOr<MemorySource*> managed_memory() override { return &managed_; }
 
   absl::Status CopyToDevice(Address to, const void* from, size_t bytes, Stream stream) override {
-    FOREBAY_RETURN_IF_ERROR(memory_.CheckInsideAllocation({to, to + bytes}));
+    FOREBAY_RETURN_IF_ERROR(memory_.CheckAccessible({to, to + bytes}));
     return Copy(ToPointer(to), from, bytes, stream);
   }
   absl::Status CopyToHost(void* to, Address from, size_t bytes, Stream stream) override {
-    FOREBAY_RETURN_IF_ERROR(memory_.CheckInsideAllocation({from, from + bytes}));
+    FOREBAY_RETURN_IF_ERROR(memory_.CheckAccessible({from, from + bytes}));
     return Copy(to, ToPointer(from), bytes, stream);
   }
   absl::Status CopyWithin(Address to, Address from, size_t bytes, Stream stream) override {
-    FOREBAY_RETURN_IF_ERROR(memory_.CheckInsideAllocation({to, to + bytes}));
+    FOREBAY_RETURN_IF_ERROR(memory_.CheckAccessible({to, to + bytes}));
     return CopyToHost(ToPointer(to), from, bytes, stream);
   }
   absl::Status Fill(Address to, uint8_t value, size_t bytes, Stream stream) override {
-    FOREBAY_RETURN_IF_ERROR(memory_.CheckInsideAllocation({to, to + bytes}));
+    FOREBAY_RETURN_IF_ERROR(memory_.CheckAccessible({to, to + bytes}));
     return streams_.Enqueue(stream, [=] { std::memset(ToPointer(to), value, bytes); });
+  }
+
+  absl::StatusOr<int> ExportHandle(VirtualMemory::Handle handle) override {
+    return memory_.ExportHandle(handle);
+  }
+  absl::StatusOr<VirtualMemory::Handle> ImportHandle(int descriptor, size_t bytes) override {
+    return memory_.ImportHandle(descriptor, bytes);
+  }
+  absl::StatusOr<Token> ExportAllocation(Range /*allocation*/) override { return PlainIsPrivate(); }
+  absl::StatusOr<Address> ImportAllocation(const Token& /*token*/, size_t /*bytes*/) override {
+    return PlainIsPrivate();
+  }
+  absl::Status CloseAllocation(Range /*imported*/) override { return PlainIsPrivate(); }
+  absl::StatusOr<SharedEvent> CreateSharedEvent() override { return streams_.CreateSharedEvent(); }
+  absl::StatusOr<Event> OpenSharedEvent(const Token& token) override {
+    return streams_.OpenSharedEvent(token);
   }
 
   void BeforeFork() {
@@ -96,6 +136,9 @@ class HostDevice final : public Device, public Copies, public DeviceEvents {
   }
 
   HostMemory memory_;
+  KindSource plain_{memory_, HostMemory::Kind::kPlain};
+  KindSource pinned_{memory_, HostMemory::Kind::kPinned};
+  KindSource managed_{memory_, HostMemory::Kind::kManaged};
   HostStreams streams_;  // destroyed first: its work may still use the memory
 };
 

@@ -85,9 +85,9 @@ absl::Status HostStreams::WaitEvent(Stream stream, Event event) {
   if (!stream) return SynchronizeEvent(event);
   const std::lock_guard lock(mutex_);
   FOREBAY_ASSIGN_OR_RETURN(Worker* const worker, Find(stream));
-  FOREBAY_ASSIGN_OR_RETURN(const Points* const points, Find(event));
-  if (Reached(*points)) return absl::OkStatus();
-  return Push(*worker, [this, awaited = *points] {
+  FOREBAY_ASSIGN_OR_RETURN(const Record* const record, Find(event));
+  if (Reached(*record)) return absl::OkStatus();
+  return Push(*worker, [this, awaited = *record] {
     std::unique_lock worker_lock(mutex_);
     Await(worker_lock, awaited);
   });
@@ -108,10 +108,7 @@ void HostStreams::Synchronize() {
   Await(lock, EndOfAll());
 }
 
-Event HostStreams::CreateEvent() {
-  const std::lock_guard lock(mutex_);
-  return events_.try_emplace(static_cast<Event>(HandleOf(NextId()))).first->first;
-}
+Event HostStreams::CreateEvent() { return Add({}); }
 
 absl::Status HostStreams::DestroyEvent(Event event) {
   const std::lock_guard lock(mutex_);
@@ -122,30 +119,54 @@ absl::Status HostStreams::DestroyEvent(Event event) {
 
 absl::Status HostStreams::RecordEvent(Event event, Stream stream) {
   const std::lock_guard lock(mutex_);
-  FOREBAY_ASSIGN_OR_RETURN(Points* const points, Find(event));
+  FOREBAY_ASSIGN_OR_RETURN(Record* const record, Find(event));
   FOREBAY_ASSIGN_OR_RETURN(Worker* const worker, Find(stream));
-  *points = EndOf(*worker);
+  if (record->foreign()) {
+    return Error(FOREBAY_DEVICE_ERROR, "only its creator may record a shared event on host:0");
+  }
+  if (record->signal && !worker->queue.empty()) {
+    FOREBAY_RETURN_IF_ERROR(Push(*worker, [this, signal = record->signal] {
+      const std::lock_guard worker_lock(mutex_);
+      signal->Fire();
+    }));
+    record->signal->Expect();
+  }
+  record->points = EndOf(*worker);
   return absl::OkStatus();
 }
 
 absl::Status HostStreams::RecordDeviceEvent(Event event) {
   const std::lock_guard lock(mutex_);
-  FOREBAY_ASSIGN_OR_RETURN(Points* const points, Find(event));
-  *points = EndOfAll();
+  FOREBAY_ASSIGN_OR_RETURN(Record* const record, Find(event));
+  if (record->signal) {
+    return Error(FOREBAY_DEVICE_ERROR, "a shared event must be recorded on a stream of host:0");
+  }
+  record->points = EndOfAll();
   return absl::OkStatus();
 }
 
 absl::StatusOr<bool> HostStreams::QueryEvent(Event event) {
   const std::lock_guard lock(mutex_);
-  FOREBAY_ASSIGN_OR_RETURN(const Points* const points, Find(event));
-  return Reached(*points);
+  FOREBAY_ASSIGN_OR_RETURN(const Record* const record, Find(event));
+  return Reached(*record);
 }
 
 absl::Status HostStreams::SynchronizeEvent(Event event) {
   std::unique_lock lock(mutex_);
-  FOREBAY_ASSIGN_OR_RETURN(const Points* const points, Find(event));
-  Await(lock, Points(*points));  // a copy: the event may change during the wait
+  FOREBAY_ASSIGN_OR_RETURN(const Record* const record, Find(event));
+  Await(lock, Record(*record));  // a copy: the event may change during the wait
   return absl::OkStatus();
+}
+
+absl::StatusOr<Sharing::SharedEvent> HostStreams::CreateSharedEvent() {
+  FOREBAY_ASSIGN_OR_RETURN(auto signal, emulation::SharedSignal::Create());
+  FOREBAY_ASSIGN_OR_RETURN(const Sharing::Token token, signal->Token());
+  return Sharing::SharedEvent{Add({{}, std::move(signal)}), token};
+}
+
+absl::StatusOr<Event> HostStreams::OpenSharedEvent(const Sharing::Token& token) {
+  FOREBAY_ASSIGN_OR_RETURN(auto signal, emulation::SharedSignal::Open(token));
+  return Add({{}, std::move(signal)});
 }
 
 void HostStreams::AfterForkInChild() {
@@ -162,12 +183,17 @@ void HostStreams::AfterForkInChild() {
   mutex_.unlock();
 }
 
+Event HostStreams::Add(Record record) {
+  const std::lock_guard lock(mutex_);
+  return events_.emplace(static_cast<Event>(HandleOf(NextId())), std::move(record)).first->first;
+}
+
 absl::StatusOr<HostStreams::Worker*> HostStreams::Find(Stream stream) {
   if (const auto found = streams_.find(stream); found != streams_.end()) return found->second.get();
   return Error(FOREBAY_DEVICE_ERROR, "stream %p was destroyed or never created on host:0", stream);
 }
 
-absl::StatusOr<HostStreams::Points*> HostStreams::Find(Event event) {
+absl::StatusOr<HostStreams::Record*> HostStreams::Find(Event event) {
   if (const auto found = events_.find(event); found != events_.end()) return &found->second;
   return Error(FOREBAY_DEVICE_ERROR, "event %p was destroyed or never created on host:0", event);
 }
@@ -211,6 +237,20 @@ bool HostStreams::Reached(const Points& points) {
 
 void HostStreams::Await(std::unique_lock<std::mutex>& lock, const Points& points) {
   progress_.wait(lock, [&] { return Reached(points); });
+}
+
+bool HostStreams::Reached(const Record& record) {
+  return record.foreign() ? record.signal->Done() : Reached(record.points);
+}
+
+void HostStreams::Await(std::unique_lock<std::mutex>& lock, const Record& record) {
+  if (record.foreign()) {
+    lock.unlock();
+    record.signal->Wait();
+    lock.lock();
+  } else {
+    Await(lock, record.points);
+  }
 }
 
 void HostStreams::Serve(Worker& worker) {

@@ -11,10 +11,11 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
 #include "device/device.h"
+#include "device/shared_signal.h"
 
 namespace forebay::host {
 
-// The calls are those of Device. No lock is held while work runs or a call waits.
+// The calls are those of Device and Sharing. No lock is held while work runs or a call waits.
 class HostStreams {
  public:
   HostStreams();
@@ -40,6 +41,9 @@ class HostStreams {
   absl::StatusOr<bool> QueryEvent(Event event);
   absl::Status SynchronizeEvent(Event event);
 
+  absl::StatusOr<Sharing::SharedEvent> CreateSharedEvent();
+  absl::StatusOr<Event> OpenSharedEvent(const Sharing::Token& token);
+
   void BeforeFork() { mutex_.lock(); }
   void AfterForkInParent() { mutex_.unlock(); }
   // The threads are gone, so their work is dropped and counts as complete.
@@ -53,15 +57,25 @@ class HostStreams {
     uint64_t count = 0;
   };
   using Points = absl::InlinedVector<Point, 1>;
+  struct Record {
+    Points points;
+    std::shared_ptr<emulation::SharedSignal> signal;  // of a shared event
+
+    bool foreign() const { return signal && !signal->ours(); }
+  };
+
+  Event Add(Record record);
 
   // These need the lock.
   absl::StatusOr<Worker*> Find(Stream stream);
-  absl::StatusOr<Points*> Find(Event event);
+  absl::StatusOr<Record*> Find(Event event);
   absl::Status Push(Worker& worker, std::function<void()> work);
   Points EndOfAll() const;
   static Points EndOf(Worker& worker);
   static bool Reached(const Points& points);
   void Await(std::unique_lock<std::mutex>& lock, const Points& points);
+  static bool Reached(const Record& record);
+  void Await(std::unique_lock<std::mutex>& lock, const Record& record);
 
   void Serve(Worker& worker);
 
@@ -69,7 +83,7 @@ class HostStreams {
   std::condition_variable progress_;
   absl::flat_hash_map<Stream, std::shared_ptr<Worker>> streams_;
   std::vector<std::shared_ptr<Worker>> running_;  // with a thread; includes destroyed streams
-  absl::flat_hash_map<Event, Points> events_;
+  absl::flat_hash_map<Event, Record> events_;
   uint64_t forks_ = 0;
 };
 

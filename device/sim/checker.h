@@ -11,7 +11,6 @@
 #include "absl/functional/function_ref.h"
 #include "device/sim/common.h"
 #include "device/sim/happens_before.h"
-#include "device/sim/range_map.h"
 
 namespace forebay::sim {
 

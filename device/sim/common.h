@@ -3,15 +3,20 @@
 
 #include <atomic>
 #include <cstdint>
-#include <string>
 
 #include "absl/container/inlined_vector.h"
 #include "device/address.h"
-#include "device/status.h"
+#include "device/page_table.h"
+#include "device/shared_signal.h"
 
 namespace forebay::sim {
 
-inline constexpr size_t kGranularity = 2 * kMiB;
+using emulation::AddressSpace;
+using emulation::Describe;
+using emulation::Forbidden;  // the device counts it as a violation
+using emulation::kGranularity;
+using emulation::RangeMap;
+using emulation::SharedSignal;
 
 // The physical bytes behind a range of addresses, in the order of those addresses.
 using Extents = absl::InlinedVector<Range, 2>;
@@ -22,16 +27,6 @@ struct Operand {
   uint64_t named_peer = 0;  // of a peer copy, which needs no leave to touch that device
 };
 using Operands = absl::InlinedVector<Operand, 2>;
-
-// The failure of a call that the driver's rules forbid. The device counts it as a violation.
-template <class... Args>
-absl::Status Forbidden(const absl::FormatSpec<Args...>& format, const Args&... args) {
-  return Error(FOREBAY_DEVICE_ERROR, format, args...);
-}
-
-inline std::string Describe(Range range) {
-  return absl::StrFormat("[%#x, %#x)", range.begin, range.end);
-}
 
 // Never 0, and never the same twice in a process, so one device refuses another's handles.
 inline uint64_t NextSerial() {

@@ -9,17 +9,16 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "device/device.h"
-#include "device/sim/address_space.h"
 #include "device/sim/common.h"
-#include "device/sim/range_map.h"
 
 namespace forebay::sim {
 
 // Of a plain allocation.
-enum class Kind : uint8_t { kDevice, kPinned, kManaged };
+enum class Kind : uint8_t { kDevice, kPinned, kManaged, kImported };
 
-// The calls are those of Device and VirtualMemory. One that fails changes nothing. Those that can
-// give memory back to the device return its physical range, or an empty one if it is still held.
+// The calls are those of Device, VirtualMemory, Peers and Sharing. One that fails changes nothing.
+// Those that can give memory back to the device return its physical range, or an empty one if it is
+// still held.
 class DeviceMemory {
  public:
   using Handle = VirtualMemory::Handle;
@@ -42,6 +41,14 @@ class DeviceMemory {
   absl::Status SetAccess(Range range);
   absl::StatusOr<Range> Unmap(Range range);
 
+  absl::StatusOr<int> ExportHandle(Handle handle) { return pages_.Export(handle); }
+  absl::StatusOr<Handle> ImportHandle(int descriptor, size_t bytes) {
+    return pages_.Import(descriptor, bytes);
+  }
+  absl::StatusOr<Sharing::Token> ExportAllocation(Range allocation);
+  // Free closes it.
+  absl::StatusOr<Address> ImportAllocation(const Sharing::Token& token, size_t bytes);
+
   // Peers go by the id of their port.
   void Admit(uint64_t peer) { admitted_.insert(peer); }
   absl::Status Grant(Range range, uint64_t peer);
@@ -51,6 +58,8 @@ class DeviceMemory {
   Extents Resolve(Range range) const;
   bool Accessible(Range range) const { return range.size() == 0 || !Resolve(range).empty(); }
   bool HostVisible(Range range) const;
+  // Empty if there is none.
+  Range AllocationAt(Address address) const;
 
   bool real_bytes() const { return addresses_->real_bytes(); }
   size_t capacity() const { return capacity_; }
@@ -59,17 +68,15 @@ class DeviceMemory {
   uint64_t list_price_us() const { return list_price_us_; }
 
   size_t allocations() const { return allocations_.size(); }
-  size_t reservations() const { return reservations_.size(); }
-  size_t reserved_address_bytes() const;
-  size_t handles() const { return blocks_.size(); }
-  size_t mappings() const { return mappings_.size(); }
+  const emulation::PageTable& pages() const { return pages_; }
 
  private:
   struct Allocation {
     Range range;  // as requested
-    Range pages;  // the addresses set aside for it
+    Range reserved;
     Address physical = 0;
     Kind kind = Kind::kDevice;
+    std::unique_ptr<emulation::SharedPages> contents;  // null if they are private, or not real
   };
 
   struct Account {
@@ -77,45 +84,30 @@ class DeviceMemory {
     size_t packed = 0;  // small allocations, which share pages without waste
   };
 
-  // The memory of one handle. It lasts while it is mapped, even once released.
-  struct Block {
-    size_t bytes = 0;
-    size_t offset = 0;  // for AddressSpace
-    Range physical;     // empty until the first mapping
-    size_t mappings = 0;
-    bool released = false;
-  };
-
-  using Mappings = absl::InlinedVector<const RangeMap<Handle>::Piece*, 8>;
-
+  absl::StatusOr<Address> Add(size_t bytes, Kind kind,
+                              std::unique_ptr<emulation::SharedPages> contents);
   static Account FootprintOf(size_t allocation_bytes, Kind kind);
   absl::Status CheckRoom(Kind kind, Account more) const;
-  void Hold(Kind kind, Account more);
-  void LetGo(Kind kind, Account less);
   // The one that `range` lies in, or null.
   const Allocation* FindAllocation(Range range) const;
-  absl::StatusOr<Mappings> FindWholeMappings(Range range) const;
-  absl::StatusOr<Block*> FindBlock(Handle handle);
   Range Place(Range first_mapping);
   Range PlaceApart(size_t bytes);
-  Range FreeIfUnused(Handle handle);
+  Range UnplaceIfGone(Handle handle);
 
   size_t capacity_;
   std::unique_ptr<AddressSpace> addresses_;
-  std::array<Account, 3> accounts_;  // by kind
+  emulation::PageTable pages_{*addresses_};
+  std::array<Account, 4> accounts_;  // of the allocations, by kind
   size_t peak_held_ = 0;
   uint64_t list_price_us_ = 0;
 
   std::map<Address, Allocation> allocations_;
-  std::map<Address, Address> reservations_;  // begin to end
-  absl::flat_hash_map<Handle, Block> blocks_;
-  RangeMap<Handle> mappings_;
+  absl::flat_hash_map<Handle, Range> physical_;  // from the first mapping on
   RangeMap<Address> accessible_;  // physical minus virtual address, joined across mappings
   RangeMap<Handle> placed_;       // by physical address
   std::set<uint64_t> admitted_;
   std::map<uint64_t, RangeMap<bool>> granted_;  // by peer, joined across mappings
-  size_t next_offset_ = 0;
-  Address next_apart_ = Address{1} << 56;  // above every virtual address
+  Address next_apart_ = Address{1} << 56;       // above every virtual address
 };
 
 }  // namespace forebay::sim

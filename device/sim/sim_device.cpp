@@ -8,12 +8,12 @@
 #include <type_traits>
 #include <utility>
 
-#include "device/sim/address_space.h"
 #include "device/sim/checker.h"
 #include "device/sim/common.h"
 #include "device/sim/memory.h"
 #include "device/sim/port.h"
 #include "device/sim/streams.h"
+#include "device/sim/unbacked_space.h"
 
 namespace forebay::sim {
 namespace {
@@ -121,6 +121,9 @@ class Driver final : public SimDevice {
   }
   absl::StatusOr<Graphs*> graphs() override { return this; }
   absl::StatusOr<Peers*> peers() override { return this; }
+  absl::StatusOr<Sharing*> sharing() override {
+    return config_.real_bytes ? this : Device::sharing();
+  }
   absl::StatusOr<MemorySource*> pinned_memory() override { return &pinned_; }
   absl::StatusOr<MemorySource*> managed_memory() override { return &managed_; }
 
@@ -225,6 +228,37 @@ class Driver final : public SimDevice {
     });
   }
 
+  absl::StatusOr<int> ExportHandle(Handle handle) override {
+    return SharingCall("ExportHandle", [&] { return port_.Edit()->ExportHandle(handle); });
+  }
+  absl::StatusOr<Handle> ImportHandle(int descriptor, size_t bytes) override {
+    if (!config_.virtual_memory) return virtual_memory().status();
+    return SharingCall("ImportHandle",
+                       [&] { return port_.Edit()->ImportHandle(descriptor, bytes); });
+  }
+  absl::StatusOr<Token> ExportAllocation(Range allocation) override {
+    return SharingCall("ExportAllocation",
+                       [&] { return port_.Edit()->ExportAllocation(allocation); });
+  }
+  absl::StatusOr<Address> ImportAllocation(const Token& token, size_t bytes) override {
+    return SharingCall("ImportAllocation",
+                       [&] { return port_.Edit()->ImportAllocation(token, bytes); });
+  }
+  absl::Status CloseAllocation(Range imported) override {
+    return Call("CloseAllocation", kMemoryCall | kIntrusive, [&] {
+      if (imported.size() == 0) imported.end = memory_.AllocationAt(imported.begin).end;
+      FOREBAY_RETURN_IF_ERROR(memory_.CheckIsAllocation(imported, Kind::kImported));
+      checker_.Withdraw("CloseAllocation", imported);
+      return Forget(port_.Edit()->Free(imported));
+    });
+  }
+  absl::StatusOr<SharedEvent> CreateSharedEvent() override {
+    return SharingCall("CreateSharedEvent", [&] { return streams_.CreateSharedEvent(); });
+  }
+  absl::StatusOr<Event> OpenSharedEvent(const Token& token) override {
+    return SharingCall("OpenSharedEvent", [&] { return streams_.OpenSharedEvent(token); });
+  }
+
   absl::Status Launch(Stream stream) override {
     return Locked("Launch", [&] {
       FOREBAY_ASSIGN_OR_RETURN(auto* const state, streams_.FindUsable(stream));
@@ -268,13 +302,18 @@ class Driver final : public SimDevice {
   }
   void SetInterceptor(Interceptor interceptor) override { interceptor_ = std::move(interceptor); }
 
+  Range AllocationAt(Address address) const override {
+    const std::lock_guard lock(mutex_);
+    return memory_.AllocationAt(address);
+  }
+
   Resources resources() const override {
     const std::lock_guard lock(mutex_);
     return {.allocations = memory_.allocations(),
-            .reservations = memory_.reservations(),
-            .reserved_address_bytes = memory_.reserved_address_bytes(),
-            .handles = memory_.handles(),
-            .mappings = memory_.mappings(),
+            .reservations = memory_.pages().reservations(),
+            .reserved_address_bytes = memory_.pages().reserved_address_bytes(),
+            .handles = memory_.pages().handles(),
+            .mappings = memory_.pages().mappings(),
             .events = streams_.events(),
             .graphs = streams_.graphs()};
   }
@@ -316,7 +355,7 @@ class Driver final : public SimDevice {
     absl::Status Free(Range allocation) override {
       return driver_.Call(free_.c_str(), kMemoryCall | kIntrusive, [&] {
         FOREBAY_RETURN_IF_ERROR(driver_.memory_.CheckIsAllocation(allocation, kind_));
-        driver_.streams_.FinishUncaptured();
+        FOREBAY_RETURN_IF_ERROR(driver_.streams_.FinishUncaptured());
         driver_.checker_.Withdraw(free_.c_str(), allocation);
         return driver_.Forget(driver_.port_.Edit()->Free(allocation));
       });
@@ -355,6 +394,12 @@ class Driver final : public SimDevice {
   }
 
   template <class Body>
+  std::invoke_result_t<Body> SharingCall(const char* call, Body body) {
+    if (!config_.real_bytes) return sharing().status();
+    return Call(call, kPlain, body);
+  }
+
+  template <class Body>
   absl::Status Locked(const char* call, Body body) {
     const std::lock_guard lock(mutex_);
     return Run(call, body);
@@ -363,16 +408,38 @@ class Driver final : public SimDevice {
   template <class Body>
   std::invoke_result_t<Body> Run(const char* call, Body body) {
     if (in_callback_) return Fail(call, Forbidden("a callback may not call the device"));
-    streams_.AdvanceTo(now());
-    if (port_.visited()) NoteVisits();
-    auto result = body();
-    if (streams_.has_retired_graphs()) streams_.AnnounceGoneGraphs();
-    if (result.ok()) return result;
-    if constexpr (std::is_same_v<decltype(result), absl::Status>) {
-      return Fail(call, result);
-    } else {
-      return Fail(call, result.status());
+    while (true) {
+      streams_.AdvanceTo(now());
+      if (port_.visited()) NoteVisits();
+      auto result = body();
+      if (streams_.has_retired_graphs()) streams_.AnnounceGoneGraphs();
+      if (streams_.owes_signals()) CatchUp();
+      if (result.ok()) return result;
+      if (AwaitAnotherProcess()) continue;
+      if constexpr (std::is_same_v<decltype(result), absl::Status>) {
+        return Fail(call, result);
+      } else {
+        return Fail(call, result.status());
+      }
     }
+  }
+
+  void CatchUp() override {
+    const std::lock_guard lock(mutex_);
+    if (in_callback_) return;
+    set_watched(true);  // before the clock is read, lest a tick slip in between
+    streams_.AdvanceTo(now());
+    set_watched(streams_.owes_signals());
+  }
+
+  // False if the failed call was waiting for none.
+  bool AwaitAnotherProcess() {
+    const auto signal = streams_.TakeAwaitedSignal();
+    if (!signal) return false;
+    mutex_.unlock();
+    signal->Wait();
+    mutex_.lock();
+    return true;
   }
 
   absl::Status Fail(const char* call, const absl::Status& cause) {
@@ -506,8 +573,8 @@ namespace forebay {
 absl::StatusOr<std::unique_ptr<SimDevice>> SimDevice::Make(const forebay_sim_config& config,
                                                            int ordinal) {
   FOREBAY_RETURN_IF_ERROR(sim::Validate(config));
-  FOREBAY_ASSIGN_OR_RETURN(auto addresses, config.real_bytes ? sim::MakeHostAddressSpace()
-                                                             : sim::MakeUnbackedAddressSpace());
+  auto addresses =
+      config.real_bytes ? emulation::MakeHostAddressSpace() : sim::MakeUnbackedAddressSpace();
   return std::make_unique<sim::Driver>(config, ordinal, std::move(addresses));
 }
 

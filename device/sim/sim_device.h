@@ -19,7 +19,8 @@ class SimDevice : public Device,
                   public DeviceEvents,
                   public VirtualMemory,
                   public Graphs,
-                  public Peers {
+                  public Peers,
+                  public Sharing {
  public:
   // Addresses are unique across the process's sim devices. Accounts-only ones lie in
   // [2^48, 2^50), where no host pointer does.
@@ -29,9 +30,11 @@ class SimDevice : public Device,
   // As in CUDA, this handle means another stream on each thread.
   static Stream PerThreadStream() { return ToPointer(2); }
 
-  // Work completes lazily, when a driver call next looks, so a tick costs one addition.
+  // Work completes lazily, when a driver call next looks, so a tick costs one addition. Only work
+  // that another process may be waiting for cannot be left so long.
   void Advance(uint64_t ticks) {
     clock_.store(clock_.load(std::memory_order_relaxed) + ticks, std::memory_order_relaxed);
+    if (watched_.load(std::memory_order_relaxed)) CatchUp();
   }
 
   // The program's side: its work, and a buffer's life. These are not driver calls.
@@ -57,6 +60,10 @@ class SimDevice : public Device,
   using Interceptor = std::function<absl::Status(std::string_view call)>;
   virtual void SetInterceptor(Interceptor interceptor) = 0;
 
+  // The plain allocation of any kind, own or imported, that holds the address. Empty if none does.
+  // It tells the size after an import with `bytes` 0, which both imports take to mean any size.
+  virtual Range AllocationAt(Address address) const = 0;
+
   // What is outstanding, for finding leaks.
   struct Resources {
     size_t allocations = 0;
@@ -78,9 +85,14 @@ class SimDevice : public Device,
   using Device::Device;
 
   uint64_t now() const { return clock_.load(std::memory_order_relaxed); }
+  void set_watched(bool watched) { watched_.store(watched, std::memory_order_relaxed); }
 
  private:
+  // Completes the work that is due.
+  virtual void CatchUp() = 0;
+
   std::atomic<uint64_t> clock_{0};
+  std::atomic<bool> watched_{false};
 };
 
 // Starts with one default device.

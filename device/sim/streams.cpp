@@ -64,7 +64,7 @@ absl::StatusOr<bool> Streams::QueryStream(Stream stream) {
 
 absl::Status Streams::SynchronizeStream(Stream stream) {
   FOREBAY_ASSIGN_OR_RETURN(const State* const state, FindUncaptured(stream));
-  CountHostWait(timeline_.Finish(Timeline::End(state->queue)));
+  FOREBAY_RETURN_IF_ERROR(EndHostWait(timeline_.Finish(Timeline::End(state->queue))));
   Stamp(state->lane).Observe();
   return absl::OkStatus();
 }
@@ -72,7 +72,7 @@ absl::Status Streams::SynchronizeStream(Stream stream) {
 absl::Status Streams::WaitEvent(Stream stream, Event event) {
   FOREBAY_ASSIGN_OR_RETURN(State* const state, FindUsable(stream));
   FOREBAY_ASSIGN_OR_RETURN(const Record* const record, Find(event));
-  if (record->position || (state->branch && record->point.queue)) {
+  if (record->position || (state->branch && (record->point.queue || record->foreign()))) {
     FOREBAY_RETURN_IF_ERROR(WaitInCapture(*state, *record));
   } else {
     OrderBehind(*record, *state);
@@ -83,13 +83,13 @@ absl::Status Streams::WaitEvent(Stream stream, Event event) {
 
 absl::Status Streams::Synchronize() {
   FOREBAY_RETURN_IF_ERROR(CheckNoCapture());
-  FinishUncaptured();
-  return absl::OkStatus();
+  return FinishUncaptured();
 }
 
-void Streams::FinishUncaptured() {
-  CountHostWait(timeline_.FinishAll());
+absl::Status Streams::FinishUncaptured() {
+  FOREBAY_RETURN_IF_ERROR(EndHostWait(timeline_.FinishAll()));
   lanes_.ObserveAll();
+  return absl::OkStatus();
 }
 
 Event Streams::CreateEvent() {
@@ -105,11 +105,24 @@ absl::Status Streams::DestroyEvent(Event event) {
 absl::Status Streams::RecordEvent(Event event, Stream stream) {
   FOREBAY_ASSIGN_OR_RETURN(Record* const record, Find(event));
   FOREBAY_ASSIGN_OR_RETURN(const State* const state, FindUsable(stream));
+  if (record->foreign()) return Forbidden("only its creator may record a shared event");
   if (const auto& branch = state->branch) {
-    *record = {{}, Stamp(branch->lane), {{branch->recording->graph->id(), branch->frontier}}};
+    if (record->signal) return Invalidate(*branch->recording, "a shared event cannot be captured");
+    record->point = {};
+    record->stamp.Take(branch->lane);
+    record->position = {branch->recording->graph->id(), branch->frontier};
     return absl::OkStatus();
   }
-  timeline_.Push(*state->queue);
+  if (record->signal) {
+    record->signal->Expect();
+    ++owed_signals_;
+    timeline_.PushEffect(*state->queue, [this, signal = record->signal] {
+      signal->Fire();
+      --owed_signals_;
+    });
+  } else {
+    timeline_.Push(*state->queue);
+  }
   // In place, which spares the reference counts when an event stays on one stream.
   record->point.queue = state->queue;
   record->point.count = Timeline::Pushed(*state->queue);
@@ -120,15 +133,17 @@ absl::Status Streams::RecordEvent(Event event, Stream stream) {
 
 absl::Status Streams::RecordDeviceEvent(Event event) {
   FOREBAY_ASSIGN_OR_RETURN(Record* const record, Find(event));
+  if (record->signal) return Forbidden("a shared event must be recorded on a stream");
   FOREBAY_RETURN_IF_ERROR(CheckNoCapture());
   timeline_.PushWaitForAll(*device_queue_);
   timeline_.Push(*device_queue_);
-  *record = {Timeline::End(device_queue_), lanes_.StampAll(), {}};
+  *record = {Timeline::End(device_queue_), lanes_.StampAll(), {}, nullptr};
   return absl::OkStatus();
 }
 
 absl::StatusOr<bool> Streams::QueryEvent(Event event) {
   FOREBAY_ASSIGN_OR_RETURN(Record* const record, FindUncaptured(event));
+  if (record->foreign()) return record->signal->Done();
   if (!timeline_.Reached(record->point)) return false;
   record->stamp.Observe();
   return true;
@@ -136,9 +151,25 @@ absl::StatusOr<bool> Streams::QueryEvent(Event event) {
 
 absl::Status Streams::SynchronizeEvent(Event event) {
   FOREBAY_ASSIGN_OR_RETURN(Record* const record, FindUncaptured(event));
-  CountHostWait(timeline_.Finish(record->point));
+  if (record->foreign()) timeline_.FinishGate(record->signal);
+  FOREBAY_RETURN_IF_ERROR(EndHostWait(timeline_.Finish(record->point)));
   record->stamp.Observe();
   return absl::OkStatus();
+}
+
+absl::StatusOr<Sharing::SharedEvent> Streams::CreateSharedEvent() {
+  FOREBAY_ASSIGN_OR_RETURN(auto signal, SharedSignal::Create());
+  FOREBAY_ASSIGN_OR_RETURN(const Sharing::Token token, signal->Token());
+  Event event = CreateEvent();
+  events_.at(event).signal = std::move(signal);
+  return Sharing::SharedEvent{event, token};
+}
+
+absl::StatusOr<Event> Streams::OpenSharedEvent(const Sharing::Token& token) {
+  FOREBAY_ASSIGN_OR_RETURN(auto signal, SharedSignal::Open(token));
+  Event event = CreateEvent();
+  events_.at(event).signal = std::move(signal);
+  return event;
 }
 
 absl::Status Streams::SetStalled(Stream stream, bool stalled) {
@@ -185,13 +216,20 @@ absl::StatusOr<Streams::Record*> Streams::Find(Event event) {
 }
 
 void Streams::OrderBehind(const Record& record, const State& stream) {
+  if (record.foreign()) timeline_.PushGate(*stream.queue, record.signal);
   timeline_.PushWait(*stream.queue, record.point);
   record.stamp.OrderBefore(*stream.lane);
 }
 
-void Streams::CountHostWait(bool unhindered) {
-  ++host_waits_;
+absl::Status Streams::EndHostWait(bool unhindered) {
   if (!unhindered) violations_.Report("hang: the host waited for work on a stalled stream");
+  if (timeline_.stopped_at_gate()) {
+    // The clock stands still meanwhile, and the other process may be waiting for this one.
+    if (owes_signals()) timeline_.FinishEffects();
+    return absl::AbortedError("it must wait for another process");
+  }
+  ++host_waits_;
+  return absl::OkStatus();
 }
 
 }  // namespace forebay::sim

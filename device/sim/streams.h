@@ -58,7 +58,7 @@ class Streams {
   absl::Status WaitEvent(Stream stream, Event event);
   absl::Status Synchronize();
   // The wait in a plain free, which leaves captures alone.
-  void FinishUncaptured();
+  absl::Status FinishUncaptured();
 
   Event CreateEvent();
   absl::Status DestroyEvent(Event event);
@@ -66,6 +66,14 @@ class Streams {
   absl::Status RecordDeviceEvent(Event event);
   absl::StatusOr<bool> QueryEvent(Event event);
   absl::Status SynchronizeEvent(Event event);
+
+  absl::StatusOr<Sharing::SharedEvent> CreateSharedEvent();
+  absl::StatusOr<Event> OpenSharedEvent(const Sharing::Token& token);
+  // Whether another process may be waiting for this one's work.
+  bool owes_signals() const { return owed_signals_ > 0; }
+  // Non-null if the last call failed only because it must wait for another process. The caller does
+  // that, without its lock, and calls again.
+  std::shared_ptr<const SharedSignal> TakeAwaitedSignal() { return timeline_.TakeShutGate(); }
 
   absl::Status SetStalled(Stream stream, bool stalled);
 
@@ -102,6 +110,9 @@ class Streams {
     Stamp stamp;
     // If set, it was recorded in a capture, and says nothing about real work.
     std::optional<Graphs::Position> position;
+    std::shared_ptr<SharedSignal> signal;  // of a shared event
+
+    bool foreign() const { return signal && !signal->ours(); }
   };
 
   // A capture that is going on.
@@ -122,7 +133,7 @@ class Streams {
   absl::StatusOr<Record*> Find(Event event);
   absl::StatusOr<Executable*> Find(Graphs::Graph graph);
   void OrderBehind(const Record& record, const State& stream);
-  void CountHostWait(bool unhindered);
+  absl::Status EndHostWait(bool unhindered);
 
   // These invalidate the captures that they refuse.
   absl::StatusOr<State*> FindUncaptured(Stream stream);
@@ -153,6 +164,7 @@ class Streams {
   std::map<Graphs::Graph, Executable> graphs_;
   std::vector<Executable> retired_;  // destroyed or failed, and someone is yet to hear of it
 
+  size_t owed_signals_ = 0;
   uint64_t host_waits_ = 0;
   uint64_t stream_waits_ = 0;
 };

@@ -5,8 +5,6 @@
 #include <limits>
 #include <utility>
 
-#include "device/sim/common.h"
-
 namespace forebay::sim {
 namespace {
 
@@ -16,10 +14,11 @@ uint64_t SaturatingAdd(uint64_t a, uint64_t b) { return a > kNever - b ? kNever 
 
 }  // namespace
 
-// A wait, or an effect. Kept out of line, because most work is neither.
+// A wait, an effect or a gate. Kept out of line, because most work is none of them.
 struct Timeline::Action {
   Point after;
   std::function<void()> effect;
+  std::shared_ptr<const SharedSignal> gate;
 };
 
 struct Timeline::Work {
@@ -45,6 +44,10 @@ struct Timeline::Queue {
     const Point& after = front().action->after;
     return after.queue && after.queue->completed < after.count ? &after : nullptr;
   }
+  bool AtShutGate() const {
+    const Action* action = front().action.get();
+    return action && action->gate && !action->gate->Done();
+  }
 };
 
 Timeline::Timeline(const forebay_sim_config& config)
@@ -68,7 +71,7 @@ void Timeline::SetStalled(const std::shared_ptr<Queue>& queue, bool stalled) {
 void Timeline::Push(Queue& queue) { Append(queue, DrawDue(), nullptr); }
 
 void Timeline::PushEffect(Queue& queue, std::function<void()> effect) {
-  Append(queue, DrawDue(), std::make_unique<Action>(Action{{}, std::move(effect)}));
+  Append(queue, DrawDue(), std::make_unique<Action>(Action{{}, std::move(effect), nullptr}));
   ++pending_effects_;
 }
 
@@ -76,11 +79,15 @@ void Timeline::PushUnjittered(Queue& queue) { Append(queue, SaturatingAdd(now_, 
 
 void Timeline::PushWait(Queue& queue, const Point& point) {
   if (point.queue.get() == &queue || Reached(point)) return;
-  Append(queue, now_, std::make_unique<Action>(Action{point, nullptr}));
+  Append(queue, now_, std::make_unique<Action>(Action{point, nullptr, nullptr}));
 }
 
 void Timeline::PushWaitForAll(Queue& queue) {
   for (const auto& other : queues_) PushWait(queue, End(other));
+}
+
+void Timeline::PushGate(Queue& queue, std::shared_ptr<const SharedSignal> gate) {
+  Append(queue, now_, std::make_unique<Action>(Action{{}, nullptr, std::move(gate)}));
 }
 
 uint64_t Timeline::Pushed(const Queue& queue) { return queue.pushed; }
@@ -94,10 +101,19 @@ bool Timeline::Finish(const Point& point) {
 }
 
 bool Timeline::FinishAll() {
-  RunInOrder(kNever);
+  FinishEffects();
   bool unhindered = true;
   for (const auto& queue : queues_) unhindered &= Run({queue.get(), queue->pushed}, Pace::kAtOnce);
   return unhindered;
+}
+
+void Timeline::FinishGate(const std::shared_ptr<const SharedSignal>& gate) {
+  if (!gate->Done()) shut_gate_ = gate;
+}
+
+void Timeline::FinishEffects() {
+  ++epoch_;
+  RunInOrder(kNever);
 }
 
 uint64_t Timeline::DrawDue() {
@@ -144,6 +160,11 @@ bool Timeline::Run(Goal goal, Pace pace) {
       return false;
     }
     if (std::exchange(queue.stalled, false)) unhindered = false;
+    if (queue.AtShutGate()) {
+      if (pace == Pace::kByClock) return false;
+      shut_gate_ = work.action->gate;
+      return unhindered;
+    }
     if (const Point* awaited = queue.Awaited()) {
       goals_.push_back(std::exchange(goal, {awaited->queue.get(), awaited->count}));
     } else if (work.count > goal.count) {
@@ -159,7 +180,7 @@ void Timeline::RunInOrder(uint64_t latest_due) {
   while (pending_effects_ > 0) {
     Queue* next = nullptr;
     for (const auto& queue : queues_) {
-      if (queue->idle() || queue->stalled || queue->Awaited()) continue;
+      if (queue->idle() || queue->stalled || queue->Awaited() || queue->AtShutGate()) continue;
       if (!next || queue->front().due < next->front().due) next = queue.get();
     }
     if (!next || next->front().due > latest_due) return;

@@ -4,8 +4,10 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <utility>
 #include <vector>
 
+#include "device/sim/common.h"
 #include "forebay/sim.h"
 
 namespace forebay::sim {
@@ -43,14 +45,22 @@ class Timeline {
   void PushUnjittered(Queue& queue);
   void PushWait(Queue& queue, const Point& point);
   void PushWaitForAll(Queue& queue);
+  // A wait for another process.
+  void PushGate(Queue& queue, std::shared_ptr<const SharedSignal> gate);
 
   static uint64_t Pushed(const Queue& queue);
   static Point End(const std::shared_ptr<Queue>& queue) { return {queue, Pushed(*queue)}; }
 
   bool Reached(const Point& point);
   // These complete work at once, whatever the clock says. False if they had to end a stall.
+  // They stop short at a shut gate: the caller then takes it, waits for it and tries again.
   [[nodiscard]] bool Finish(const Point& point);
   [[nodiscard]] bool FinishAll();
+  void FinishGate(const std::shared_ptr<const SharedSignal>& gate);
+  bool stopped_at_gate() const { return shut_gate_ != nullptr; }
+  std::shared_ptr<const SharedSignal> TakeShutGate() { return std::exchange(shut_gate_, nullptr); }
+  // Runs the effects that nothing holds back, whatever the clock says.
+  void FinishEffects();
 
  private:
   struct Action;
@@ -78,6 +88,7 @@ class Timeline {
   size_t pending_effects_ = 0;
   std::vector<std::shared_ptr<Queue>> queues_;
   size_t queues_after_drop_ = 0;
+  std::shared_ptr<const SharedSignal> shut_gate_;
   std::vector<Goal> goals_;  // Run's stack: chains of waits can be too long to recurse along
 };
 

@@ -58,7 +58,7 @@ std::vector<Candidate> Candidates() {
        .make = [] { return std::make_unique<Subject>(MakeHostBackend()); },
        .copies = Has::kYes,
        .device_events = Has::kYes,
-       .virtual_memory = Has::kNo}};
+       .virtual_memory = Has::kYes}};
 }
 
 INSTANTIATE_TEST_SUITE_P(Devices, Conformance, testing::ValuesIn(Candidates()), NameOf);

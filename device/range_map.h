@@ -6,7 +6,7 @@
 
 #include "device/address.h"
 
-namespace forebay::sim {
+namespace forebay::emulation {
 
 // An empty range matches nothing.
 template <class Value>
@@ -32,6 +32,12 @@ class RangeMap {
   }
 
   const Piece* At(Address address) const { return Find({address, address + 1}); }
+
+  // Whether one piece holds all of `range`.
+  bool Covers(Range range) const {
+    const Piece* piece = At(range.begin);
+    return piece && range.begin < range.end && range.end <= piece->range.end;
+  }
 
   void Erase(Range range) { Clear(range); }
 
@@ -110,4 +116,4 @@ class RangeMap {
   Pieces pieces_;
 };
 
-}  // namespace forebay::sim
+}  // namespace forebay::emulation

@@ -1,4 +1,4 @@
-#include "device/sim/address_space.h"
+#include "device/sim/unbacked_space.h"
 
 #include <iterator>
 #include <map>
@@ -66,7 +66,7 @@ class Supply {
   std::set<std::pair<size_t, Address>> by_size_;
 };
 
-class UnbackedAddressSpace final : public AddressSpace {
+class UnbackedAddressSpace final : public emulation::AddressSpace {
  public:
   absl::StatusOr<Range> Reserve(size_t bytes) override { return Supply::Get().Take(bytes); }
   void Unreserve(Range range) override { Supply::Get().Return(range); }
@@ -74,7 +74,7 @@ class UnbackedAddressSpace final : public AddressSpace {
 
 }  // namespace
 
-std::unique_ptr<AddressSpace> MakeUnbackedAddressSpace() {
+std::unique_ptr<emulation::AddressSpace> MakeUnbackedAddressSpace() {
   return std::make_unique<UnbackedAddressSpace>();
 }
 
