@@ -20,7 +20,42 @@ if(FOREBAY_SANITIZE)
   add_compile_options(-fsanitize=${FOREBAY_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${FOREBAY_SANITIZE})
+  # clang puts the runtime in the program, and a C program must carry the library's part too.
+  add_link_options($<$<LINK_LANG_AND_ID:C,Clang>:--driver-mode=g++>)
+  if(FOREBAY_SANITIZE STREQUAL thread AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+    # Its operator new would clash with a test's own, and TSan sees malloc anyway.
+    add_link_options(-fno-sanitize-link-c++-runtime)
+  endif()
 endif()
+
+# Optimising GoogleTest's macros costs more time than it saves. The libraries stay as they ship.
+function(forebay_set_test_flags name)
+  # Programs and object libraries can share a precompiled header only if both are -fPIC.
+  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+  target_compile_options(${name} PRIVATE -O0 -fPIC)
+endfunction()
+
+# Makes a target quick to compile if it links GoogleTest.
+function(forebay_tune_if_test name)
+  get_target_property(libraries ${name} LINK_LIBRARIES)
+  if(NOT libraries MATCHES "GTest::")
+    return()
+  endif()
+  forebay_set_test_flags(${name})
+  if(CMAKE_CXX_COMPILER_LAUNCHER OR CMAKE_DISABLE_PRECOMPILE_HEADERS)
+    return()  # ccache saves more, and does not cache what uses a precompiled header
+  endif()
+  if(NOT TARGET forebay_test_headers)
+    file(CONFIGURE OUTPUT test_headers.cpp CONTENT "")
+    add_library(forebay_test_headers OBJECT ${CMAKE_CURRENT_BINARY_DIR}/test_headers.cpp)
+    forebay_set_test_flags(forebay_test_headers)
+    target_link_libraries(forebay_test_headers PRIVATE absl::statusor GTest::gmock)
+    target_precompile_headers(forebay_test_headers PRIVATE
+      <absl/container/flat_hash_map.h> <absl/status/statusor.h> <absl/strings/str_format.h>
+      <gmock/gmock.h> <mutex> <random> <thread>)
+  endif()
+  target_precompile_headers(${name} REUSE_FROM forebay_test_headers)
+endfunction()
 
 # Gives a target Forebay's warnings and include roots.
 function(forebay_configure_target name)
@@ -30,6 +65,8 @@ function(forebay_configure_target name)
   if(FOREBAY_WERROR)
     target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:C,CXX>:-Werror>)
   endif()
+  # What the target links is known only at the end of its folder.
+  cmake_language(EVAL CODE "cmake_language(DEFER CALL forebay_tune_if_test ${name})")
 endfunction()
 
 # forebay_library(NAME SOURCES ... DEPS ...): an internal static library.

@@ -11,6 +11,8 @@ export PATH=$TOOLS/bin:$PATH
 JOBS=${JOBS:-$(nproc)}
 # clang-tidy-19 serves too, but it also walks every system header and takes four times as long.
 CLANG_TIDY=${CLANG_TIDY:-clang-tidy-22}
+# The version of clang for sanitized builds, which it compiles in half the time that g++ takes.
+CLANG_VERSION=${CLANG_VERSION:-22}
 
 have() { command -v "$1" >/dev/null; }
 heading() { printf '\n== %s\n' "$*"; }
@@ -24,6 +26,16 @@ configure() {
   if have ninja; then export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}; fi
   if have ccache; then export CMAKE_CXX_COMPILER_LAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER-ccache}; fi
   cmake -S . -B "$@"
+}
+
+# configure_sanitized DIR SANITIZERS. Debug keeps assertions on.
+configure_sanitized() {
+  # Since version 18, clang mangles some templates in a way that a distribution's abseil does not.
+  # It also warns of deprecated calls inside libstdc++; the release build watches for our own.
+  local flags="-O1 -g1 -fclang-abi-compat=17 -Wno-deprecated-declarations"
+  CC=clang-$CLANG_VERSION CXX=clang++-$CLANG_VERSION configure "$1" --log-level=WARNING \
+    -DFOREBAY_SANITIZE="$2" -DFOREBAY_BUILD_TESTS=ON -DCMAKE_BUILD_TYPE=Debug \
+    -DCMAKE_CXX_FLAGS_DEBUG="$flags"
 }
 
 # run_tests DIR [CTEST_ARGUMENT...]

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what is missing, and nothing else. The other scripts call it.
 #
-#   scripts/setup.sh [build|test|lint]    each level includes those before it; the default is test
+#   scripts/setup.sh [build|test|lint|sanitize|all]    the default is test, which later ones include
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
@@ -13,6 +13,14 @@ want_tool() { have "$1" || tools+=("$2"); }
 want_library() {
   printf '#if !__has_include(<%s>)\n#error\n#endif\n' "$1" | "${CXX:-c++}" -E -x c++ - &>/dev/null ||
     libraries+=("$2")
+}
+
+want_sanitizers() {
+  local clang=clang-$CLANG_VERSION
+  want_tool "$clang" "$clang"
+  want_tool "llvm-symbolizer-$CLANG_VERSION" "llvm-$CLANG_VERSION"
+  compgen -G "$("$clang" -print-resource-dir 2>/dev/null)/lib/*/libclang_rt.fuzzer*" >/dev/null ||
+    tools+=("libclang-rt-$CLANG_VERSION-dev")
 }
 
 # Lists Debian packages: `tools` are needed, and `libraries` have a pinned fallback in CMake.
@@ -31,7 +39,8 @@ find_missing() {
   want_tool python3 python3
   want_library gtest/gtest.h libgtest-dev
   want_library gmock/gmock.h libgmock-dev
-  [[ $level != test ]] || return 0
+  if [[ $level =~ sanitize|all ]]; then want_sanitizers; fi
+  [[ $level =~ lint|all ]] || return 0
   want_tool ninja ninja-build
   want_tool clang-format-19 clang-format-19
   want_tool "$CLANG_TIDY" "$CLANG_TIDY"
@@ -73,8 +82,8 @@ cmake_is_recent() {
 }
 
 level=${1:-test}
-if [[ $# -gt 1 || ! $level =~ ^(build|test|lint)$ ]]; then
-  echo "usage: scripts/setup.sh [build|test|lint]" >&2
+if [[ $# -gt 1 || ! $level =~ ^(build|test|lint|sanitize|all)$ ]]; then
+  echo "usage: scripts/setup.sh [build|test|lint|sanitize|all]" >&2
   exit 2
 fi
 
@@ -88,4 +97,4 @@ if ! cmake_is_recent; then
   echo "CMake is older than $CMAKE_MINIMUM; installing a newer one in $TOOLS"
   pip_install "$CMAKE_FROM_PYPI"
 fi
-if [[ $level == lint ]]; then pip_install --requirement scripts/lint-requirements.txt; fi
+if [[ $level =~ lint|all ]]; then pip_install --requirement scripts/lint-requirements.txt; fi

@@ -1,0 +1,40 @@
+#!/usr/bin/env bash
+# Runs the targets in tests/fuzz under libFuzzer, ASan and UBSan. Stops at the first finding.
+#
+#   scripts/fuzz.sh [--seconds N] [TARGET...]    the default is 60 seconds for each, and all of them
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/common.sh"
+
+BUILD=build/fuzz
+
+seconds=60
+if [[ ${1-} == --seconds ]]; then
+  seconds=${2-}
+  [[ $seconds =~ ^[1-9][0-9]*$ ]] || fail "--seconds needs a positive whole number, not '$seconds'"
+  shift 2
+fi
+mapfile -t known < <(basename -a tests/fuzz/corpus/*/)
+(($#)) || set -- "${known[@]}"
+for target in "$@"; do
+  [[ -f tests/fuzz/${target}_fuzzer.cpp ]] || fail "no target '$target'; there are: ${known[*]}"
+done
+
+scripts/setup.sh sanitize
+configure_sanitized "$BUILD" fuzzer-no-link,address,undefined
+cmake --build "$BUILD" --parallel "$JOBS" --target "${@/%/_fuzzer}"
+
+export UBSAN_OPTIONS=${UBSAN_OPTIONS-print_stacktrace=1}
+for target in "$@"; do
+  heading "$target, for $seconds s"
+  work=$BUILD/$target
+  mkdir -p "$work/corpus"
+  flags=(-max_total_time="$seconds" -timeout=10 -artifact_prefix="$work/")
+  if [[ -f tests/fuzz/$target.dict ]]; then flags+=(-dict="tests/fuzz/$target.dict"); fi
+  # New inputs go to the first folder, and the next run starts from them.
+  if ! "$BUILD/tests/bin/${target}_fuzzer" "${flags[@]}" "$work/corpus" "tests/fuzz/corpus/$target" \
+    &>"$work/log"; then
+    grep -v '^#[0-9]' "$work/log" | tail -n 80
+    fail "$target failed. Fix the cause, and keep the input in tests/fuzz/corpus/$target"
+  fi
+  grep -E '^#[0-9]+\s+DONE|^Done' "$work/log"
+done
