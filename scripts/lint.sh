@@ -20,26 +20,11 @@ lint() {
   "$@" "${files[@]}" || failed+=("$name")
 }
 
-# clang-tidy needs a file's compile command. Only a peer's adapter may lack one.
 tidy() {
-  local file compiled=() status=0
   configure "$BUILD" --log-level=WARNING -DCMAKE_BUILD_TYPE=Debug -DFOREBAY_BUILD_TESTS=ON \
-    -DFOREBAY_BUILD_BENCH=ON -DFOREBAY_UNITY=OFF >/dev/null || return
-  for file in "$@"; do
-    if grep -qF "\"file\": \"$PWD/$file\"" "$BUILD/compile_commands.json"; then
-      compiled+=("$file")
-    elif [[ $file == bench/* ]]; then
-      echo "skipped $file: it needs a peer's headers, which are not installed"
-    else
-      echo "$file: no target compiles it"
-      status=1
-    fi
-  done
-  ((${#compiled[@]})) || return $status
-  # -fno-caret-diagnostics only drops the count of warnings that were hidden in system headers.
-  printf '%s\0' "${compiled[@]}" | xargs -0 -n 1 -P "$JOBS" \
-    "$CLANG_TIDY" -p "$BUILD" --quiet --extra-arg=-fno-caret-diagnostics || status=1
-  return $status
+    -DFOREBAY_BUILD_BENCH=ON -DFOREBAY_UNITY=ON -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON >/dev/null ||
+    return
+  python3 scripts/tidy.py "$CLANG_TIDY" "$JOBS" "$BUILD" "$@"
 }
 
 scripts/setup.sh lint
