@@ -9,76 +9,46 @@ namespace {
 
 constexpr unsigned long long kNoFlags = 0;
 
-CUstream Native(Stream stream) { return static_cast<CUstream>(stream); }
-CUevent Native(Event event) { return reinterpret_cast<CUevent>(event); }
-CUmemGenericAllocationHandle Native(VirtualMemory::Handle handle) {
-  return static_cast<CUmemGenericAllocationHandle>(handle);
+// Sharing and RDMA can be asked for only when a handle is created, so every handle gets both.
+AllocationProperties HandleProperties(const Features& features, int ordinal) {
+  AllocationProperties properties;
+  properties.location.ordinal = ordinal;
+  if (features.posix_fd_handles) properties.handle_types = HandleType::kPosixFd;
+  if (features.rdma) properties.rdma_capable = 1;
+  return properties;
 }
-
-// What can be learned of a GPU without making a context on it.
-struct Probe {
-  const Driver& driver;
-  CUdevice device;
-  std::string name;
-
-  absl::StatusOr<int> Get(Attribute attribute) const {
-    int value = 0;
-    FOREBAY_RETURN_IF_ERROR(
-        driver.Call(name, driver.cuDeviceGetAttribute, &value, attribute, device));
-    return value;
-  }
-
-  absl::StatusOr<std::string> Description() const {
-    std::array<char, 256> model{};
-    FOREBAY_RETURN_IF_ERROR(
-        driver.Call(name, driver.cuDeviceGetName, model.data(), int{model.size() - 1}, device));
-    FOREBAY_ASSIGN_OR_RETURN(const int major, Get(Attribute::kComputeCapabilityMajor));
-    FOREBAY_ASSIGN_OR_RETURN(const int minor, Get(Attribute::kComputeCapabilityMinor));
-    return absl::StrFormat("%s (compute capability %d.%d, CUDA %s)", model.data(), major, minor,
-                           FormatVersion(driver.version));
-  }
-
-  // Sharing and RDMA can be asked for only when a handle is created, so every handle gets both.
-  absl::StatusOr<AllocationProperties> HandleProperties(int ordinal) const {
-    FOREBAY_ASSIGN_OR_RETURN(const int shareable, Get(Attribute::kPosixFdHandles));
-    FOREBAY_ASSIGN_OR_RETURN(const int rdma, Get(Attribute::kRdmaWithVirtualMemory));
-    AllocationProperties properties;
-    properties.location.ordinal = ordinal;
-    if (shareable != 0) properties.handle_types = HandleType::kPosixFd;
-    if (rdma != 0) properties.rdma_capable = 1;
-    return properties;
-  }
-};
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<CudaDevice>> CudaDevice::Open(const Driver& driver, CUdevice device,
                                                              int ordinal) {
-  const Probe probe{
-      .driver = driver, .device = device, .name = absl::StrFormat("cuda:%d", ordinal)};
+  const std::string name = absl::StrFormat("cuda:%d", ordinal);
+  FOREBAY_ASSIGN_OR_RETURN(const Features features, Features::Probe(driver, device, name));
+  std::array<char, 256> model{};
+  FOREBAY_RETURN_IF_ERROR(
+      driver.Call(name, driver.cuDeviceGetName, model.data(), int{model.size() - 1}, device));
 
   DeviceTraits traits;
   traits.backend = "cuda";
   traits.ordinal = ordinal;
-  FOREBAY_ASSIGN_OR_RETURN(traits.description, probe.Description());
-
-  std::optional<AllocationProperties> properties;
-  FOREBAY_ASSIGN_OR_RETURN(const int has_virtual_memory, probe.Get(Attribute::kVirtualMemory));
-  if (has_virtual_memory != 0) {
-    FOREBAY_ASSIGN_OR_RETURN(properties, probe.HandleProperties(ordinal));
-    FOREBAY_RETURN_IF_ERROR(driver.Call(probe.name, driver.cuMemGetAllocationGranularity,
-                                        &traits.granularity, &*properties, Granularity::kMinimum));
+  traits.description =
+      absl::StrFormat("%s (compute capability %d.%d, CUDA %s)", model.data(), features.major,
+                      features.minor, FormatVersion(driver.version));
+  if (features.virtual_memory) {
+    const AllocationProperties properties = HandleProperties(features, ordinal);
+    const RelaxedCaptureMode relaxed(driver);
+    FOREBAY_RETURN_IF_ERROR(driver.Call(name, driver.cuMemGetAllocationGranularity,
+                                        &traits.granularity, &properties, Granularity::kMinimum));
   }
-  return std::unique_ptr<CudaDevice>(new CudaDevice(std::move(traits), driver, device, properties));
+  return std::unique_ptr<CudaDevice>(new CudaDevice(std::move(traits), driver, device, features));
 }
 
 CudaDevice::CudaDevice(DeviceTraits traits, const Driver& driver, CUdevice device,
-                       std::optional<AllocationProperties> handle_properties)
+                       const Features& features)
     : Device(std::move(traits)),
       driver_(driver),
-      device_(device),
-      has_virtual_memory_(handle_properties.has_value()),
-      handle_properties_(handle_properties.value_or(AllocationProperties{})),
+      features_(features),
+      handle_properties_(HandleProperties(features, Device::traits().ordinal)),
       context_(driver, device, name()) {}
 
 absl::Status CudaDevice::MakeCurrent() {
@@ -98,14 +68,17 @@ absl::Status CudaDevice::Free(Range allocation) {
 
 absl::StatusOr<MemoryInfo> CudaDevice::Memory() {
   // The driver answers only inside a context, and listing the GPUs must not leave one on each.
-  PrimaryContext borrowed(driver_, device_, name());
+  PrimaryContext borrowed(driver_, context_.device(), name());
   PrimaryContext& context = context_.retained() ? context_ : borrowed;
   MemoryInfo info;
   FOREBAY_RETURN_IF_ERROR(context.Call(driver_.cuMemGetInfo, &info.free, &info.total));
   return info;
 }
 
-absl::Status CudaDevice::Synchronize() { return context_.Call(driver_.cuCtxSynchronize); }
+absl::Status CudaDevice::Synchronize() {
+  FOREBAY_RETURN_IF_ERROR(context_.CheckUsable(nullptr, driver_.cuCtxSynchronize.name));
+  return context_.Call(driver_.cuCtxSynchronize);
+}
 
 absl::StatusOr<Stream> CudaDevice::CreateStream(int priority) {
   CUstream stream = nullptr;
@@ -123,9 +96,9 @@ absl::StatusOr<StreamInfo> CudaDevice::InspectStream(Stream stream) {
 
   // While a blocking stream is capturing, the legacy stream is unusable, and says so by this error.
   CaptureStatus status = CaptureStatus::kNone;
-  FOREBAY_ASSIGN_OR_RETURN(const bool usable,
-                           context_.Ask(Result::kStreamCaptureImplicit, driver_.cuStreamIsCapturing,
-                                        Native(stream), &status));
+  FOREBAY_ASSIGN_OR_RETURN(const bool usable, context_.AskInAnyMode(Result::kStreamCaptureImplicit,
+                                                                    driver_.cuStreamIsCapturing,
+                                                                    Native(stream), &status));
   info.capturing = !usable || status != CaptureStatus::kNone;
   if (info.capturing) return info;  // nothing promises that asking the id is safe in a capture
 
@@ -136,19 +109,21 @@ absl::StatusOr<StreamInfo> CudaDevice::InspectStream(Stream stream) {
 }
 
 absl::StatusOr<bool> CudaDevice::QueryStream(Stream stream) {
+  FOREBAY_RETURN_IF_ERROR(context_.CheckUsable(stream, driver_.cuStreamQuery.name));
   return context_.Ask(Result::kNotReady, driver_.cuStreamQuery, Native(stream));
 }
 
 absl::Status CudaDevice::SynchronizeStream(Stream stream) {
+  FOREBAY_RETURN_IF_ERROR(context_.CheckUsable(stream, driver_.cuStreamSynchronize.name));
   return context_.Call(driver_.cuStreamSynchronize, Native(stream));
 }
 
 absl::Status CudaDevice::WaitEvent(Stream stream, Event event) {
-  return context_.Call(driver_.cuStreamWaitEvent, Native(stream), Native(event), 0U);
+  return context_.Queue(stream, driver_.cuStreamWaitEvent, Native(stream), Native(event), 0U);
 }
 
 absl::Status CudaDevice::EnqueueCallback(Stream stream, void (*function)(void*), void* context) {
-  return context_.Call(driver_.cuLaunchHostFunc, Native(stream), function, context);
+  return context_.Queue(stream, driver_.cuLaunchHostFunc, Native(stream), function, context);
 }
 
 absl::StatusOr<Event> CudaDevice::CreateEvent() {
@@ -162,7 +137,7 @@ absl::Status CudaDevice::DestroyEvent(Event event) {
 }
 
 absl::Status CudaDevice::RecordEvent(Event event, Stream stream) {
-  return context_.Call(driver_.cuEventRecord, Native(event), Native(stream));
+  return context_.Queue(stream, driver_.cuEventRecord, Native(event), Native(stream));
 }
 
 absl::StatusOr<bool> CudaDevice::QueryEvent(Event event) {
@@ -178,19 +153,19 @@ absl::Status CudaDevice::SynchronizeEvent(Event event) {
 absl::StatusOr<Copies*> CudaDevice::copies() { return static_cast<Copies*>(this); }
 
 absl::Status CudaDevice::CopyToDevice(Address to, const void* from, size_t bytes, Stream stream) {
-  return context_.Call(driver_.cuMemcpyHtoDAsync, to, from, bytes, Native(stream));
+  return context_.Queue(stream, driver_.cuMemcpyHtoDAsync, to, from, bytes, Native(stream));
 }
 
 absl::Status CudaDevice::CopyToHost(void* to, Address from, size_t bytes, Stream stream) {
-  return context_.Call(driver_.cuMemcpyDtoHAsync, to, from, bytes, Native(stream));
+  return context_.Queue(stream, driver_.cuMemcpyDtoHAsync, to, from, bytes, Native(stream));
 }
 
 absl::Status CudaDevice::CopyWithin(Address to, Address from, size_t bytes, Stream stream) {
-  return context_.Call(driver_.cuMemcpyDtoDAsync, to, from, bytes, Native(stream));
+  return context_.Queue(stream, driver_.cuMemcpyDtoDAsync, to, from, bytes, Native(stream));
 }
 
 absl::Status CudaDevice::Fill(Address to, uint8_t value, size_t bytes, Stream stream) {
-  return context_.Call(driver_.cuMemsetD8Async, to, value, bytes, Native(stream));
+  return context_.Queue(stream, driver_.cuMemsetD8Async, to, value, bytes, Native(stream));
 }
 
 // ---- Device-wide events ----
@@ -202,13 +177,14 @@ absl::StatusOr<DeviceEvents*> CudaDevice::device_events() {
 
 absl::Status CudaDevice::RecordDeviceEvent(Event event) {
   FOREBAY_ASSIGN_OR_RETURN(CUcontext context, context_.Get());
+  FOREBAY_RETURN_IF_ERROR(context_.CheckUsable(nullptr, driver_.cuCtxRecordEvent.name));
   return context_.Call(driver_.cuCtxRecordEvent, context, Native(event));
 }
 
 // ---- Virtual memory ----
 
 absl::StatusOr<VirtualMemory*> CudaDevice::virtual_memory() {
-  if (!has_virtual_memory_) return Device::virtual_memory();
+  if (!features_.virtual_memory) return Device::virtual_memory();
   return static_cast<VirtualMemory*>(this);
 }
 
@@ -247,6 +223,30 @@ absl::Status CudaDevice::SetAccess(Range range) {
 
 absl::Status CudaDevice::Unmap(Range range) {
   return context_.Call(driver_.cuMemUnmap, range.begin, range.size());
+}
+
+// ---- Capabilities with files of their own ----
+
+absl::StatusOr<Graphs*> CudaDevice::graphs() { return &graphs_; }
+
+absl::StatusOr<Peers*> CudaDevice::peers() {
+  if (!features_.unified_addressing) return Device::peers();
+  return &peers_;
+}
+
+absl::StatusOr<Sharing*> CudaDevice::sharing() {
+  if (!features_.ipc) return Device::sharing();
+  return &sharing_;
+}
+
+absl::StatusOr<MemorySource*> CudaDevice::pinned_memory() {
+  if (!features_.unified_addressing) return Device::pinned_memory();
+  return &pinned_memory_;
+}
+
+absl::StatusOr<MemorySource*> CudaDevice::managed_memory() {
+  if (!features_.managed_memory) return Device::managed_memory();
+  return &managed_memory_;
 }
 
 }  // namespace forebay::cuda

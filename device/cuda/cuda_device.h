@@ -2,9 +2,13 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 
+#include "device/cuda/cuda_graphs.h"
+#include "device/cuda/cuda_peers.h"
+#include "device/cuda/cuda_sharing.h"
 #include "device/cuda/driver.h"
+#include "device/cuda/features.h"
+#include "device/cuda/host_visible_memory.h"
 #include "device/cuda/primary_context.h"
 #include "device/device.h"
 
@@ -21,6 +25,7 @@ class CudaDevice final : public Device,
 
   // Binds the primary context to the calling thread, as cudaSetDevice does.
   absl::Status MakeCurrent();
+  PrimaryContext& context() { return context_; }
 
   absl::StatusOr<Address> Allocate(size_t bytes) override;
   absl::Status Free(Range allocation) override;
@@ -44,10 +49,14 @@ class CudaDevice final : public Device,
   absl::StatusOr<Copies*> copies() override;
   absl::StatusOr<DeviceEvents*> device_events() override;
   absl::StatusOr<VirtualMemory*> virtual_memory() override;
+  absl::StatusOr<Graphs*> graphs() override;
+  absl::StatusOr<Peers*> peers() override;
+  absl::StatusOr<Sharing*> sharing() override;
+  absl::StatusOr<MemorySource*> pinned_memory() override;
+  absl::StatusOr<MemorySource*> managed_memory() override;
 
  private:
-  CudaDevice(DeviceTraits traits, const Driver& driver, CUdevice device,
-             std::optional<AllocationProperties> handle_properties);
+  CudaDevice(DeviceTraits traits, const Driver& driver, CUdevice device, const Features& features);
 
   absl::Status CopyToDevice(Address to, const void* from, size_t bytes, Stream stream) override;
   absl::Status CopyToHost(void* to, Address from, size_t bytes, Stream stream) override;
@@ -65,10 +74,14 @@ class CudaDevice final : public Device,
   absl::Status Unmap(Range range) override;
 
   const Driver& driver_;
-  const CUdevice device_;
-  const bool has_virtual_memory_;
+  const Features features_;
   const AllocationProperties handle_properties_;
   PrimaryContext context_;
+  CudaGraphs graphs_{context_};
+  CudaPeers peers_{context_};
+  CudaSharing sharing_{context_, features_};
+  PinnedMemory pinned_memory_{context_};
+  ManagedMemory managed_memory_{context_, *this, features_};
 };
 
 }  // namespace forebay::cuda

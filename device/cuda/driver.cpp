@@ -19,6 +19,11 @@ absl::Status ResolveAll(Driver& driver) {
   }
   FOREBAY_CUDA_CALLS(FOREBAY_RESOLVE)
 #undef FOREBAY_RESOLVE
+  if (driver.version >= kFirstDriverWithEdgeData) return absl::OkStatus();
+#define FOREBAY_RESOLVE(name, suffix, since, parameters) \
+  FOREBAY_RETURN_IF_ERROR(Resolve(driver.library, #name #suffix, driver.edgeless.name));
+  FOREBAY_CUDA_EDGELESS_CALLS(FOREBAY_RESOLVE)
+#undef FOREBAY_RESOLVE
   return absl::OkStatus();
 }
 
@@ -73,6 +78,7 @@ absl::Status Driver::Failure(Result result, const char* call, const std::string&
   forebay_status code = FOREBAY_DEVICE_ERROR;
   if (result == Result::kOutOfMemory) code = FOREBAY_OUT_OF_MEMORY;
   if (result == Result::kDeinitialized) code = FOREBAY_UNAVAILABLE;
+  if (result == Result::kStreamCaptureInvalidated) code = FOREBAY_STREAM_CAPTURING;
   return Error(code, "%s failed on %s: %s", call, where, Describe(*this, result));
 }
 

@@ -42,6 +42,30 @@ struct Driver {
   int version = 0;
   // An entry point that is newer than the driver has a null function.
   FOREBAY_CUDA_CALLS(FOREBAY_CUDA_ENTRY_POINT)
+  // Null functions, unless the driver is older than kFirstDriverWithEdgeData.
+  struct Edgeless {
+    FOREBAY_CUDA_EDGELESS_CALLS(FOREBAY_CUDA_ENTRY_POINT)
+  } edgeless;
+};
+
+// While it lives, this thread may make the calls that CUDA terms "potentially unsafe". In any other
+// mode they could end a capture, even one on another thread.
+class RelaxedCaptureMode {
+ public:
+  explicit RelaxedCaptureMode(const Driver& driver)
+      : driver_(driver), result_(driver.cuThreadExchangeStreamCaptureMode(&mode_)) {}
+  RelaxedCaptureMode(const RelaxedCaptureMode&) = delete;
+  RelaxedCaptureMode& operator=(const RelaxedCaptureMode&) = delete;
+  ~RelaxedCaptureMode() {
+    if (result_ == Result::kSuccess) driver_.cuThreadExchangeStreamCaptureMode(&mode_);
+  }
+
+  Result result() const { return result_; }
+
+ private:
+  const Driver& driver_;
+  CaptureMode mode_ = CaptureMode::kRelaxed;  // the one that the thread does not have
+  const Result result_;
 };
 
 // 12020 is "12.2".

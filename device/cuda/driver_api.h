@@ -3,16 +3,25 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 struct CUctx_st;
 struct CUevent_st;
+struct CUgraph_st;
+struct CUgraphExec_st;
+struct CUgraphNode_st;
 struct CUstream_st;
+struct CUuserObject_st;
 
 namespace forebay::cuda {
 
 using CUcontext = CUctx_st*;
 using CUevent = CUevent_st*;
+using CUgraph = CUgraph_st*;
+using CUgraphExec = CUgraphExec_st*;
+using CUgraphNode = CUgraphNode_st*;
 using CUstream = CUstream_st*;
+using CUuserObject = CUuserObject_st*;
 using CUdevice = int;
 using CUdeviceptr = unsigned long long;
 using CUmemGenericAllocationHandle = unsigned long long;
@@ -26,17 +35,25 @@ enum class Result : unsigned {
   kStubLibrary = 34,
   kNoDevice = 100,
   kNotReady = 600,
+  kPeerAccessAlreadyEnabled = 704,
+  kStreamCaptureInvalidated = 901,
   kStreamCaptureImplicit = 906,
 };
 
 enum class Attribute : unsigned {
+  kIntegrated = 18,
+  kUnifiedAddressing = 41,
   kComputeCapabilityMajor = 75,
   kComputeCapabilityMinor = 76,
+  kManagedMemory = 83,
+  kConcurrentManagedAccess = 89,
   kVirtualMemory = 102,
   kPosixFdHandles = 103,
   kRdmaWithVirtualMemory = 110,
+  kIpcEvents = 125,
 };
 
+enum class CaptureMode : unsigned { kGlobal = 0, kThreadLocal = 1, kRelaxed = 2 };
 enum class CaptureStatus : unsigned { kNone = 0, kActive = 1, kInvalidated = 2 };
 enum class AllocationType : unsigned { kPinned = 1 };
 enum class HandleType : unsigned { kNone = 0, kPosixFd = 1 };
@@ -46,7 +63,16 @@ enum class Granularity : unsigned { kMinimum = 0 };
 
 inline constexpr unsigned kStreamNonBlocking = 0x1;
 inline constexpr unsigned kEventDisableTiming = 0x2;
-inline constexpr size_t kPerThreadStream = 0x2;  // the value of a handle
+inline constexpr unsigned kEventInterprocess = 0x4;
+inline constexpr unsigned kHostAllocPortable = 0x1;
+inline constexpr unsigned kAttachGlobal = 0x1;
+inline constexpr unsigned kIpcLazyPeerAccess = 0x1;
+inline constexpr unsigned kUserObjectNoDestructorSync = 0x1;
+inline constexpr unsigned kUserObjectMove = 0x1;
+
+// The values of handles. A null handle is the legacy stream too.
+inline constexpr size_t kLegacyStream = 0x1;
+inline constexpr size_t kPerThreadStream = 0x2;
 
 struct Location {
   LocationType type = LocationType::kDevice;
@@ -69,8 +95,24 @@ struct AccessDescription {
   Access access = Access::kReadWrite;
 };
 
+struct EdgeData {
+  unsigned char from_port = 0;
+  unsigned char to_port = 0;
+  unsigned char type = 0;
+  unsigned char reserved[5] = {};
+};
+
+struct IpcMemoryHandle {
+  char reserved[64] = {};
+};
+
+struct IpcEventHandle {
+  char reserved[64] = {};
+};
+
 // Driver versions are 1000 x major + 10 x minor.
 inline constexpr int kOldestDriver = 12020;
+inline constexpr int kFirstDriverWithEdgeData = 12030;
 
 }  // namespace forebay::cuda
 
@@ -126,4 +168,38 @@ inline constexpr int kOldestDriver = 12020;
   X(cuEventDestroy, _v2, 4000, (CUevent))                                                          \
   X(cuEventRecord, , 2000, (CUevent, CUstream))                                                    \
   X(cuEventQuery, , 2000, (CUevent))                                                               \
-  X(cuEventSynchronize, , 2000, (CUevent))
+  X(cuEventSynchronize, , 2000, (CUevent))                                                         \
+  X(cuThreadExchangeStreamCaptureMode, , 10010, (CaptureMode*))                                    \
+  X(cuStreamBeginCapture, _v2, 10010, (CUstream, CaptureMode))                                     \
+  X(cuStreamEndCapture, , 10000, (CUstream, CUgraph*))                                             \
+  X(cuStreamGetCaptureInfo, _v3, 12030,                                                            \
+    (CUstream, CaptureStatus*, uint64_t*, CUgraph*, const CUgraphNode**, const EdgeData**,         \
+     size_t*))                                                                                     \
+  X(cuGraphNodeGetDependencies, _v2, 12030, (CUgraphNode, CUgraphNode*, EdgeData*, size_t*))       \
+  X(cuGraphInstantiateWithFlags, , 11040, (CUgraphExec*, CUgraph, unsigned long long))             \
+  X(cuGraphDestroy, , 10000, (CUgraph))                                                            \
+  X(cuGraphLaunch, , 10000, (CUgraphExec, CUstream))                                               \
+  X(cuGraphExecDestroy, , 10000, (CUgraphExec))                                                    \
+  X(cuUserObjectCreate, , 11030, (CUuserObject*, void*, CUhostFn, unsigned, unsigned))             \
+  X(cuUserObjectRelease, , 11030, (CUuserObject, unsigned))                                        \
+  X(cuGraphRetainUserObject, , 11030, (CUgraph, CUuserObject, unsigned, unsigned))                 \
+  X(cuDeviceCanAccessPeer, , 4000, (int*, CUdevice, CUdevice))                                     \
+  X(cuCtxEnablePeerAccess, , 4000, (CUcontext, unsigned))                                          \
+  X(cuMemcpyPeerAsync, , 4000, (CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, size_t, CUstream)) \
+  X(cuMemExportToShareableHandle, , 10020,                                                         \
+    (void*, CUmemGenericAllocationHandle, HandleType, unsigned long long))                         \
+  X(cuMemImportFromShareableHandle, , 10020, (CUmemGenericAllocationHandle*, void*, HandleType))   \
+  X(cuIpcGetMemHandle, , 4010, (IpcMemoryHandle*, CUdeviceptr))                                    \
+  X(cuIpcOpenMemHandle, _v2, 11000, (CUdeviceptr*, IpcMemoryHandle, unsigned))                     \
+  X(cuIpcCloseMemHandle, , 4010, (CUdeviceptr))                                                    \
+  X(cuIpcGetEventHandle, , 4010, (IpcEventHandle*, CUevent))                                       \
+  X(cuIpcOpenEventHandle, , 4010, (CUevent*, IpcEventHandle))                                      \
+  X(cuMemHostAlloc, , 2020, (void**, size_t, unsigned))                                            \
+  X(cuMemFreeHost, , 2000, (void*))                                                                \
+  X(cuMemAllocManaged, , 6000, (CUdeviceptr*, size_t, unsigned))
+
+// The forms for a driver that is older than edge data.
+#define FOREBAY_CUDA_EDGELESS_CALLS(X)                                             \
+  X(cuStreamGetCaptureInfo, _v2, 11030,                                            \
+    (CUstream, CaptureStatus*, uint64_t*, CUgraph*, const CUgraphNode**, size_t*)) \
+  X(cuGraphNodeGetDependencies, , 10000, (CUgraphNode, CUgraphNode*, size_t*))

@@ -3,8 +3,10 @@
 namespace forebay::cuda {
 
 PrimaryContext::~PrimaryContext() {
+  if (!retained()) return;
+  const RelaxedCaptureMode relaxed(driver_);
   // This fails only once the driver has shut down, which took the context with it.
-  if (retained()) driver_.cuDevicePrimaryCtxRelease(device_);
+  driver_.cuDevicePrimaryCtxRelease(device_);
 }
 
 absl::StatusOr<CUcontext> PrimaryContext::Get() {
@@ -12,11 +14,25 @@ absl::StatusOr<CUcontext> PrimaryContext::Get() {
   const std::lock_guard lock(retain_mutex_);
   CUcontext context = context_.load(std::memory_order_relaxed);
   if (context == nullptr) {
+    const RelaxedCaptureMode relaxed(driver_);  // making a context allocates
     FOREBAY_RETURN_IF_ERROR(
         driver_.Call(device_name_, driver_.cuDevicePrimaryCtxRetain, &context, device_));
     context_.store(context, std::memory_order_release);
   }
   return context;
+}
+
+absl::Status PrimaryContext::CheckUsable(Stream stream, const char* call) {
+  if (!IsLegacy(stream)) return absl::OkStatus();
+  CaptureStatus status = CaptureStatus::kNone;
+  FOREBAY_ASSIGN_OR_RETURN(const bool usable,
+                           AskInAnyMode(Result::kStreamCaptureImplicit, driver_.cuStreamIsCapturing,
+                                        Native(stream), &status));
+  if (usable) return absl::OkStatus();
+  return Error(FOREBAY_STREAM_CAPTURING,
+               "%s was not called on %s: it would end the capture of a blocking stream, which the "
+               "legacy stream waits for",
+               call, device_name_);
 }
 
 absl::StatusOr<bool> PrimaryContext::Enter() {

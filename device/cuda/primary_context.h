@@ -7,8 +7,17 @@
 #include <utility>
 
 #include "device/cuda/driver.h"
+#include "device/device.h"
 
 namespace forebay::cuda {
+
+inline CUstream Native(Stream stream) { return static_cast<CUstream>(stream); }
+inline CUevent Native(Event event) { return reinterpret_cast<CUevent>(event); }
+inline CUmemGenericAllocationHandle Native(VirtualMemory::Handle handle) {
+  return static_cast<CUmemGenericAllocationHandle>(handle);
+}
+
+inline bool IsLegacy(Stream stream) { return ToAddress(stream) <= kLegacyStream; }
 
 // A context costs hundreds of MiB on its GPU, so it is retained only when first needed.
 class PrimaryContext {
@@ -19,18 +28,21 @@ class PrimaryContext {
   PrimaryContext& operator=(const PrimaryContext&) = delete;
   ~PrimaryContext();
 
+  const Driver& driver() const { return driver_; }
+  CUdevice device() const { return device_; }
+  const std::string& device_name() const { return device_name_; }
+
   bool retained() const { return context_.load(std::memory_order_acquire) != nullptr; }
   absl::StatusOr<CUcontext> Get();
 
-  // Makes one driver call in this context. The result `answer` is no failure; it gives false.
+  // Makes one driver call in this context, in relaxed capture mode. The result `answer` is no
+  // failure; it gives false.
   template <class Signature, class... Args>
   absl::StatusOr<bool> Ask(Result answer, const EntryPoint<Signature>& entry, Args... args) {
-    FOREBAY_ASSIGN_OR_RETURN(const bool pushed, Enter());
-    const Result result = entry(args...);
-    if (pushed) Leave();
-    if (result == Result::kSuccess) return true;
-    if (result == answer) return false;
-    return driver_.Failure(result, entry.name, device_name_);
+    return Inside(answer, entry.name, [&] {
+      const RelaxedCaptureMode relaxed(driver_);
+      return relaxed.result() == Result::kSuccess ? entry(args...) : relaxed.result();
+    });
   }
 
   template <class Signature, class... Args>
@@ -38,7 +50,35 @@ class PrimaryContext {
     return Ask(Result::kSuccess, entry, args...).status();
   }
 
+  // Ask, for a call that is made for use during a capture: it leaves the mode alone.
+  template <class Signature, class... Args>
+  absl::StatusOr<bool> AskInAnyMode(Result answer, const EntryPoint<Signature>& entry,
+                                    Args... args) {
+    return Inside(answer, entry.name, [&] { return entry(args...); });
+  }
+
+  // For a call that queues work on `stream`, which is among `args` too.
+  template <class Signature, class... Args>
+  absl::Status Queue(Stream stream, const EntryPoint<Signature>& entry, Args... args) {
+    FOREBAY_RETURN_IF_ERROR(CheckUsable(stream, entry.name));
+    return AskInAnyMode(Result::kSuccess, entry, args...).status();
+  }
+
+  // Any use of the legacy stream would end the captures of blocking streams, so while there are any
+  // it is FOREBAY_STREAM_CAPTURING.
+  absl::Status CheckUsable(Stream stream, const char* call);
+
  private:
+  template <class Body>
+  absl::StatusOr<bool> Inside(Result answer, const char* call, Body body) {
+    FOREBAY_ASSIGN_OR_RETURN(const bool pushed, Enter());
+    const Result result = body();
+    if (pushed) Leave();
+    if (result == Result::kSuccess) return true;
+    if (result == answer) return false;
+    return driver_.Failure(result, call, device_name_);
+  }
+
   // Makes the context current, and says whether it had to. Usually it is current already, and the
   // whole cost is the driver reading one thread-local variable.
   absl::StatusOr<bool> Enter();

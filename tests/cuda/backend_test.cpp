@@ -1,6 +1,9 @@
 // What is particular to the cuda device, on the stand-in driver.
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <future>
 #include <string>
 #include <vector>
 
@@ -147,9 +150,11 @@ TEST_F(CudaBackend, LeavesTheCurrentContextAsItFoundIt) {
 
 TEST_F(CudaBackend, SwitchesNoContextWhenItsOwnIsCurrent) {
   EXPECT_OK(backend->SetCurrentDevice(0));
+  Stream stream = Must(Gpu().CreateStream(0));
+  Event event = Must(Gpu().CreateEvent());
   LogCalls();
-  EXPECT_OK(Gpu().QueryStream(nullptr));
-  EXPECT_THAT(calls, ElementsAre("cuCtxGetCurrent", "cuStreamQuery"));
+  EXPECT_OK(Gpu().RecordEvent(event, stream));
+  EXPECT_THAT(calls, ElementsAre("cuCtxGetCurrent", "cuEventRecord"));
 }
 
 TEST_F(CudaBackend, DeviceEventsNeedCuda125) {
@@ -175,6 +180,113 @@ TEST_F(CudaBackend, HandlesAreShareableWhereTheDeviceAllows) {
     EXPECT_EQ(properties.handle_types, allowed ? HandleType::kPosixFd : HandleType::kNone);
     EXPECT_EQ(properties.rdma_capable, allowed ? 1 : 0);
     EXPECT_EQ(properties.location.ordinal, 1);
+  }
+}
+
+TEST_F(CudaBackend, LeavesTheThreadsCaptureModeAsItFoundIt) {
+  EXPECT_OK(Gpu().Allocate(1));
+  CaptureMode mode = CaptureMode::kThreadLocal;
+  ASSERT_EQ(cuThreadExchangeStreamCaptureMode(&mode), Result::kSuccess);
+  EXPECT_EQ(mode, CaptureMode::kGlobal);
+  EXPECT_THAT(Gpu().Allocate(81 * kGiB), FailsWith(FOREBAY_OUT_OF_MEMORY, "cuMemAlloc"));
+  ASSERT_EQ(cuThreadExchangeStreamCaptureMode(&mode), Result::kSuccess);
+  EXPECT_EQ(mode, CaptureMode::kThreadLocal);
+}
+
+TEST_F(CudaBackend, EveryEdgeIsADependencyHoweverManyAndOfWhateverKind) {
+  constexpr size_t kBranches = 32;
+  for (const int version : {kOldestDriver, kFirstDriverWithEdgeData}) {
+    backend = MakeCudaBackend();
+    stand_in::Reset({.version = version, .programmatic_edges = version != kOldestDriver});
+    Graphs& graphs = *Must(Gpu().graphs());
+    Stream origin = Must(Gpu().CreateStream(0));
+    Event fork = Must(Gpu().CreateEvent());
+    Event join = Must(Gpu().CreateEvent());
+    const auto add_node = [&](Stream stream) {
+      EXPECT_OK(Gpu().EnqueueCallback(stream, [](void*) {}, nullptr));
+      return Must(graphs.Locate(stream)).value_or(Graphs::Position{}).frontier.at(0);
+    };
+
+    ASSERT_OK(graphs.BeginCapture(origin, FOREBAY_CAPTURE_GLOBAL));
+    EXPECT_OK(Gpu().RecordEvent(fork, origin));
+    Graphs::Nodes leaves(kBranches);
+    for (Graphs::Node& leaf : leaves) {
+      Stream branch = Must(Gpu().CreateStream(0));
+      EXPECT_OK(Gpu().WaitEvent(branch, fork));
+      leaf = add_node(branch);
+      EXPECT_OK(Gpu().RecordEvent(join, branch));
+      EXPECT_OK(Gpu().WaitEvent(origin, join));
+    }
+    EXPECT_THAT(Must(graphs.Dependencies(leaves[0])), IsEmpty());
+    EXPECT_THAT(Must(graphs.Dependencies(add_node(origin))),
+                testing::UnorderedElementsAreArray(leaves));
+    EXPECT_OK(graphs.EndCapture(origin));
+  }
+}
+
+TEST_F(CudaBackend, AFailedWhenGoneNeverCallsItsFunction) {
+  Graphs& graphs = *Must(Gpu().graphs());
+  Stream stream = Must(Gpu().CreateStream(0));
+  const auto signal = [](void* promise) { static_cast<std::promise<void>*>(promise)->set_value(); };
+  std::promise<void> refused;
+  std::promise<void> accepted;
+  EXPECT_THAT(graphs.WhenGone(stream, signal, &refused),
+              FailsWith(FOREBAY_INVALID_ARGUMENT, "not capturing"));
+
+  ASSERT_OK(graphs.BeginCapture(stream, FOREBAY_CAPTURE_GLOBAL));
+  FailCall("cuGraphRetainUserObject", Result::kOutOfMemory);
+  EXPECT_THAT(graphs.WhenGone(stream, signal, &refused),
+              FailsWith(FOREBAY_OUT_OF_MEMORY, "cuGraphRetainUserObject"));
+  // A graph that cannot be instantiated is gone too.
+  FailCall("cuGraphInstantiateWithFlags", Result::kOutOfMemory);
+  EXPECT_OK(graphs.WhenGone(stream, signal, &accepted));
+  EXPECT_THAT(graphs.EndCapture(stream), FailsWith(FOREBAY_OUT_OF_MEMORY, "cuGraphInstantiate"));
+  accepted.get_future().wait();  // destructors run in order
+  EXPECT_EQ(refused.get_future().wait_for(std::chrono::seconds(0)), std::future_status::timeout);
+}
+
+TEST_F(CudaBackend, AdmittingAPeerOpensThisDevicesMemoryAndNotThePeers) {
+  const Address ours = Must(Gpu(0).Allocate(1));
+  const Address theirs = Must(Gpu(1).Allocate(1));
+  EXPECT_OK(Must(Gpu(0).peers())->Admit(Gpu(1)));
+  EXPECT_OK(Must(Gpu(0).peers())->Admit(Gpu(1)));
+  EXPECT_OK(Must(Gpu(1).copies())->Fill(ours, 0, 1, nullptr));
+  EXPECT_THAT(stand_in::TakeRefusals(), IsEmpty());
+  EXPECT_THAT(Must(Gpu(0).copies())->Fill(theirs, 0, 1, nullptr),
+              FailsWith(FOREBAY_DEVICE_ERROR, "cuMemsetD8Async"));
+  stand_in::TakeRefusals();
+}
+
+TEST_F(CudaBackend, PeersWithNoPathCanStillCopy) {
+  stand_in::Reset({.peer_access = false});
+  Peers& peers = *Must(Gpu(0).peers());
+  const auto no_path = FailsWith(FOREBAY_UNIMPLEMENTED, "from cuda:1 to the memory of cuda:0");
+  EXPECT_THAT(peers.Admit(Gpu(1)), no_path);
+  EXPECT_THAT(peers.Grant({}, Gpu(1)), no_path);
+  EXPECT_THAT(peers.Admit(Gpu(0)), FailsWith(FOREBAY_INVALID_ARGUMENT, "its own peer"));
+  EXPECT_OK(
+      peers.CopyToPeer(Gpu(1), Must(Gpu(1).Allocate(1)), Must(Gpu(0).Allocate(1)), 1, nullptr));
+}
+
+TEST_F(CudaBackend, SharingAndManagedMemoryFollowTheDevicesAttributes) {
+  stand_in::Reset({.ipc = false, .managed_memory = false});
+  EXPECT_THAT(Gpu().sharing(), FailsWith(FOREBAY_UNIMPLEMENTED, "sharing"));
+  EXPECT_THAT(Gpu().managed_memory(), FailsWith(FOREBAY_UNIMPLEMENTED, "managed memory"));
+
+  backend = MakeCudaBackend();
+  stand_in::Reset({.shareable_handles = false});
+  const VirtualMemory::Handle handle = Must(Must(Gpu().virtual_memory())->Create(2 * kMiB));
+  EXPECT_THAT(Must(Gpu().sharing())->ExportHandle(handle),
+              FailsWith(FOREBAY_UNIMPLEMENTED, "backing=chunks"));
+}
+
+TEST_F(CudaBackend, ManagedMemoryCountsTheHostsWhereItCanSpillThere) {
+  const auto host = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  for (const bool spills : {true, false}) {
+    backend = MakeCudaBackend();
+    stand_in::Reset({.oversubscription = spills});
+    EXPECT_EQ(Must(Must(Gpu().pinned_memory())->Memory()).total, host);
+    EXPECT_EQ(Must(Must(Gpu().managed_memory())->Memory()).total, 80 * kGiB + (spills ? host : 0));
   }
 }
 

@@ -4,18 +4,12 @@
 #include "device/cuda/driver_api.h"
 
 struct CUfunc_st;
-struct CUgraph_st;
 struct CUmod_st;
 
 namespace forebay::cuda {
 
 using CUfunction = CUfunc_st*;
-using CUgraph = CUgraph_st*;
 using CUmodule = CUmod_st*;
-
-enum class CaptureMode : unsigned { kGlobal = 0, kThreadLocal = 1, kRelaxed = 2 };
-
-inline constexpr size_t kLegacyStream = 0x1;  // the value of a handle
 
 // X(our name, value, the driver's name)
 #define FOREBAY_CUDA_EXTRA_RESULTS(X)                                \
@@ -23,15 +17,19 @@ inline constexpr size_t kLegacyStream = 0x1;  // the value of a handle
   X(kNotInitialized, 3, CUDA_ERROR_NOT_INITIALIZED)                  \
   X(kInvalidDevice, 101, CUDA_ERROR_INVALID_DEVICE)                  \
   X(kInvalidContext, 201, CUDA_ERROR_INVALID_CONTEXT)                \
+  X(kPeerAccessUnsupported, 217, CUDA_ERROR_PEER_ACCESS_UNSUPPORTED) \
   X(kInvalidHandle, 400, CUDA_ERROR_INVALID_HANDLE)                  \
   X(kIllegalState, 401, CUDA_ERROR_ILLEGAL_STATE)                    \
+  X(kLossyQuery, 402, CUDA_ERROR_LOSSY_QUERY)                        \
   X(kNotFound, 500, CUDA_ERROR_NOT_FOUND)                            \
   X(kIllegalAddress, 700, CUDA_ERROR_ILLEGAL_ADDRESS)                \
   X(kContextIsDestroyed, 709, CUDA_ERROR_CONTEXT_IS_DESTROYED)       \
   X(kNotPermitted, 800, CUDA_ERROR_NOT_PERMITTED)                    \
   X(kNotSupported, 801, CUDA_ERROR_NOT_SUPPORTED)                    \
   X(kCaptureUnsupported, 900, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED) \
-  X(kCaptureInvalidated, 901, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED) \
+  X(kCaptureMerge, 902, CUDA_ERROR_STREAM_CAPTURE_MERGE)             \
+  X(kCaptureUnmatched, 903, CUDA_ERROR_STREAM_CAPTURE_UNMATCHED)     \
+  X(kCaptureUnjoined, 904, CUDA_ERROR_STREAM_CAPTURE_UNJOINED)       \
   X(kCaptureIsolation, 905, CUDA_ERROR_STREAM_CAPTURE_ISOLATION)     \
   X(kCapturedEvent, 907, CUDA_ERROR_CAPTURED_EVENT)                  \
   X(kCaptureWrongThread, 908, CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD)
@@ -47,9 +45,6 @@ FOREBAY_CUDA_EXTRA_RESULTS(FOREBAY_DEFINE_RESULT)
   X(cuDevicePrimaryCtxGetState, , 7000, (CUdevice, unsigned*, int*))                             \
   X(cuMemAllocAsync, , 11020, (CUdeviceptr*, size_t, CUstream))                                  \
   X(cuMemFreeAsync, , 11020, (CUdeviceptr, CUstream))                                            \
-  X(cuStreamBeginCapture, _v2, 10010, (CUstream, CaptureMode))                                   \
-  X(cuStreamEndCapture, , 10000, (CUstream, CUgraph*))                                           \
-  X(cuGraphDestroy, , 10000, (CUgraph))                                                          \
   X(cuModuleLoadData, , 2000, (CUmodule*, const void*))                                          \
   X(cuModuleGetFunction, , 2000, (CUfunction*, CUmodule, const char*))                           \
   X(cuLaunchKernel, , 4000,                                                                      \

@@ -53,6 +53,9 @@ SAME_TYPE(Granularity, CUmemAllocationGranularity_flags);
 SAME_TYPE(Location, CUmemLocation);
 SAME_TYPE(AllocationProperties, CUmemAllocationProp);
 SAME_TYPE(AccessDescription, CUmemAccessDesc);
+SAME_TYPE(EdgeData, CUgraphEdgeData);
+SAME_TYPE(IpcMemoryHandle, CUipcMemHandle);
+SAME_TYPE(IpcEventHandle, CUipcEventHandle);
 
 #define SAME_FIELD(type, ours, real)                                  \
   static_assert(offsetof(type, ours) == offsetof(Real<type>, real) && \
@@ -70,6 +73,12 @@ SAME_FIELD(AllocationProperties, usage, allocFlags.usage);
 SAME_FIELD(AllocationProperties, reserved, allocFlags.reserved);
 SAME_FIELD(AccessDescription, location, location);
 SAME_FIELD(AccessDescription, access, flags);
+SAME_FIELD(EdgeData, from_port, from_port);
+SAME_FIELD(EdgeData, to_port, to_port);
+SAME_FIELD(EdgeData, type, type);
+SAME_FIELD(EdgeData, reserved, reserved);
+SAME_FIELD(IpcMemoryHandle, reserved, reserved);
+SAME_FIELD(IpcEventHandle, reserved, reserved);
 
 template <class Enum>
 constexpr bool Same(Enum ours, Real<Enum> real) {
@@ -82,6 +91,8 @@ static_assert(Same(Result::kDeinitialized, CUDA_ERROR_DEINITIALIZED));
 static_assert(Same(Result::kStubLibrary, CUDA_ERROR_STUB_LIBRARY));
 static_assert(Same(Result::kNoDevice, CUDA_ERROR_NO_DEVICE));
 static_assert(Same(Result::kNotReady, CUDA_ERROR_NOT_READY));
+static_assert(Same(Result::kPeerAccessAlreadyEnabled, CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED));
+static_assert(Same(Result::kStreamCaptureInvalidated, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED));
 static_assert(Same(Result::kStreamCaptureImplicit, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT));
 static_assert(Same(Attribute::kComputeCapabilityMajor,
                    CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR));
@@ -93,6 +104,12 @@ static_assert(Same(Attribute::kPosixFdHandles,
                    CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED));
 static_assert(Same(Attribute::kRdmaWithVirtualMemory,
                    CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED));
+static_assert(Same(Attribute::kIntegrated, CU_DEVICE_ATTRIBUTE_INTEGRATED));
+static_assert(Same(Attribute::kUnifiedAddressing, CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING));
+static_assert(Same(Attribute::kManagedMemory, CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY));
+static_assert(Same(Attribute::kConcurrentManagedAccess,
+                   CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS));
+static_assert(Same(Attribute::kIpcEvents, CU_DEVICE_ATTRIBUTE_IPC_EVENT_SUPPORTED));
 static_assert(Same(CaptureMode::kGlobal, CU_STREAM_CAPTURE_MODE_GLOBAL));
 static_assert(Same(CaptureMode::kThreadLocal, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
 static_assert(Same(CaptureMode::kRelaxed, CU_STREAM_CAPTURE_MODE_RELAXED));
@@ -107,6 +124,12 @@ static_assert(Same(Access::kReadWrite, CU_MEM_ACCESS_FLAGS_PROT_READWRITE));
 static_assert(Same(Granularity::kMinimum, CU_MEM_ALLOC_GRANULARITY_MINIMUM));
 static_assert(kStreamNonBlocking == CU_STREAM_NON_BLOCKING);
 static_assert(kEventDisableTiming == CU_EVENT_DISABLE_TIMING);
+static_assert(kEventInterprocess == CU_EVENT_INTERPROCESS);
+static_assert(kHostAllocPortable == CU_MEMHOSTALLOC_PORTABLE);
+static_assert(kAttachGlobal == CU_MEM_ATTACH_GLOBAL);
+static_assert(kIpcLazyPeerAccess == CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+static_assert(kUserObjectNoDestructorSync == CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
+static_assert(kUserObjectMove == CU_GRAPH_USER_OBJECT_MOVE);
 
 #define SAME_RESULT(name, value, real) static_assert(Same(name, real));
 FOREBAY_CUDA_EXTRA_RESULTS(SAME_RESULT)
@@ -120,6 +143,11 @@ FOREBAY_CUDA_EXTRA_RESULTS(SAME_RESULT)
 #define SPELLING(expanded) #expanded
 FOREBAY_CUDA_CALLS(SAME_CALL)
 FOREBAY_CUDA_EXTRA_CALLS(SAME_CALL)
+
+// Of superseded forms the toolkit shows only the dated types.
+#define SAME_OLDER_CALL(name, suffix, since, parameters) \
+  static_assert(std::is_same_v<Real<Result parameters>*, PFN_##name##_v##since>, #name);
+FOREBAY_CUDA_EDGELESS_CALLS(SAME_OLDER_CALL)
 
 // These two are casts, which no constant expression may contain.
 TEST(DriverDeclarations, MatchTheToolkitsHeader) {

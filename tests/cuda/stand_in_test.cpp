@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <future>
 #include <thread>
 
@@ -38,6 +39,19 @@ CUevent NewEvent() {
   EXPECT_SUCCESS(cuEventCreate(&event, kEventDisableTiming));
   return event;
 }
+
+CaptureStatus CaptureStatusOf(CUstream stream) {
+  CaptureStatus status{};
+  EXPECT_SUCCESS(cuStreamIsCapturing(stream, &status));
+  return status;
+}
+
+Result Order(CUstream first, CUstream then, CUevent event) {
+  EXPECT_SUCCESS(cuEventRecord(event, first));
+  return cuStreamWaitEvent(then, event, 0);
+}
+
+void Signal(void* promise) { static_cast<std::promise<void>*>(promise)->set_value(); }
 
 class StandIn : public testing::Test {
  protected:
@@ -146,8 +160,218 @@ TEST_F(StandIn, AnUnsafeCallOnAnyThreadEndsAGlobalCapture) {
       EXPECT_REFUSED(call(), kCaptureUnsupported);
     }).join();
     CUgraph graph = nullptr;
-    EXPECT_EQ(cuStreamEndCapture(stream, &graph), kCaptureInvalidated);
+    EXPECT_EQ(cuStreamEndCapture(stream, &graph), Result::kStreamCaptureInvalidated);
   }
+}
+
+TEST_F(StandIn, TheModesOfTheCaptureAndOfTheThreadDecideWhetherAnUnsafeCallEndsIt) {
+  using enum CaptureMode;
+  CUstream stream = NewStream();
+  // Says whether the call ended the capture.
+  const auto ends = [&](CaptureMode capture, std::launch thread, CaptureMode mode, auto call) {
+    EXPECT_SUCCESS(cuStreamBeginCapture_v2(stream, capture));
+    const Result result = std::async(thread, [&] {
+                            EXPECT_SUCCESS(cuCtxSetCurrent(first));
+                            EXPECT_SUCCESS(cuThreadExchangeStreamCaptureMode(&mode));
+                            const Result made = call();
+                            EXPECT_SUCCESS(cuThreadExchangeStreamCaptureMode(&mode));
+                            return made;
+                          }).get();
+    CUgraph graph = nullptr;
+    const bool ended = cuStreamEndCapture(stream, &graph) == Result::kStreamCaptureInvalidated;
+    EXPECT_EQ(result, ended ? kCaptureUnsupported : Result::kSuccess);
+    EXPECT_EQ(stand_in::TakeRefusals().empty(), !ended);
+    return ended;
+  };
+  const auto allocate = [&] { return cuMemAlloc_v2(&address, 1); };
+  const auto record_all = [&, event = NewEvent()] { return cuCtxRecordEvent(first, event); };
+  for (const CaptureMode capture : {kGlobal, kThreadLocal, kRelaxed}) {
+    for (const CaptureMode mode : {kGlobal, kThreadLocal, kRelaxed}) {
+      EXPECT_EQ(ends(capture, std::launch::deferred, mode, allocate),
+                capture != kRelaxed && mode != kRelaxed);
+      EXPECT_EQ(ends(capture, std::launch::async, mode, allocate),
+                capture == kGlobal && mode == kGlobal);
+      EXPECT_TRUE(ends(capture, std::launch::async, mode, cuCtxSynchronize));
+      EXPECT_TRUE(ends(capture, std::launch::async, mode, record_all));
+    }
+  }
+}
+
+TEST_F(StandIn, RefusesCapturesThatAreNotClosedAndApart) {
+  CUstream origin = NewStream();
+  CUstream other = NewStream();
+  CUevent event = NewEvent();
+  CUgraph graph = nullptr;
+  const auto begin = [](CUstream stream) {
+    EXPECT_SUCCESS(cuStreamBeginCapture_v2(stream, CaptureMode::kRelaxed));
+  };
+  const auto expect_invalid = [&](CUstream stream) {
+    EXPECT_EQ(cuStreamEndCapture(stream, &graph), Result::kStreamCaptureInvalidated);
+  };
+  EXPECT_SUCCESS(cuMemAlloc_v2(&address, 1));
+
+  begin(origin);
+  EXPECT_SUCCESS(Order(origin, other, event));
+  EXPECT_EQ(CaptureStatusOf(other), CaptureStatus::kActive);
+  EXPECT_SUCCESS(cuMemsetD8Async(address, 0, 1, other));
+  EXPECT_REFUSED(cuStreamEndCapture(origin, &graph), kCaptureUnjoined);
+  EXPECT_EQ(CaptureStatusOf(other), CaptureStatus::kNone);
+
+  begin(origin);
+  EXPECT_SUCCESS(Order(origin, other, event));
+  EXPECT_REFUSED(cuStreamEndCapture(other, &graph), kCaptureUnmatched);
+  expect_invalid(origin);
+
+  begin(origin);
+  EXPECT_REFUSED(Order(other, origin, event), kCaptureIsolation);
+  expect_invalid(origin);
+
+  begin(origin);
+  begin(other);
+  EXPECT_REFUSED(Order(other, origin, event), kCaptureMerge);
+  expect_invalid(origin);
+  expect_invalid(other);
+
+  begin(origin);
+  EXPECT_SUCCESS(cuEventRecord(event, origin));
+  EXPECT_REFUSED(cuEventQuery(event), kCapturedEvent);
+  expect_invalid(origin);
+
+  CUstream blocking = NewStream(/*flags=*/0);
+  begin(origin);
+  EXPECT_SUCCESS(Order(origin, blocking, event));
+  EXPECT_REFUSED(cuEventRecord(event, nullptr), Result::kStreamCaptureImplicit);
+  expect_invalid(origin);
+}
+
+TEST_F(StandIn, RefusesAQueryThatWouldLoseEdgeData) {
+  Start({.programmatic_edges = true});
+  CUstream stream = NewStream();
+  CaptureStatus status{};
+  const CUgraphNode* frontier = nullptr;
+  const EdgeData* edges = nullptr;
+  size_t count = 0;
+  EXPECT_SUCCESS(cuMemAlloc_v2(&address, 1));
+  EXPECT_SUCCESS(cuStreamBeginCapture_v2(stream, CaptureMode::kGlobal));
+  EXPECT_SUCCESS(cuMemsetD8Async(address, 0, 1, stream));
+  EXPECT_SUCCESS(cuMemsetD8Async(address, 0, 1, stream));
+  EXPECT_REFUSED(cuStreamGetCaptureInfo_v2(stream, &status, nullptr, nullptr, &frontier, &count),
+                 kLossyQuery);
+  EXPECT_SUCCESS(
+      cuStreamGetCaptureInfo_v3(stream, &status, nullptr, nullptr, &frontier, &edges, &count));
+  ASSERT_EQ(count, 1U);
+  CUgraphNode earlier = nullptr;
+  EXPECT_REFUSED(cuGraphNodeGetDependencies(frontier[0], &earlier, &count), kLossyQuery);
+}
+
+TEST_F(StandIn, AGraphRunsItsKernelsAtEachLaunchAndItsUserObjectsOutliveTheLast) {
+  CUmodule module = nullptr;
+  CUfunction kernel = nullptr;
+  void* pinned = nullptr;
+  EXPECT_SUCCESS(cuModuleLoadData(&module, ".entry count_mismatches("));
+  EXPECT_SUCCESS(cuModuleGetFunction(&kernel, module, "count_mismatches"));
+  EXPECT_SUCCESS(cuMemHostAlloc(&pinned, sizeof(uint64_t), kHostAllocPortable));
+  uint64_t& launches = *new (pinned) uint64_t{0};
+  uint64_t one = 1;
+  uint32_t absent = 1234;
+  void* parameters[] = {&pinned, &one, &one, &absent, &pinned};
+
+  CUstream stream = NewStream();
+  CaptureStatus status{};
+  CUgraph graph = nullptr;
+  CUuserObject object = nullptr;
+  std::promise<void> destroyed;
+  const std::future<void> gone = destroyed.get_future();
+  EXPECT_SUCCESS(cuStreamBeginCapture_v2(stream, CaptureMode::kGlobal));
+  EXPECT_SUCCESS(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, parameters, nullptr));
+  EXPECT_SUCCESS(cuStreamGetCaptureInfo_v2(stream, &status, nullptr, &graph, nullptr, nullptr));
+  EXPECT_REFUSED(cuUserObjectCreate(&object, &destroyed, Signal, 1, 0), kInvalidValue);
+  EXPECT_SUCCESS(cuUserObjectCreate(&object, &destroyed, Signal, 1, kUserObjectNoDestructorSync));
+  EXPECT_SUCCESS(cuGraphRetainUserObject(graph, object, 1, kUserObjectMove));
+  EXPECT_REFUSED(cuUserObjectRelease(object, 1), kInvalidValue);
+  EXPECT_REFUSED(cuGraphDestroy(graph), kIllegalState);
+  EXPECT_SUCCESS(cuStreamEndCapture(stream, &graph));
+
+  std::array<CUgraphExec, 2> executables{};
+  for (CUgraphExec& made : executables)
+    EXPECT_SUCCESS(cuGraphInstantiateWithFlags(&made, graph, 0));
+  EXPECT_SUCCESS(cuGraphDestroy(graph));
+  stand_in::SetStalled(0, stream, true);
+  for (CUgraphExec executable : executables) {
+    EXPECT_SUCCESS(cuGraphLaunch(executable, stream));
+    EXPECT_SUCCESS(cuGraphExecDestroy(executable));
+    EXPECT_REFUSED(cuGraphLaunch(executable, stream), kInvalidValue);
+  }
+  EXPECT_EQ(gone.wait_for(std::chrono::milliseconds(10)), std::future_status::timeout);
+  EXPECT_EQ(launches, 0U);
+  stand_in::SetStalled(0, stream, false);
+  gone.wait();  // with no further call
+  EXPECT_EQ(launches, 2U);
+}
+
+TEST_F(StandIn, RefusesCallsFromAGraphsHostFunction) {
+  CUstream stream = NewStream();
+  CUgraph graph = nullptr;
+  CUgraphExec executable = nullptr;
+  Result result = Result::kSuccess;
+  const auto call_driver = [](void* out) { *static_cast<Result*>(out) = cuCtxSynchronize(); };
+  EXPECT_SUCCESS(cuStreamBeginCapture_v2(stream, CaptureMode::kGlobal));
+  EXPECT_SUCCESS(cuLaunchHostFunc(stream, call_driver, &result));
+  EXPECT_SUCCESS(cuStreamEndCapture(stream, &graph));
+  EXPECT_SUCCESS(cuGraphInstantiateWithFlags(&executable, graph, 0));
+  EXPECT_SUCCESS(cuGraphLaunch(executable, stream));
+  EXPECT_SUCCESS(cuCtxSynchronize());
+  EXPECT_REFUSED(result, kNotPermitted);
+}
+
+TEST_F(StandIn, RefusesPeerAccessThatHasNoPath) {
+  EXPECT_REFUSED(cuCtxEnablePeerAccess(first, 0), kInvalidContext);
+  EXPECT_REFUSED(cuCtxEnablePeerAccess(second, 1), kInvalidValue);
+  EXPECT_SUCCESS(cuCtxEnablePeerAccess(second, 0));
+  EXPECT_EQ(cuCtxEnablePeerAccess(second, 0), Result::kPeerAccessAlreadyEnabled);
+  Start({.peer_access = false});
+  EXPECT_REFUSED(cuCtxEnablePeerAccess(second, 0), kPeerAccessUnsupported);
+}
+
+TEST_F(StandIn, RefusesTheWrongFreeForAKindOfMemory) {
+  void* pinned = nullptr;
+  EXPECT_SUCCESS(cuMemHostAlloc(&pinned, 1, kHostAllocPortable));
+  EXPECT_SUCCESS(cuMemAllocManaged(&address, 1, kAttachGlobal));
+  EXPECT_REFUSED(cuMemFree_v2(ToAddress(pinned)), kInvalidValue);
+  EXPECT_REFUSED(cuMemFreeHost(ToPointer(address)), kInvalidValue);
+  EXPECT_SUCCESS(cuMemFreeHost(pinned));
+  EXPECT_SUCCESS(cuMemFree_v2(address));
+}
+
+TEST_F(StandIn, RefusesToExportWhatWasNotMadeForIt) {
+  CUmemGenericAllocationHandle handle = 0;
+  const AllocationProperties unshareable;
+  int descriptor = -1;
+  IpcEventHandle event_handle;
+  IpcMemoryHandle memory_handle;
+  EXPECT_SUCCESS(cuMemCreate(&handle, kPage, &unshareable, 0));
+  EXPECT_REFUSED(cuMemExportToShareableHandle(&descriptor, handle, HandleType::kPosixFd, 0),
+                 kInvalidValue);
+  EXPECT_REFUSED(cuIpcGetEventHandle(&event_handle, NewEvent()), kInvalidHandle);
+  EXPECT_SUCCESS(cuMemAllocManaged(&address, kPage, kAttachGlobal));
+  EXPECT_REFUSED(cuIpcGetMemHandle(&memory_handle, address), kInvalidValue);
+  EXPECT_SUCCESS(cuMemAlloc_v2(&address, kPage));
+  EXPECT_REFUSED(cuIpcGetMemHandle(&memory_handle, address + 1), kInvalidValue);
+}
+
+TEST_F(StandIn, RefusesToOpenATokenInTheProcessThatMadeIt) {
+  CUevent event = nullptr;
+  IpcEventHandle event_handle;
+  IpcMemoryHandle memory_handle;
+  EXPECT_SUCCESS(cuEventCreate(&event, kEventInterprocess | kEventDisableTiming));
+  EXPECT_SUCCESS(cuIpcGetEventHandle(&event_handle, event));
+  EXPECT_REFUSED(cuIpcOpenEventHandle(&event, event_handle), kInvalidContext);
+  EXPECT_SUCCESS(cuMemAlloc_v2(&address, kPage));
+  EXPECT_SUCCESS(cuIpcGetMemHandle(&memory_handle, address));
+  EXPECT_REFUSED(cuIpcOpenMemHandle_v2(&address, memory_handle, 0), kInvalidValue);
+  EXPECT_REFUSED(cuIpcOpenMemHandle_v2(&address, memory_handle, kIpcLazyPeerAccess),
+                 kInvalidContext);
+  EXPECT_REFUSED(cuIpcCloseMemHandle(address), kInvalidValue);
 }
 
 TEST_F(StandIn, RefusesToQueryACapturedEvent) {
@@ -205,9 +429,8 @@ TEST_F(StandIn, WorkCompletesByItself) {
   EXPECT_LT(polls, 1000);
 
   std::promise<void> ran;
-  const auto signal = [](void* promise) { static_cast<std::promise<void>*>(promise)->set_value(); };
   std::future<void> done = ran.get_future();
-  EXPECT_SUCCESS(cuLaunchHostFunc(nullptr, signal, &ran));
+  EXPECT_SUCCESS(cuLaunchHostFunc(nullptr, Signal, &ran));
   done.wait();  // with no further call
   EXPECT_SUCCESS(cuCtxSynchronize());
 }

@@ -8,7 +8,8 @@ forebay_library(forebay_gpu_harness SOURCES harness.cpp DEPS forebay forebay_cud
 target_include_directories(forebay_gpu_harness SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 add_executable(gpu_test conformance_test.cpp kernels_test.cpp streams_test.cpp)
-target_link_libraries(gpu_test PRIVATE forebay_conformance forebay_gpu_harness GTest::gtest_main)
+target_link_libraries(gpu_test
+  PRIVATE forebay_capture_rules forebay_conformance forebay_gpu_harness GTest::gtest_main)
 
 add_executable(gpu_measure measure_main.cpp measure_mapping.cpp measure_pairs.cpp measure_prices.cpp)
 target_link_libraries(gpu_measure PRIVATE forebay_gpu_harness forebay_replay)

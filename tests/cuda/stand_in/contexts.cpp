@@ -12,7 +12,6 @@ using stand_in::Failure;
 using stand_in::Gpu;
 using stand_in::Require;
 using stand_in::State;
-using stand_in::StreamState;
 using stand_in::ThisThread;
 
 namespace {
@@ -35,6 +34,10 @@ const char* NameOf(Result result) {
       return "CUDA_ERROR_NO_DEVICE";
     case Result::kNotReady:
       return "CUDA_ERROR_NOT_READY";
+    case Result::kPeerAccessAlreadyEnabled:
+      return "CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED";
+    case Result::kStreamCaptureInvalidated:
+      return "CUDA_ERROR_STREAM_CAPTURE_INVALIDATED";
     case Result::kStreamCaptureImplicit:
       return "CUDA_ERROR_STREAM_CAPTURE_IMPLICIT";
   }
@@ -46,7 +49,16 @@ int AttributeOf(const State& state, Attribute attribute) {
     case Attribute::kComputeCapabilityMajor:
       return 9;
     case Attribute::kComputeCapabilityMinor:
+    case Attribute::kIntegrated:
       return 0;
+    case Attribute::kUnifiedAddressing:
+      return 1;
+    case Attribute::kManagedMemory:
+      return state.settings.managed_memory ? 1 : 0;
+    case Attribute::kConcurrentManagedAccess:
+      return state.settings.oversubscription ? 1 : 0;
+    case Attribute::kIpcEvents:
+      return state.settings.ipc ? 1 : 0;
     case Attribute::kVirtualMemory:
       return state.settings.virtual_memory ? 1 : 0;
     case Attribute::kPosixFdHandles:
@@ -121,6 +133,7 @@ Result cuDeviceGetAttribute(int* value, Attribute attribute, CUdevice device) {
 Result cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   return Enter(__func__, [&](State& state) {
     Gpu& gpu = state.FindGpu(device);
+    if (gpu.retains == 0) state.ForbidUnsafeCall();
     ++gpu.retains;
     *context = reinterpret_cast<CUcontext>(&gpu);
   });
@@ -130,7 +143,10 @@ Result cuDevicePrimaryCtxRelease_v2(CUdevice device) {
   return Enter(__func__, [&](State& state) {
     Gpu& gpu = state.FindGpu(device);
     Require(gpu.retains > 0, kInvalidContext, "the primary context is not retained");
-    if (gpu.retains == 1) state.BeforeHostWait();
+    if (gpu.retains == 1) {
+      state.ForbidUnsafeCall();
+      state.BeforeHostWait();
+    }
     if (--gpu.retains == 0) state.ResetContext(gpu);
   });
 }
@@ -173,7 +189,7 @@ Result cuCtxGetDevice(CUdevice* device) {
 Result cuCtxSynchronize() {
   return Enter(__func__, [&](State& state) {
     Gpu& gpu = state.Current();
-    state.ForbidCaptures([&](const StreamState& stream) { return stream.gpu == &gpu; });
+    state.ForbidUnsafeCall(&gpu);
     state.BeforeHostWait();
     Check(gpu.sim->Synchronize());
   });
@@ -184,9 +200,10 @@ Result cuCtxRecordEvent(CUcontext context, CUevent handle) {
     Gpu& gpu = state.FindContext(context);
     stand_in::EventState& event = state.FindEvent(handle);
     Require(event.gpu == &gpu, kInvalidHandle, "the event belongs to another context");
-    state.ForbidCaptures([&](const StreamState& stream) { return stream.gpu == &gpu; });
+    state.ForbidUnsafeCall(&gpu);
     Check(gpu.sim->RecordDeviceEvent(event.sim));
-    event.captured = false;
+    event.recorded = true;
+    event.captured_in = nullptr;
   });
 }
 

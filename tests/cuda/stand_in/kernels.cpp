@@ -27,6 +27,12 @@ T Parameter(void** parameters, int index) {
 
 void Enqueue(const StreamState& stream, std::function<void()> work) {
   using Work = std::function<void()>;
+  if (stream.capture != nullptr) {
+    Work& kept = stream.gpu->captured_work.emplace_back(std::move(work));
+    const auto replay = [](void* context) { (*static_cast<Work*>(context))(); };
+    Check(stream.gpu->sim->EnqueueCallback(stream.sim, replay, &kept));
+    return;
+  }
   const auto run = [](void* context) { (*std::unique_ptr<Work>(static_cast<Work*>(context)))(); };
   Check(stream.gpu->sim->EnqueueCallback(stream.sim, run, new Work(std::move(work))));
 }
@@ -63,7 +69,13 @@ void CountMismatches(State& /*state*/, const StreamState& stream, void** paramet
 
 // A tick stands for a microsecond.
 void Spin(State& state, const StreamState& stream, void** parameters) {
-  state.spins.push_back({Gate(stream), state.now() + Parameter<uint64_t>(parameters, 0) / 1000});
+  const uint64_t ticks = Parameter<uint64_t>(parameters, 0) / 1000;
+  if (stream.capture != nullptr) {
+    stream.capture->spin_ticks += ticks;
+    Check(stream.gpu->sim->Launch(stream.sim));
+  } else {
+    state.spins.push_back({Gate(stream), state.now() + ticks});
+  }
 }
 
 struct Kernel {
@@ -107,9 +119,7 @@ Result cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, uns
     Require(grid_x > 0 && grid_y > 0 && grid_z > 0 && threads > 0 && threads <= 1024, kInvalidValue,
             "the grid or the block has a bad size");
     Require(parameters != nullptr && extra == nullptr, kInvalidValue, "pass `parameters` alone");
-    if (const StreamState* stream = state.QueueOn(handle)) {
-      kKernels[index].launch(state, *stream, parameters);
-    }
+    kKernels[index].launch(state, state.QueueOn(handle), parameters);
   });
 }
 

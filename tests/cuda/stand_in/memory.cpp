@@ -1,4 +1,4 @@
-// Entry points for memory: plain allocations, copies and virtual memory.
+// Entry points for memory: plain allocations of each kind, copies and virtual memory.
 
 #include <bit>
 
@@ -15,20 +15,32 @@ using stand_in::StreamState;
 
 namespace {
 
+using Kind = stand_in::Allocation::Kind;
+
+constexpr unsigned kHostAllocFlags = 0x7;
+
 Range RangeOf(CUdeviceptr address, size_t bytes) { return {address, address + bytes}; }
 
-CUdeviceptr Allocate(Gpu& gpu, size_t bytes) {
+MemorySource& SourceOf(const Gpu& gpu, Kind kind) {
+  if (kind == Kind::kDevice) return *gpu.sim;
+  return *Check(kind == Kind::kPinned ? gpu.sim->pinned_memory() : gpu.sim->managed_memory());
+}
+
+CUdeviceptr Allocate(Gpu& gpu, size_t bytes, Kind kind = Kind::kDevice) {
   Require(bytes > 0, kInvalidValue, "the size is 0");
-  const Address address = Check(gpu.sim->Allocate(bytes));
-  gpu.allocations[address] = bytes;
+  const Address address = Check(SourceOf(gpu, kind).Allocate(bytes));
+  gpu.allocations[address] = {bytes, kind};
   return address;
 }
 
-void Free(State& state, Gpu& gpu, CUdeviceptr address) {
+void Free(State& state, Gpu& gpu, CUdeviceptr address, bool pinned = false) {
   const auto found = gpu.allocations.find(address);
   Require(found != gpu.allocations.end(), kInvalidValue, "not an allocation of this context");
+  const auto [bytes, kind] = found->second;
+  Require((kind == Kind::kPinned) == pinned, kInvalidValue,
+          "that kind has another call to free it");
   state.BeforeHostWait();
-  Check(gpu.sim->Free(RangeOf(address, found->second)));
+  Check(SourceOf(gpu, kind).Free(RangeOf(address, bytes)));
   gpu.allocations.erase(found);
 }
 
@@ -64,6 +76,7 @@ Gpu& GpuFor(State& state, const AllocationProperties& properties) {
 
 Result cuMemGetInfo_v2(size_t* free, size_t* total) {
   return Enter(__func__, [&](State& state) {
+    state.ForbidUnsafeCall();
     const MemoryInfo info = Check(state.Current().sim->Memory());
     *free = info.free;
     *total = info.total;
@@ -84,50 +97,71 @@ Result cuMemFree_v2(CUdeviceptr address) {
   });
 }
 
+Result cuMemHostAlloc(void** pointer, size_t bytes, unsigned flags) {
+  return Enter(__func__, [&](State& state) {
+    Require(flags <= kHostAllocFlags, kInvalidValue, "unknown flags");
+    Require(flags == kHostAllocPortable, kNotSupported, "only portable memory is modelled");
+    state.ForbidUnsafeCall();
+    *pointer = ToPointer(Allocate(state.Current(), bytes, Kind::kPinned));
+  });
+}
+
+Result cuMemFreeHost(void* pointer) {
+  return Enter(__func__, [&](State& state) {
+    state.ForbidUnsafeCall();
+    Free(state, state.Current(), ToAddress(pointer), /*pinned=*/true);
+  });
+}
+
+Result cuMemAllocManaged(CUdeviceptr* address, size_t bytes, unsigned flags) {
+  return Enter(__func__, [&](State& state) {
+    Require(state.settings.managed_memory, kNotSupported, "the device has no managed memory");
+    Require(flags == kAttachGlobal, kInvalidValue, "only a global attachment is modelled");
+    state.ForbidUnsafeCall();
+    *address = Allocate(state.Current(), bytes, Kind::kManaged);
+  });
+}
+
 // The stream-ordered forms have no pool here, and make no graph nodes.
 Result cuMemAllocAsync(CUdeviceptr* address, size_t bytes, CUstream stream) {
   return Enter(__func__, [&](State& state) {
-    Require(state.QueueOn(stream) != nullptr, kNotSupported, "graph nodes are not modelled");
+    Require(!state.QueueOn(stream).capture, kNotSupported, "graph nodes are not modelled");
     *address = Allocate(state.Current(), bytes);
   });
 }
 
 Result cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
   return Enter(__func__, [&](State& state) {
-    Require(state.QueueOn(stream) != nullptr, kNotSupported, "graph nodes are not modelled");
+    Require(!state.QueueOn(stream).capture, kNotSupported, "graph nodes are not modelled");
     Free(state, state.Current(), address);
   });
 }
 
 Result cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void* from, size_t bytes, CUstream handle) {
   return Enter(__func__, [&](State& state) {
-    if (StreamState* stream = state.QueueOn(handle)) {
-      Check(stream->gpu->sim->CopyToDevice(to, from, bytes, stream->sim));
-    }
+    const StreamState& stream = state.QueueOn(handle);
+    Check(stream.gpu->sim->CopyToDevice(to, from, bytes, stream.sim));
   });
 }
 
 Result cuMemcpyDtoHAsync_v2(void* to, CUdeviceptr from, size_t bytes, CUstream handle) {
   return Enter(__func__, [&](State& state) {
-    if (StreamState* stream = state.QueueOn(handle)) {
-      Check(stream->gpu->sim->CopyToHost(to, from, bytes, stream->sim));
-    }
+    const StreamState& stream = state.QueueOn(handle);
+    Check(stream.gpu->sim->CopyToHost(to, from, bytes, stream.sim));
   });
 }
 
 Result cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream handle) {
   return Enter(__func__, [&](State& state) {
-    if (StreamState* stream = state.QueueOn(handle)) {
-      Check(stream->gpu->sim->CopyWithin(to, from, bytes, stream->sim));
-    }
+    const StreamState& stream = state.QueueOn(handle);
+    Check(stream.gpu->sim->CopyWithin(to, from, bytes, stream.sim));
   });
 }
 
 Result cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream handle) {
   return Enter(__func__, [&](State& state) {
-    if (StreamState* stream = state.QueueOn(handle)) {
-      Check(stream->gpu->sim->Fill(to, value, bytes, stream->sim));
-    }
+    const StreamState& stream = state.QueueOn(handle);
+    Check(stream.gpu->sim->Fill(to, value, bytes, stream.sim));
   });
 }
 
@@ -164,12 +198,16 @@ Result cuMemCreate(CUmemGenericAllocationHandle* handle, size_t bytes,
             "the location is not the current device");
     state.latest_handle_properties = *properties;
     *handle = static_cast<CUmemGenericAllocationHandle>(Check(sim.Create(bytes)));
+    if (properties->handle_types == HandleType::kPosixFd) {
+      state.Current().exportable_handles.insert(VirtualMemory::Handle{*handle});
+    }
   });
 }
 
 Result cuMemRelease(CUmemGenericAllocationHandle handle) {
   return Enter(__func__, [&](State& state) {
     Check(VirtualMemoryOf(state).Release(VirtualMemory::Handle{handle}));
+    state.Current().exportable_handles.erase(VirtualMemory::Handle{handle});
   });
 }
 
@@ -186,10 +224,13 @@ Result cuMemSetAccess(CUdeviceptr address, size_t bytes, const AccessDescription
                       size_t count) {
   return Enter(__func__, [&](State& state) {
     SimDevice& sim = VirtualMemoryOf(state);
-    Require(count == 1 && descriptions->access == Access::kReadWrite &&
-                &GpuAt(state, descriptions->location) == &state.Current(),
-            kNotSupported, "only read-write access for the current device is modelled");
-    Check(sim.SetAccess(RangeOf(address, bytes)));
+    Require(count == 1 && descriptions->access == Access::kReadWrite, kNotSupported,
+            "only read-write access for one device is modelled");
+    SimDevice& user = *GpuAt(state, descriptions->location).sim;
+    Require(&user == &sim || state.settings.peer_access, kInvalidDevice,
+            "that device has no path to the memory");
+    const Range range = RangeOf(address, bytes);
+    Check(&user == &sim ? sim.SetAccess(range) : sim.Grant(range, user));
   });
 }
 

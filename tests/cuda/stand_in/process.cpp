@@ -8,6 +8,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstdlib>
+#include <deque>
 #include <mutex>
 #include <thread>
 
@@ -43,6 +44,7 @@ struct Process {
   std::once_flag at_exit;
   std::once_flag host_function_thread;
   std::condition_variable host_function_queued;
+  std::deque<HostFunction> destructors;
 
   bool IsForkedChild() const { return initialized_in != 0 && initialized_in != getpid(); }
 };
@@ -56,13 +58,19 @@ Process& TheProcess() {
 int FirstVersionWith(std::string_view call) {
 #define FOREBAY_VERSION_OF(name, suffix, since, parameters) {#name #suffix, since},
   static const auto* versions = new std::map<std::string_view, int>{
-      FOREBAY_CUDA_CALLS(FOREBAY_VERSION_OF) FOREBAY_CUDA_EXTRA_CALLS(FOREBAY_VERSION_OF)};
+      FOREBAY_CUDA_CALLS(FOREBAY_VERSION_OF) FOREBAY_CUDA_EDGELESS_CALLS(FOREBAY_VERSION_OF)
+          FOREBAY_CUDA_EXTRA_CALLS(FOREBAY_VERSION_OF)};
 #undef FOREBAY_VERSION_OF
   return versions->at(call);
 }
 
 class Locked {
  public:
+  Locked() { ThisThread().holds_lock = true; }
+  Locked(const Locked&) = delete;
+  Locked& operator=(const Locked&) = delete;
+  ~Locked() { ThisThread().holds_lock = false; }
+
   State* operator->() const { return process_.state.get(); }
   State& operator*() const { return *process_.state; }
 
@@ -73,23 +81,40 @@ class Locked {
 
 void Pause() { std::this_thread::sleep_for(std::chrono::microseconds(100)); }
 
+bool HasCallbacks(const Process& process) {
+  const State& state = *process.state;
+  return !state.shut_down &&
+         !(state.host_functions.empty() && state.departing.empty() && process.destructors.empty());
+}
+
 [[noreturn]] void RunHostFunctions() {
   Process& process = TheProcess();
   ThisThread().runs_host_functions = true;
   std::unique_lock lock(process.mutex);
-  while (true) {
-    process.host_function_queued.wait(
-        lock, [&] { return !process.state->shut_down && !process.state->host_functions.empty(); });
-    process.state->RunDueWork();
-    std::list<HostFunction>& queued = process.state->host_functions;
-    const auto next = std::ranges::find(queued, true, &HostFunction::due);
-    const bool found = next != queued.end();
+  const auto unlocked = [&](CUhostFn function, void* context) {
+    ThisThread().holds_lock = false;
     lock.unlock();
-    found ? next->function(next->context) : Pause();
+    function(context);
     lock.lock();
-    if (!found) continue;
-    next->gate->Open();
-    queued.erase(next);
+  };
+  while (true) {
+    process.host_function_queued.wait(lock, [&] { return HasCallbacks(process); });
+    ThisThread().holds_lock = true;
+    State& state = *process.state;
+    state.RunDueWork();
+    std::erase_if(state.departing, std::mem_fn(&std::weak_ptr<void>::expired));
+    const auto next = std::ranges::find(state.host_functions, true, &HostFunction::due);
+    if (!process.destructors.empty()) {
+      const HostFunction destructor = process.destructors.front();
+      process.destructors.pop_front();
+      unlocked(destructor.function, destructor.context);
+    } else if (next != state.host_functions.end()) {
+      unlocked(next->function, next->context);
+      next->gate->Open();
+      state.host_functions.erase(next);
+    } else {
+      unlocked([](void*) { Pause(); }, nullptr);
+    }
   }
 }
 
@@ -118,6 +143,10 @@ Result Enter(const char* call, const std::function<void(State&)>& body, bool nee
     ++*process.child_calls;
     return kNotInitialized;
   }
+  if (ThisThread().holds_lock) {
+    process.state->refusals.push_back(std::string(call) + ": called from a graph's host function");
+    return kNotPermitted;
+  }
   if (process.interceptor) {
     if (const Result result = process.interceptor(call); result != Result::kSuccess) return result;
   }
@@ -142,11 +171,18 @@ void WakeHostFunctionThread() {
   process.host_function_queued.notify_one();
 }
 
+void QueueDestructor(CUhostFn function, void* context) {
+  TheProcess().destructors.push_back({function, context});
+  WakeHostFunctionThread();
+}
+
 void Reset(const Settings& settings) {
   const Locked state;
   TheProcess().state = std::make_unique<State>(settings);
   TheProcess().interceptor = nullptr;
+  TheProcess().destructors.clear();
   ThisThread().depth = 0;
+  ThisThread().capture_mode = CaptureMode::kGlobal;
 }
 
 void ShutDown() {

@@ -2,6 +2,8 @@
 // documentation forbids, and is stricter in one way: a handle must belong to the current context.
 //
 // Memory is real. Work completes a few calls after it is queued, or when the host waits for it.
+// Any call that allocates, frees, creates, destroys, queries or waits counts as potentially unsafe
+// during a capture. A user object's destructor runs on another thread, and no call waits for it.
 #pragma once
 
 #include <cstdint>
@@ -18,6 +20,7 @@ namespace forebay::cuda {
 
 #define FOREBAY_DECLARE(name, suffix, since, parameters) extern "C" Result name##suffix parameters;
 FOREBAY_CUDA_CALLS(FOREBAY_DECLARE)
+FOREBAY_CUDA_EDGELESS_CALLS(FOREBAY_DECLARE)
 FOREBAY_CUDA_EXTRA_CALLS(FOREBAY_DECLARE)
 #undef FOREBAY_DECLARE
 
@@ -29,10 +32,15 @@ struct Settings {
   uint64_t capacity_bytes = uint64_t{80} << 30;  // at load, FOREBAY_STAND_IN_GIB if that is set
   bool virtual_memory = true;
   bool shareable_handles = true;
+  bool ipc = true;
+  bool peer_access = true;
+  bool managed_memory = true;
+  bool oversubscription = true;
+  bool programmatic_edges = false;  // every edge of a graph has data, which a query must ask for
 };
 
 // Puts the driver back to before cuInit. No other thread may have a current context, and no
-// host function may be pending.
+// host function may be pending. User objects that are left die with no destructor.
 void Reset(const Settings& settings = {});
 
 // From now on calls answer CUDA_ERROR_DEINITIALIZED. As with the real driver, this also happens at

@@ -55,15 +55,16 @@ void State::ResetContext(Gpu& gpu) {
   std::erase_if(events, [&](const auto& entry) { return entry.second.gpu == &gpu; });
   std::erase_if(default_streams_, [&](const auto& entry) { return entry.first.first == &gpu; });
   std::erase_if(spins, [&](const Spin& spin) { return spin.gate.gpu() == &gpu; });
-  gpu.allocations.clear();
+  std::erase_if(graphs, [&](const auto& entry) { return entry.second->gpu == &gpu; });
+  std::erase_if(executables, [&](const auto& entry) { return entry.second->gpu == &gpu; });
+  for (const auto& other : gpus) other->reachable.erase(&gpu);
   if (gpu.sim != nullptr) CollectViolations(gpu);
-  gpu.violations_taken = 0;
+  gpu = Gpu{.ordinal = gpu.ordinal};
 
   forebay_sim_config config = FOREBAY_SIM_DEFAULTS;
   config.capacity_bytes = settings.capacity_bytes;
   config.lag = kLag;
   config.real_bytes = 1;
-  gpu.sim.reset();
   gpu.sim = Check(SimDevice::Make(config, gpu.ordinal));
 }
 
@@ -100,42 +101,51 @@ EventState& State::FindEvent(CUevent handle) {
   return found->second;
 }
 
+Graph* State::FindCapture(CUgraph handle) const {
+  const auto found = graphs.find(handle);
+  return found == graphs.end() || found->second->sim ? nullptr : found->second.get();
+}
+
 bool State::LegacyStreamIsUnusable(const StreamState& stream) const {
   return stream.sim == nullptr && std::ranges::any_of(streams, [&](const auto& entry) {
            const StreamState& other = entry.second;
-           return other.gpu == stream.gpu && other.blocking &&
-                  other.capture != CaptureStatus::kNone;
+           return other.gpu == stream.gpu && other.blocking && other.capture != nullptr;
          });
 }
 
-StreamState* State::QueueOn(CUstream handle) {
+StreamState& State::QueueOn(CUstream handle) {
   StreamState& stream = FindStream(handle);
   if (LegacyStreamIsUnusable(stream)) {
-    ForbidCaptures(
-        [&](const StreamState& other) { return other.gpu == stream.gpu && other.blocking; },
-        Result::kStreamCaptureImplicit);
+    const auto has_a_blocking_stream = [&](const Graph& capture) {
+      return capture.gpu == stream.gpu && std::ranges::any_of(streams, [&](const auto& entry) {
+               return entry.second.capture == &capture && entry.second.blocking;
+             });
+    };
+    ForbidCaptures(has_a_blocking_stream, Result::kStreamCaptureImplicit);
   }
-  Require(stream.capture != CaptureStatus::kInvalidated, kCaptureInvalidated,
-          "the capture was invalidated earlier");
-  return stream.capture == CaptureStatus::kNone ? &stream : nullptr;
+  Require(stream.capture == nullptr || !stream.capture->invalidated,
+          Result::kStreamCaptureInvalidated, "the capture was invalidated earlier");
+  return stream;
 }
 
-void State::ForbidCaptures(const std::function<bool(const StreamState&)>& conflicts,
-                           Result result) {
+void State::ForbidCaptures(const std::function<bool(const Graph&)>& conflicts, Result result) {
   bool allowed = true;
   for (auto& [handle, stream] : streams) {
-    if (stream.capture == CaptureStatus::kNone || !conflicts(stream)) continue;
-    stream.capture = CaptureStatus::kInvalidated;
+    if (stream.capture == nullptr || !conflicts(*stream.capture)) continue;
+    stream.capture->invalidated = true;
+    Check(stream.gpu->sim->InvalidateCapture(stream.sim));
     allowed = false;
   }
   Require(allowed, result, "not allowed during a capture, which is now invalid");
 }
 
-void State::ForbidUnsafeCall() {
-  ForbidCaptures([](const StreamState& stream) {
-    return stream.capture_mode == CaptureMode::kGlobal ||
-           (stream.capture_mode == CaptureMode::kThreadLocal &&
-            stream.capture_thread == ThisThread().serial);
+void State::ForbidUnsafeCall(const Gpu* whole_gpu) {
+  const ThreadState& thread = ThisThread();
+  ForbidCaptures([&](const Graph& capture) {
+    if (capture.gpu == whole_gpu) return true;
+    if (thread.capture_mode == CaptureMode::kRelaxed) return false;
+    if (capture.thread == thread.serial) return capture.mode != CaptureMode::kRelaxed;
+    return capture.mode == CaptureMode::kGlobal && thread.capture_mode == CaptureMode::kGlobal;
   });
 }
 

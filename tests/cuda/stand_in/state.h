@@ -35,13 +35,47 @@ T Check(absl::StatusOr<T> result) {
   return *std::move(result);
 }
 
+struct Allocation {
+  enum class Kind { kDevice, kPinned, kManaged };
+
+  size_t bytes = 0;
+  Kind kind = Kind::kDevice;
+};
+
+// An allocation of another process.
+struct Import {
+  Range range;
+  int opens = 0;
+};
+
 // A GPU and its primary context, whose handle is this object's address.
 struct Gpu {
   int ordinal = 0;
   int retains = 0;
-  std::unique_ptr<SimDevice> sim;
+  std::unique_ptr<SimDevice> sim{};
   size_t violations_taken = 0;
-  std::map<Address, size_t> allocations;
+  std::map<Address, Allocation> allocations{};
+  std::map<Sharing::Token, Import> imports{};
+  std::set<VirtualMemory::Handle> exportable_handles{};
+  std::set<const Gpu*> reachable{};  // the peers whose allocations it may use
+  std::list<std::function<void()>> captured_work{};
+};
+
+// Its destructor is queued once the last reference goes.
+using UserObject = std::shared_ptr<void>;
+
+// A graph, from the start of its capture. Its executables share it.
+struct Graph {
+  Gpu* gpu = nullptr;
+  CUgraph handle = nullptr;
+  uint64_t origin = 0;  // the id of a stream
+  uint64_t thread = 0;
+  CaptureMode mode = CaptureMode::kGlobal;
+  bool invalidated = false;
+  std::optional<Graphs::Graph> sim{};  // set when the capture ends
+  uint64_t spin_ticks = 0;             // which each launch takes
+  // The simulated GPU owns them, until the graph is gone.
+  std::weak_ptr<std::vector<UserObject>> user_objects{};
 };
 
 struct StreamState {
@@ -49,15 +83,18 @@ struct StreamState {
   Stream sim = nullptr;  // null for the legacy stream
   uint64_t id = 0;
   bool blocking = true;
-  CaptureStatus capture = CaptureStatus::kNone;
-  CaptureMode capture_mode = CaptureMode::kGlobal;
-  uint64_t capture_thread = 0;
+  Graph* capture = nullptr;
+  // What cuStreamGetCaptureInfo last lent out.
+  std::vector<CUgraphNode> frontier{};
+  std::vector<EdgeData> frontier_edges{};
 };
 
 struct EventState {
   Gpu* gpu = nullptr;
   Event sim = nullptr;
-  bool captured = false;
+  bool recorded = false;
+  CUgraph captured_in = nullptr;          // if its latest record was in a capture
+  std::optional<Sharing::Token> token{};  // if it was made for other processes
 };
 
 // Holds back the later work on a stream, until it is opened.
@@ -114,14 +151,17 @@ class State {
   StreamState& FindStream(CUstream handle) { return FindStream(Current(), handle); }
   EventState& FindEvent(CUevent handle);
 
+  // Null if that capture is over.
+  Graph* FindCapture(CUgraph handle) const;
   bool LegacyStreamIsUnusable(const StreamState& stream) const;
-  // The stream to queue work on; null if a capture swallows the work.
-  StreamState* QueueOn(CUstream handle);
+  // Refuses a stream that can take no work.
+  StreamState& QueueOn(CUstream handle);
   // Fails the call and invalidates the captures, if any capture `conflicts`.
-  void ForbidCaptures(const std::function<bool(const StreamState&)>& conflicts,
+  void ForbidCaptures(const std::function<bool(const Graph&)>& conflicts,
                       Result result = kCaptureUnsupported);
-  // For the calls that the documentation terms "potentially unsafe".
-  void ForbidUnsafeCall();
+  // For the calls that the documentation terms "potentially unsafe". One that covers all the
+  // streams of `whole_gpu` conflicts with their captures in every mode.
+  void ForbidUnsafeCall(const Gpu* whole_gpu = nullptr);
 
   void Advance(uint64_t ticks);
   void RunDueWork();
@@ -138,7 +178,10 @@ class State {
   std::map<CUevent, EventState> events;
   std::vector<Spin> spins;
   std::list<HostFunction> host_functions;
-  std::set<CUgraph> graphs;
+  std::map<CUgraph, std::shared_ptr<Graph>> graphs;
+  std::map<CUgraphExec, std::shared_ptr<Graph>> executables;
+  std::multimap<CUuserObject, UserObject> user_objects;  // the caller's references
+  std::vector<std::weak_ptr<void>> departing;  // the user objects of graphs that were destroyed
   std::map<CUmodule, std::string> modules;
   AllocationProperties latest_handle_properties;
   std::vector<std::string> refusals;
@@ -156,6 +199,8 @@ class State {
 struct ThreadState {
   uint64_t serial = 0;
   bool runs_host_functions = false;
+  bool holds_lock = false;
+  CaptureMode capture_mode = CaptureMode::kGlobal;
   size_t depth = 0;
   CUcontext contexts[16] = {};
 
@@ -170,7 +215,9 @@ Result Enter(const char* call, const std::function<void(State&)>& body, bool nee
 // From now on a forked child is refused, and the driver shuts down at exit.
 void NoteInitialized();
 
-// Host functions run one at a time, on a thread that keeps the clock moving while there are any.
+// Host functions and destructors run one at a time, on a thread that keeps the clock moving while
+// any may fall due. These two need the lock.
 void WakeHostFunctionThread();
+void QueueDestructor(CUhostFn function, void* context);
 
 }  // namespace forebay::cuda::stand_in

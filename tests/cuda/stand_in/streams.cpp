@@ -1,4 +1,4 @@
-// Entry points for streams, events and capture.
+// Entry points for streams and events.
 
 #include "tests/cuda/stand_in/state.h"
 
@@ -9,19 +9,18 @@ using stand_in::Enter;
 using stand_in::EventState;
 using stand_in::Failure;
 using stand_in::Gpu;
+using stand_in::Graph;
 using stand_in::Require;
 using stand_in::State;
 using stand_in::StreamState;
-using stand_in::ThisThread;
 
 namespace {
 
 constexpr unsigned kEventFlags = 0x7;
-constexpr unsigned kEventInterprocess = 0x4;
 
 StreamState& NotCapturing(State& state, CUstream handle) {
   StreamState& stream = state.FindStream(handle);
-  state.ForbidCaptures([&](const StreamState& other) { return &other == &stream; });
+  state.ForbidCaptures([&](const Graph& capture) { return &capture == stream.capture; });
   return stream;
 }
 
@@ -29,14 +28,34 @@ StreamState& NotCapturing(State& state, CUstream handle) {
 StreamState& Observable(State& state, CUstream handle) {
   state.ForbidUnsafeCall();
   NotCapturing(state, handle);
-  return *state.QueueOn(handle);
+  return state.QueueOn(handle);
 }
 
 EventState& Observable(State& state, CUevent handle) {
   EventState& event = state.FindEvent(handle);
   state.ForbidUnsafeCall();
-  Require(!event.captured, kCapturedEvent, "the event was last recorded during a capture");
+  state.ForbidCaptures([&](const Graph& capture) { return capture.handle == event.captured_in; },
+                       kCapturedEvent);
+  Require(!event.captured_in, kCapturedEvent, "the event was last recorded during a capture");
   return event;
+}
+
+// The capture that the stream is in once it has waited for the event, if any.
+Graph* CaptureAfterWait(State& state, const StreamState& stream, const EventState& event) {
+  Graph* const theirs = state.FindCapture(event.captured_in);
+  const auto either = [&](const Graph& capture) {
+    return &capture == stream.capture || &capture == theirs;
+  };
+  if (theirs == nullptr) {
+    if (event.recorded) state.ForbidCaptures(either, kCaptureIsolation);
+    Require(!event.captured_in, kInvalidValue, "the event's capture is over");
+    return stream.capture;
+  }
+  if (stream.sim == nullptr) state.ForbidCaptures(either, Result::kStreamCaptureImplicit);
+  if (stream.capture && stream.capture != theirs) state.ForbidCaptures(either, kCaptureMerge);
+  Require(!theirs->invalidated, Result::kStreamCaptureInvalidated,
+          "the event's capture was invalidated earlier");
+  return theirs;
 }
 
 void AnswerQuery(bool complete) {
@@ -49,6 +68,7 @@ Result cuStreamCreateWithPriority(CUstream* handle, unsigned flags, int priority
   return Enter(__func__, [&](State& state) {
     Gpu& gpu = state.Current();
     Require(flags <= kStreamNonBlocking, kInvalidValue, "unknown flags");
+    state.ForbidUnsafeCall();
     *handle = state.NewHandle<CUstream>();
     state.streams[*handle] = {.gpu = &gpu,
                               .sim = Check(gpu.sim->CreateStream(priority)),
@@ -60,7 +80,9 @@ Result cuStreamCreateWithPriority(CUstream* handle, unsigned flags, int priority
 Result cuStreamDestroy_v2(CUstream handle) {
   return Enter(__func__, [&](State& state) {
     Require(ToAddress(handle) > kPerThreadStream, kInvalidHandle, "that is a default stream");
-    const StreamState& stream = NotCapturing(state, handle);
+    const StreamState& stream = state.FindStream(handle);
+    state.ForbidUnsafeCall();
+    state.ForbidCaptures([&](const Graph& capture) { return capture.origin == stream.id; });
     Check(stream.gpu->sim->DestroyStream(stream.sim));
     state.streams.erase(handle);
   });
@@ -87,27 +109,30 @@ Result cuStreamSynchronize(CUstream handle) {
 
 Result cuStreamWaitEvent(CUstream handle, CUevent event_handle, unsigned flags) {
   return Enter(__func__, [&](State& state) {
-    Require(flags == 0, kInvalidValue, "flags must be 0 outside a capture");
+    Require(flags == 0, kInvalidValue, "flags must be 0: external events are not modelled");
     const EventState& event = state.FindEvent(event_handle);
-    Require(!event.captured, kNotSupported, "joining a capture is not modelled");
-    const StreamState& stream = state.FindStream(handle);
-    state.ForbidCaptures([&](const StreamState& other) { return &other == &stream; },
-                         kCaptureIsolation);
-    Check(stream.gpu->sim->WaitEvent(state.QueueOn(handle)->sim, event.sim));
+    StreamState& stream = state.QueueOn(handle);
+    Graph* const capture = CaptureAfterWait(state, stream, event);
+    Check(stream.gpu->sim->WaitEvent(stream.sim, event.sim));
+    stream.capture = capture;
   });
 }
 
 Result cuLaunchHostFunc(CUstream handle, CUhostFn function, void* context) {
   return Enter(__func__, [&](State& state) {
     Require(function != nullptr, kInvalidValue, "the function is null");
-    if (const StreamState* stream = state.QueueOn(handle)) {
-      state.host_functions.push_back({function, context});
-      stand_in::HostFunction& queued = state.host_functions.back();
-      const auto set = [](void* flag) { *static_cast<bool*>(flag) = true; };
-      Check(stream->gpu->sim->EnqueueCallback(stream->sim, set, &queued.due));
-      queued.gate.emplace(*stream);
-      stand_in::WakeHostFunctionThread();
+    const StreamState& stream = state.QueueOn(handle);
+    if (stream.capture != nullptr) {
+      // A launch replays its nodes in one step, so this one will run under the lock.
+      Check(stream.gpu->sim->EnqueueCallback(stream.sim, function, context));
+      return;
     }
+    state.host_functions.push_back({function, context});
+    stand_in::HostFunction& queued = state.host_functions.back();
+    const auto set = [](void* flag) { *static_cast<bool*>(flag) = true; };
+    Check(stream.gpu->sim->EnqueueCallback(stream.sim, set, &queued.due));
+    queued.gate.emplace(stream);
+    stand_in::WakeHostFunctionThread();
   });
 }
 
@@ -117,14 +142,25 @@ Result cuEventCreate(CUevent* handle, unsigned flags) {
     Require(flags <= kEventFlags, kInvalidValue, "unknown flags");
     Require((flags & kEventInterprocess) == 0 || (flags & kEventDisableTiming) != 0, kInvalidValue,
             "an interprocess event cannot have timing");
+    state.ForbidUnsafeCall();
+    EventState event{.gpu = &gpu};
+    if ((flags & kEventInterprocess) != 0) {
+      Require(state.settings.ipc, kNotSupported, "the device has no IPC");
+      const Sharing::SharedEvent shared = Check(Check(gpu.sim->sharing())->CreateSharedEvent());
+      event.sim = shared.event;
+      event.token = shared.token;
+    } else {
+      event.sim = Check(gpu.sim->CreateEvent());
+    }
     *handle = state.NewHandle<CUevent>();
-    state.events[*handle] = {.gpu = &gpu, .sim = Check(gpu.sim->CreateEvent())};
+    state.events[*handle] = event;
   });
 }
 
 Result cuEventDestroy_v2(CUevent handle) {
   return Enter(__func__, [&](State& state) {
     const EventState& event = state.FindEvent(handle);
+    state.ForbidUnsafeCall();
     Check(event.gpu->sim->DestroyEvent(event.sim));
     state.events.erase(handle);
   });
@@ -133,9 +169,10 @@ Result cuEventDestroy_v2(CUevent handle) {
 Result cuEventRecord(CUevent handle, CUstream stream_handle) {
   return Enter(__func__, [&](State& state) {
     EventState& event = state.FindEvent(handle);
-    const StreamState* stream = state.QueueOn(stream_handle);
-    event.captured = stream == nullptr;
-    if (stream != nullptr) Check(event.gpu->sim->RecordEvent(event.sim, stream->sim));
+    const StreamState& stream = state.QueueOn(stream_handle);
+    Check(event.gpu->sim->RecordEvent(event.sim, stream.sim));
+    event.recorded = true;
+    event.captured_in = stream.capture != nullptr ? stream.capture->handle : nullptr;
   });
 }
 
@@ -151,48 +188,6 @@ Result cuEventSynchronize(CUevent handle) {
     const EventState& event = Observable(state, handle);
     state.BeforeHostWait([&] { return Check(event.gpu->sim->QueryEvent(event.sim)); });
     Check(event.gpu->sim->SynchronizeEvent(event.sim));
-  });
-}
-
-Result cuStreamIsCapturing(CUstream handle, CaptureStatus* status) {
-  return Enter(__func__, [&](State& state) {
-    const StreamState& stream = state.FindStream(handle);
-    if (state.LegacyStreamIsUnusable(stream)) throw Failure{Result::kStreamCaptureImplicit};
-    *status = stream.capture;
-  });
-}
-
-Result cuStreamBeginCapture_v2(CUstream handle, CaptureMode mode) {
-  return Enter(__func__, [&](State& state) {
-    StreamState& stream = state.FindStream(handle);
-    Require(mode <= CaptureMode::kRelaxed, kInvalidValue, "unknown mode");
-    Require(stream.sim != nullptr, kCaptureUnsupported, "the legacy stream cannot be captured");
-    Require(stream.capture == CaptureStatus::kNone, kIllegalState, "it is capturing already");
-    stream.capture = CaptureStatus::kActive;
-    stream.capture_mode = mode;
-    stream.capture_thread = ThisThread().serial;
-  });
-}
-
-Result cuStreamEndCapture(CUstream handle, CUgraph* graph) {
-  return Enter(__func__, [&](State& state) {
-    StreamState& stream = state.FindStream(handle);
-    *graph = nullptr;
-    Require(stream.capture != CaptureStatus::kNone, kIllegalState, "it is not capturing");
-    Require(stream.capture_mode == CaptureMode::kRelaxed ||
-                stream.capture_thread == ThisThread().serial,
-            kCaptureWrongThread, "another thread began the capture");
-    if (std::exchange(stream.capture, CaptureStatus::kNone) == CaptureStatus::kInvalidated) {
-      throw Failure{kCaptureInvalidated};
-    }
-    *graph = state.NewHandle<CUgraph>();
-    state.graphs.insert(*graph);
-  });
-}
-
-Result cuGraphDestroy(CUgraph graph) {
-  return Enter(__func__, [&](State& state) {
-    Require(state.graphs.erase(graph) == 1, kInvalidValue, "the graph is dead, or never existed");
   });
 }
 

@@ -1,0 +1,135 @@
+#include "device/cuda/cuda_graphs.h"
+
+#include <memory>
+#include <span>
+#include <vector>
+
+namespace forebay::cuda {
+namespace {
+
+static_assert(CaptureMode{FOREBAY_CAPTURE_GLOBAL} == CaptureMode::kGlobal &&
+              CaptureMode{FOREBAY_CAPTURE_THREAD_LOCAL} == CaptureMode::kThreadLocal &&
+              CaptureMode{FOREBAY_CAPTURE_RELAXED} == CaptureMode::kRelaxed);
+
+CUgraphExec Executable(Graphs::Graph graph) { return reinterpret_cast<CUgraphExec>(graph); }
+
+Graphs::Nodes ToNodes(std::span<const CUgraphNode> natives) {
+  Graphs::Nodes nodes;
+  nodes.reserve(natives.size());
+  for (CUgraphNode native : natives) nodes.push_back(Graphs::Node{ToAddress(native)});
+  return nodes;
+}
+
+// What a user object holds. There is no way to drop one without running its destructor, so one that
+// no graph would take is disarmed first.
+struct Farewell {
+  void (*function)(void*);
+  void* context;
+
+  static void Run(void* pointer) {
+    const std::unique_ptr<Farewell> self(static_cast<Farewell*>(pointer));
+    if (self->function != nullptr) self->function(self->context);
+  }
+};
+
+}  // namespace
+
+struct CudaGraphs::Capture {
+  uint64_t id = 0;
+  CUgraph graph = nullptr;
+  const CUgraphNode* frontier = nullptr;  // valid until the next call on the stream
+  size_t frontier_size = 0;
+};
+
+absl::StatusOr<std::optional<CudaGraphs::Capture>> CudaGraphs::CaptureOf(Stream stream) {
+  if (IsLegacy(stream)) return std::nullopt;
+  CaptureStatus status = CaptureStatus::kNone;
+  Capture capture;
+  const auto ask = [&](const auto& entry, auto... edges) {
+    return context_
+        .AskInAnyMode(Result::kSuccess, entry, Native(stream), &status, &capture.id, &capture.graph,
+                      &capture.frontier, edges..., &capture.frontier_size)
+        .status();
+  };
+  // Unread, but a query that leaves out the data of a programmatic edge fails.
+  const EdgeData* edges = nullptr;
+  FOREBAY_RETURN_IF_ERROR(driver_.version >= kFirstDriverWithEdgeData
+                              ? ask(driver_.cuStreamGetCaptureInfo, &edges)
+                              : ask(driver_.edgeless.cuStreamGetCaptureInfo));
+  if (status == CaptureStatus::kNone) return std::nullopt;
+  if (status == CaptureStatus::kActive) return capture;
+  return Error(FOREBAY_STREAM_CAPTURING, "the capture of stream %p on %s has been invalidated",
+               stream, context_.device_name());
+}
+
+absl::StatusOr<std::optional<Graphs::Position>> CudaGraphs::Locate(Stream stream) {
+  FOREBAY_ASSIGN_OR_RETURN(const auto capture, CaptureOf(stream));
+  if (!capture) return std::nullopt;
+  return Position{capture->id, ToNodes({capture->frontier, capture->frontier_size})};
+}
+
+absl::StatusOr<Graphs::Nodes> CudaGraphs::Dependencies(Node node) {
+  auto* const native = reinterpret_cast<CUgraphNode>(node);
+  // Asking for the count alone would leave out the edge data, so this guesses until there is room.
+  for (size_t room = 8;; room *= 4) {
+    std::vector<CUgraphNode> found(room);
+    std::vector<EdgeData> edges(room);
+    size_t count = room;
+    FOREBAY_RETURN_IF_ERROR(driver_.version >= kFirstDriverWithEdgeData
+                                ? context_.Call(driver_.cuGraphNodeGetDependencies, native,
+                                                found.data(), edges.data(), &count)
+                                : context_.Call(driver_.edgeless.cuGraphNodeGetDependencies, native,
+                                                found.data(), &count));
+    if (count < room) return ToNodes({found.data(), count});
+  }
+}
+
+absl::Status CudaGraphs::WhenGone(Stream stream, void (*function)(void*), void* context) {
+  FOREBAY_ASSIGN_OR_RETURN(const auto capture, CaptureOf(stream));
+  if (!capture) {
+    return Error(FOREBAY_INVALID_ARGUMENT, "stream %p of %s is not capturing", stream,
+                 context_.device_name());
+  }
+  auto owned = std::make_unique<Farewell>(Farewell{function, context});
+  CUuserObject object = nullptr;
+  FOREBAY_RETURN_IF_ERROR(context_.Call(driver_.cuUserObjectCreate, &object, owned.get(),
+                                        &Farewell::Run, 1U, kUserObjectNoDestructorSync));
+  Farewell* const farewell = owned.release();
+  absl::Status moved =
+      context_.Call(driver_.cuGraphRetainUserObject, capture->graph, object, 1U, kUserObjectMove);
+  if (!moved.ok()) {
+    farewell->function = nullptr;
+    context_.Call(driver_.cuUserObjectRelease, object, 1U).IgnoreError();
+  }
+  return moved;
+}
+
+absl::Status CudaGraphs::BeginCapture(Stream stream, forebay_capture_mode mode) {
+  return context_.Queue(stream, driver_.cuStreamBeginCapture, Native(stream),
+                        static_cast<CaptureMode>(mode));
+}
+
+absl::StatusOr<Graphs::Graph> CudaGraphs::EndCapture(Stream stream) {
+  CUgraph graph = nullptr;
+  FOREBAY_RETURN_IF_ERROR(
+      context_.Queue(stream, driver_.cuStreamEndCapture, Native(stream), &graph));
+  CUgraphExec executable = nullptr;
+  const absl::Status made =
+      context_.Call(driver_.cuGraphInstantiateWithFlags, &executable, graph, /*flags=*/0ULL);
+  // The executable has its own references to the user objects.
+  context_.Call(driver_.cuGraphDestroy, graph).IgnoreError();
+  FOREBAY_RETURN_IF_ERROR(made);
+  return Graph{ToAddress(executable)};
+}
+
+absl::Status CudaGraphs::LaunchGraph(Graph graph, Stream stream) {
+  // Not Queue: a first launch uploads the graph, which may allocate.
+  FOREBAY_RETURN_IF_ERROR(context_.CheckUsable(stream, driver_.cuGraphLaunch.name));
+  return context_.Call(driver_.cuGraphLaunch, Executable(graph), Native(stream));
+}
+
+absl::Status CudaGraphs::DestroyGraph(Graph graph) {
+  return context_.Call(driver_.cuGraphExecDestroy, Executable(graph));
+}
+
+}  // namespace forebay::cuda

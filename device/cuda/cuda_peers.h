@@ -1,0 +1,26 @@
+// Access and copies between NVIDIA GPUs.
+#pragma once
+
+#include "device/cuda/primary_context.h"
+
+namespace forebay::cuda {
+
+class CudaPeers final : public Peers {
+ public:
+  explicit CudaPeers(PrimaryContext& context) : context_(context), driver_(context.driver()) {}
+
+  absl::Status Admit(Device& peer) override;
+  absl::Status Grant(Range range, Device& peer) override;
+  absl::Status CopyToPeer(Device& peer, Address to, Address from, size_t bytes,
+                          Stream stream) override;
+
+ private:
+  absl::StatusOr<PrimaryContext*> ContextOf(Device& peer) const;
+  // The same, for a peer whose work can reach this device's memory.
+  absl::StatusOr<PrimaryContext*> ContextWithAPath(Device& peer) const;
+
+  PrimaryContext& context_;
+  const Driver& driver_;
+};
+
+}  // namespace forebay::cuda

@@ -1,0 +1,43 @@
+#include "device/cuda/host_visible_memory.h"
+
+#include "device/host/host_memory.h"
+
+namespace forebay::cuda {
+namespace {
+
+absl::StatusOr<MemoryInfo> MemoryOfTheHost() { return host::HostMemory().Memory(); }
+
+}  // namespace
+
+absl::StatusOr<Address> PinnedMemory::Allocate(size_t bytes) {
+  void* pointer = nullptr;
+  FOREBAY_RETURN_IF_ERROR(
+      context_.Call(context_.driver().cuMemHostAlloc, &pointer, bytes, kHostAllocPortable));
+  return ToAddress(pointer);
+}
+
+absl::Status PinnedMemory::Free(Range allocation) {
+  return context_.Call(context_.driver().cuMemFreeHost, ToPointer(allocation.begin));
+}
+
+absl::StatusOr<MemoryInfo> PinnedMemory::Memory() { return MemoryOfTheHost(); }
+
+absl::StatusOr<Address> ManagedMemory::Allocate(size_t bytes) {
+  CUdeviceptr address = 0;
+  FOREBAY_RETURN_IF_ERROR(
+      context_.Call(context_.driver().cuMemAllocManaged, &address, bytes, kAttachGlobal));
+  return Address{address};
+}
+
+absl::Status ManagedMemory::Free(Range allocation) {
+  return context_.Call(context_.driver().cuMemFree, allocation.begin);
+}
+
+absl::StatusOr<MemoryInfo> ManagedMemory::Memory() {
+  FOREBAY_ASSIGN_OR_RETURN(const MemoryInfo gpu, gpu_.Memory());
+  if (!spills_to_host_) return gpu;
+  FOREBAY_ASSIGN_OR_RETURN(const MemoryInfo host, MemoryOfTheHost());
+  return MemoryInfo{.total = gpu.total + host.total, .free = gpu.free + host.free};
+}
+
+}  // namespace forebay::cuda

@@ -1,0 +1,48 @@
+// Entry points for access and copies between GPUs.
+
+#include "tests/cuda/stand_in/state.h"
+
+namespace forebay::cuda {
+
+using stand_in::Check;
+using stand_in::Enter;
+using stand_in::Failure;
+using stand_in::Gpu;
+using stand_in::Require;
+using stand_in::State;
+using stand_in::StreamState;
+
+Result cuDeviceCanAccessPeer(int* possible, CUdevice accessor, CUdevice owner) {
+  return Enter(__func__, [&](State& state) {
+    const bool distinct = &state.FindGpu(accessor) != &state.FindGpu(owner);
+    *possible = distinct && state.settings.peer_access ? 1 : 0;
+  });
+}
+
+Result cuCtxEnablePeerAccess(CUcontext context, unsigned flags) {
+  return Enter(__func__, [&](State& state) {
+    Gpu& accessor = state.Current();
+    const Gpu& owner = state.FindContext(context);
+    Require(flags == 0, kInvalidValue, "flags must be 0");
+    Require(&owner != &accessor, kInvalidContext, "that is the current context");
+    Require(state.settings.peer_access, kPeerAccessUnsupported, "there is no path to that device");
+    state.ForbidUnsafeCall();
+    if (!accessor.reachable.insert(&owner).second) throw Failure{Result::kPeerAccessAlreadyEnabled};
+    Check(owner.sim->Admit(*accessor.sim));
+  });
+}
+
+Result cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
+                         CUcontext from_context, size_t bytes, CUstream handle) {
+  return Enter(__func__, [&](State& state) {
+    const Gpu& receiver = state.FindContext(to_context);
+    const Gpu& sender = state.FindContext(from_context);
+    const StreamState& stream = state.QueueOn(handle);
+    Require(stream.gpu == &sender, kNotSupported, "only a copy on the sender's stream is modelled");
+    Check(&receiver == &sender
+              ? sender.sim->CopyWithin(to, from, bytes, stream.sim)
+              : sender.sim->CopyToPeer(*receiver.sim, to, from, bytes, stream.sim));
+  });
+}
+
+}  // namespace forebay::cuda
