@@ -4,8 +4,7 @@ add_subdirectory(stand_in)
 # Objects, since nothing refers to a rule and a linker would leave it out of an archive.
 add_library(forebay_capture_rules OBJECT capture_rules.cpp)
 forebay_configure_target(forebay_capture_rules)
-target_compile_options(forebay_capture_rules PRIVATE $<$<CONFIG:Release>:-O0>)
-target_link_libraries(forebay_capture_rules PUBLIC forebay_conformance)
+target_link_libraries(forebay_capture_rules PUBLIC forebay_device GTest::gmock)
 
 forebay_test(cuda_device_test
   SOURCES backend_test.cpp conformance_test.cpp header_check.cpp stand_in_test.cpp

@@ -81,10 +81,12 @@ class Locked {
 
 void Pause() { std::this_thread::sleep_for(std::chrono::microseconds(100)); }
 
-bool HasCallbacks(const Process& process) {
+bool HasUnattendedWork(const Process& process) {
   const State& state = *process.state;
-  return !state.shut_down &&
-         !(state.host_functions.empty() && state.departing.empty() && process.destructors.empty());
+  if (state.shut_down) return false;
+  return !state.host_functions.empty() || !state.departing.empty() ||
+         !process.destructors.empty() ||
+         std::ranges::any_of(state.gpus, [](const auto& gpu) { return gpu->shared_records > 0; });
 }
 
 [[noreturn]] void RunHostFunctions() {
@@ -98,7 +100,7 @@ bool HasCallbacks(const Process& process) {
     lock.lock();
   };
   while (true) {
-    process.host_function_queued.wait(lock, [&] { return HasCallbacks(process); });
+    process.host_function_queued.wait(lock, [&] { return HasUnattendedWork(process); });
     ThisThread().holds_lock = true;
     State& state = *process.state;
     state.RunDueWork();

@@ -1,10 +1,6 @@
 // Entry points for sharing memory and events with other processes.
 
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
 #include <bit>
 
 #include "tests/cuda/stand_in/state.h"
@@ -14,34 +10,34 @@ namespace forebay::cuda {
 using stand_in::Check;
 using stand_in::Enter;
 using stand_in::EventState;
+using stand_in::Failure;
 using stand_in::Require;
 using stand_in::State;
 
 namespace {
 
-// What an IPC handle holds. The simulated GPU leaves the end of its tokens empty.
-struct Envelope {
-  std::array<std::byte, 48> token;
-  uint64_t bytes;
-  int64_t process;
-};
+// The simulated GPU's imports take it to mean any size, which the driver is not told.
+constexpr size_t kAnySize = 0;
 
 template <class Handle>
-Handle Seal(const Sharing::Token& token, size_t bytes) {
-  auto envelope = std::bit_cast<Envelope>(token);
-  Require(envelope.bytes == 0 && envelope.process == 0, kNotSupported, "the token is too long");
-  envelope.bytes = bytes;
-  envelope.process = getpid();
-  return std::bit_cast<Handle>(envelope);
+Handle Issue(State& state, const Sharing::Token& token) {
+  state.issued_tokens.insert(token);
+  return std::bit_cast<Handle>(token);
 }
 
 template <class Handle>
-std::pair<Sharing::Token, size_t> Unseal(const Handle& handle) {
-  auto envelope = std::bit_cast<Envelope>(handle);
-  Require(std::exchange(envelope.process, 0) != getpid(), kInvalidContext,
-          "the handle is for other processes");
-  const size_t bytes = std::exchange(envelope.bytes, 0);
-  return {std::bit_cast<Sharing::Token>(envelope), bytes};
+Sharing::Token Redeem(const State& state, const Handle& handle) {
+  const auto token = std::bit_cast<Sharing::Token>(handle);
+  Require(!state.issued_tokens.contains(token), kInvalidContext, "it is for other processes");
+  return token;
+}
+
+// A damaged handle, or an exporter that is gone, is an ordinary answer.
+template <class T>
+T Opened(absl::StatusOr<T> result) {
+  const forebay_status code = CodeOf(result.status());
+  if (code == FOREBAY_BAD_HANDLE || code == FOREBAY_STALE_HANDLE) throw Failure{kInvalidValue};
+  return Check(std::move(result));
 }
 
 Sharing& SharingOf(State& state, bool supported) {
@@ -68,12 +64,9 @@ Result cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, void
                                       HandleType type) {
   return Enter(__func__, [&](State& state) {
     Sharing& sharing = SharingOf(state, state.settings.shareable_handles);
-    const auto descriptor = static_cast<int>(ToAddress(shareable));
-    struct stat file{};
-    Require(type == HandleType::kPosixFd && fstat(descriptor, &file) == 0, kInvalidValue,
-            "that is no open descriptor");
+    Require(type == HandleType::kPosixFd, kNotSupported, "the device lacks that handle type");
     *handle = static_cast<CUmemGenericAllocationHandle>(
-        Check(sharing.ImportHandle(descriptor, file.st_size)));
+        Opened(sharing.ImportHandle(static_cast<int>(ToAddress(shareable)), kAnySize)));
   });
 }
 
@@ -84,9 +77,8 @@ Result cuIpcGetMemHandle(IpcMemoryHandle* handle, CUdeviceptr address) {
     const auto found = allocations.find(address);
     Require(found != allocations.end() && found->second.kind == stand_in::Allocation::Kind::kDevice,
             kInvalidValue, "not the start of memory from cuMemAlloc");
-    const size_t bytes = found->second.bytes;
-    *handle =
-        Seal<IpcMemoryHandle>(Check(sharing.ExportAllocation({address, address + bytes})), bytes);
+    const Range allocation{address, address + found->second.bytes};
+    *handle = Issue<IpcMemoryHandle>(state, Check(sharing.ExportAllocation(allocation)));
   });
 }
 
@@ -94,11 +86,11 @@ Result cuIpcOpenMemHandle_v2(CUdeviceptr* address, IpcMemoryHandle handle, unsig
   return Enter(__func__, [&](State& state) {
     Sharing& sharing = SharingOf(state, state.settings.ipc);
     Require(flags == kIpcLazyPeerAccess, kInvalidValue, "the one flag is required");
-    const auto [token, bytes] = Unseal(handle);
+    const Sharing::Token token = Redeem(state, handle);
     auto& imports = state.Current().imports;
     if (!imports.contains(token)) {
-      const Address begin = Check(sharing.ImportAllocation(token, bytes));
-      imports[token].range = {begin, begin + bytes};
+      const Address begin = Opened(sharing.ImportAllocation(token, kAnySize));
+      imports[token].range = state.Current().sim->AllocationAt(begin);
     }
     ++imports[token].opens;
     *address = imports[token].range.begin;
@@ -122,13 +114,14 @@ Result cuIpcGetEventHandle(IpcEventHandle* handle, CUevent native) {
     SharingOf(state, state.settings.ipc);
     const EventState& event = state.FindEvent(native);
     Require(event.token.has_value(), kInvalidHandle, "the event is not an interprocess one");
-    *handle = Seal<IpcEventHandle>(event.token.value(), 0);
+    *handle = Issue<IpcEventHandle>(state, event.token.value());
   });
 }
 
 Result cuIpcOpenEventHandle(CUevent* native, IpcEventHandle handle) {
   return Enter(__func__, [&](State& state) {
-    Event event = Check(SharingOf(state, state.settings.ipc).OpenSharedEvent(Unseal(handle).first));
+    Sharing& sharing = SharingOf(state, state.settings.ipc);
+    Event event = Opened(sharing.OpenSharedEvent(Redeem(state, handle)));
     *native = state.NewHandle<CUevent>();
     state.events[*native] = {.gpu = &state.Current(), .sim = event, .recorded = true};
   });

@@ -59,6 +59,7 @@ struct Gpu {
   std::set<VirtualMemory::Handle> exportable_handles{};
   std::set<const Gpu*> reachable{};  // the peers whose allocations it may use
   std::list<std::function<void()>> captured_work{};
+  int shared_records = 0;  // pending ones, which another process may be waiting for
 };
 
 // Its destructor is queued once the last reference goes.
@@ -182,6 +183,7 @@ class State {
   std::map<CUgraphExec, std::shared_ptr<Graph>> executables;
   std::multimap<CUuserObject, UserObject> user_objects;  // the caller's references
   std::vector<std::weak_ptr<void>> departing;  // the user objects of graphs that were destroyed
+  std::set<Sharing::Token> issued_tokens;
   std::map<CUmodule, std::string> modules;
   AllocationProperties latest_handle_properties;
   std::vector<std::string> refusals;
@@ -216,7 +218,7 @@ Result Enter(const char* call, const std::function<void(State&)>& body, bool nee
 void NoteInitialized();
 
 // Host functions and destructors run one at a time, on a thread that keeps the clock moving while
-// any may fall due. These two need the lock.
+// any may fall due, or another process may be waiting. These two need the lock.
 void WakeHostFunctionThread();
 void QueueDestructor(CUhostFn function, void* context);
 

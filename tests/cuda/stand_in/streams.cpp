@@ -170,7 +170,14 @@ Result cuEventRecord(CUevent handle, CUstream stream_handle) {
   return Enter(__func__, [&](State& state) {
     EventState& event = state.FindEvent(handle);
     const StreamState& stream = state.QueueOn(stream_handle);
+    if (event.token) NotCapturing(state, stream_handle);
     Check(event.gpu->sim->RecordEvent(event.sim, stream.sim));
+    if (event.token) {
+      const auto complete = [](void* gpu) { --static_cast<Gpu*>(gpu)->shared_records; };
+      Check(event.gpu->sim->EnqueueCallback(stream.sim, complete, event.gpu));
+      ++event.gpu->shared_records;
+      stand_in::WakeHostFunctionThread();
+    }
     event.recorded = true;
     event.captured_in = stream.capture != nullptr ? stream.capture->handle : nullptr;
   });
