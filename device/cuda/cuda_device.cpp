@@ -76,8 +76,7 @@ absl::StatusOr<MemoryInfo> CudaDevice::Memory() {
 }
 
 absl::Status CudaDevice::Synchronize() {
-  FOREBAY_RETURN_IF_ERROR(context_.CheckUsable(nullptr, driver_.cuCtxSynchronize.name));
-  return context_.Call(driver_.cuCtxSynchronize);
+  return context_.CallOn(nullptr, driver_.cuCtxSynchronize);
 }
 
 absl::StatusOr<Stream> CudaDevice::CreateStream(int priority) {
@@ -114,8 +113,7 @@ absl::StatusOr<bool> CudaDevice::QueryStream(Stream stream) {
 }
 
 absl::Status CudaDevice::SynchronizeStream(Stream stream) {
-  FOREBAY_RETURN_IF_ERROR(context_.CheckUsable(stream, driver_.cuStreamSynchronize.name));
-  return context_.Call(driver_.cuStreamSynchronize, Native(stream));
+  return context_.CallOn(stream, driver_.cuStreamSynchronize, Native(stream));
 }
 
 absl::Status CudaDevice::WaitEvent(Stream stream, Event event) {
@@ -152,12 +150,13 @@ absl::Status CudaDevice::SynchronizeEvent(Event event) {
 
 absl::StatusOr<Copies*> CudaDevice::copies() { return static_cast<Copies*>(this); }
 
+// A copy from or to pageable memory may wait, so these two cannot use Queue.
 absl::Status CudaDevice::CopyToDevice(Address to, const void* from, size_t bytes, Stream stream) {
-  return context_.Queue(stream, driver_.cuMemcpyHtoDAsync, to, from, bytes, Native(stream));
+  return context_.CallOn(stream, driver_.cuMemcpyHtoDAsync, to, from, bytes, Native(stream));
 }
 
 absl::Status CudaDevice::CopyToHost(void* to, Address from, size_t bytes, Stream stream) {
-  return context_.Queue(stream, driver_.cuMemcpyDtoHAsync, to, from, bytes, Native(stream));
+  return context_.CallOn(stream, driver_.cuMemcpyDtoHAsync, to, from, bytes, Native(stream));
 }
 
 absl::Status CudaDevice::CopyWithin(Address to, Address from, size_t bytes, Stream stream) {
@@ -177,8 +176,7 @@ absl::StatusOr<DeviceEvents*> CudaDevice::device_events() {
 
 absl::Status CudaDevice::RecordDeviceEvent(Event event) {
   FOREBAY_ASSIGN_OR_RETURN(CUcontext context, context_.Get());
-  FOREBAY_RETURN_IF_ERROR(context_.CheckUsable(nullptr, driver_.cuCtxRecordEvent.name));
-  return context_.Call(driver_.cuCtxRecordEvent, context, Native(event));
+  return context_.CallOn(nullptr, driver_.cuCtxRecordEvent, context, Native(event));
 }
 
 // ---- Virtual memory ----

@@ -124,8 +124,7 @@ absl::StatusOr<Graphs::Graph> CudaGraphs::EndCapture(Stream stream) {
 
 absl::Status CudaGraphs::LaunchGraph(Graph graph, Stream stream) {
   // Not Queue: a first launch uploads the graph, which may allocate.
-  FOREBAY_RETURN_IF_ERROR(context_.CheckUsable(stream, driver_.cuGraphLaunch.name));
-  return context_.Call(driver_.cuGraphLaunch, Executable(graph), Native(stream));
+  return context_.CallOn(stream, driver_.cuGraphLaunch, Executable(graph), Native(stream));
 }
 
 absl::Status CudaGraphs::DestroyGraph(Graph graph) {

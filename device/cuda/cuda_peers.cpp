@@ -47,9 +47,8 @@ absl::Status CudaPeers::CopyToPeer(Device& peer, Address to, Address from, size_
   FOREBAY_ASSIGN_OR_RETURN(CUcontext to_context, theirs->Get());
   FOREBAY_ASSIGN_OR_RETURN(CUcontext from_context, context_.Get());
   // Not Queue: with no peer access the driver may allocate a staging buffer.
-  FOREBAY_RETURN_IF_ERROR(context_.CheckUsable(stream, driver_.cuMemcpyPeerAsync.name));
-  return context_.Call(driver_.cuMemcpyPeerAsync, to, to_context, from, from_context, bytes,
-                       Native(stream));
+  return context_.CallOn(stream, driver_.cuMemcpyPeerAsync, to, to_context, from, from_context,
+                         bytes, Native(stream));
 }
 
 }  // namespace forebay::cuda

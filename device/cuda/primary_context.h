@@ -50,6 +50,13 @@ class PrimaryContext {
     return Ask(Result::kSuccess, entry, args...).status();
   }
 
+  // For a call that uses `stream`. The arguments name it again where the driver wants it.
+  template <class Signature, class... Args>
+  absl::Status CallOn(Stream stream, const EntryPoint<Signature>& entry, Args... args) {
+    FOREBAY_RETURN_IF_ERROR(CheckUsable(stream, entry.name));
+    return Call(entry, args...);
+  }
+
   // Ask, for a call that is made for use during a capture: it leaves the mode alone.
   template <class Signature, class... Args>
   absl::StatusOr<bool> AskInAnyMode(Result answer, const EntryPoint<Signature>& entry,
@@ -57,7 +64,7 @@ class PrimaryContext {
     return Inside(answer, entry.name, [&] { return entry(args...); });
   }
 
-  // For a call that queues work on `stream`, which is among `args` too.
+  // CallOn, for a call that never allocates or waits: it leaves the mode alone.
   template <class Signature, class... Args>
   absl::Status Queue(Stream stream, const EntryPoint<Signature>& entry, Args... args) {
     FOREBAY_RETURN_IF_ERROR(CheckUsable(stream, entry.name));

@@ -43,6 +43,20 @@ void UseStreamsAndEvents(Device& device) {
   EXPECT_OK(device.DestroyStream(stream));
 }
 
+void UseCopies(Device& device) {
+  Copies& copies = *Must(device.copies());
+  Stream stream = Must(device.CreateStream(0));
+  const Address address = Must(device.Allocate(2));
+  uint8_t pageable = 0;
+  EXPECT_OK(copies.Fill(address, 1, 2, stream));
+  EXPECT_OK(copies.CopyToDevice(address, &pageable, 1, stream));
+  EXPECT_OK(copies.CopyWithin(address + 1, address, 1, stream));
+  EXPECT_OK(copies.CopyToHost(&pageable, address, 1, stream));
+  EXPECT_OK(device.SynchronizeStream(stream));
+  EXPECT_OK(device.Free({address, address + 2}));
+  EXPECT_OK(device.DestroyStream(stream));
+}
+
 void UseSharing(Device& device) {
   const absl::StatusOr<Sharing*> sharing = device.sharing();
   if (!sharing.ok()) return;
@@ -87,6 +101,7 @@ void UseEverything(Backend& backend) {
   UseSource(device.pinned_memory());
   UseSource(device.managed_memory());
   UseStreamsAndEvents(device);
+  UseCopies(device);
   UseVirtualMemory(device, peer);
   UseSharing(device);
 }

@@ -1,5 +1,6 @@
 // Entry points for memory: plain allocations of each kind, copies and virtual memory.
 
+#include <algorithm>
 #include <bit>
 
 #include "tests/cuda/stand_in/state.h"
@@ -42,6 +43,16 @@ void Free(State& state, Gpu& gpu, CUdeviceptr address, bool pinned = false) {
   state.BeforeHostWait();
   Check(SourceOf(gpu, kind).Free(RangeOf(address, bytes)));
   gpu.allocations.erase(found);
+}
+
+// Outside a capture, a copy from or to pageable memory may make the host wait.
+const StreamState& QueueHostCopy(State& state, CUstream handle, const void* host) {
+  const StreamState& stream = state.QueueOn(handle);
+  const bool pageable = std::ranges::all_of(state.gpus, [&](const auto& gpu) {
+    return gpu->sim->AllocationAt(ToAddress(host)).size() == 0;
+  });
+  if (pageable && stream.capture == nullptr) state.ForbidUnsafeCall();
+  return stream;
 }
 
 void RequireVirtualMemory(const State& state) {
@@ -139,14 +150,14 @@ Result cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
 
 Result cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void* from, size_t bytes, CUstream handle) {
   return Enter(__func__, [&](State& state) {
-    const StreamState& stream = state.QueueOn(handle);
+    const StreamState& stream = QueueHostCopy(state, handle, from);
     Check(stream.gpu->sim->CopyToDevice(to, from, bytes, stream.sim));
   });
 }
 
 Result cuMemcpyDtoHAsync_v2(void* to, CUdeviceptr from, size_t bytes, CUstream handle) {
   return Enter(__func__, [&](State& state) {
-    const StreamState& stream = state.QueueOn(handle);
+    const StreamState& stream = QueueHostCopy(state, handle, to);
     Check(stream.gpu->sim->CopyToHost(to, from, bytes, stream.sim));
   });
 }
