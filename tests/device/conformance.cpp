@@ -43,15 +43,45 @@ void Conformance::TearDown() {
   if (held_) Release();
   EXPECT_OK(device().Synchronize());
   for (const Range memory : allocations_) EXPECT_OK(device().Free(memory));
+  for (const Range range : reservations_)
+    EXPECT_OK(Must(device().virtual_memory())->Unreserve(range));
   for (Event event : events_) EXPECT_OK(device().DestroyEvent(event));
   for (Stream stream : streams_) EXPECT_OK(device().DestroyStream(stream));
   if (violations_allowed_) return;
   EXPECT_THAT(subject_->Violations(), testing::IsEmpty());
 }
 
+Conformance::Bytes Conformance::Read(Device& device, Range range, Stream stream) {
+  Bytes bytes(range.size());
+  EXPECT_OK(Must(device.copies())->CopyToHost(bytes.data(), range.begin, bytes.size(), stream));
+  EXPECT_OK(device.SynchronizeStream(stream));
+  return bytes;
+}
+
 Range Conformance::NewMemory(size_t bytes) {
   const Address begin = Must(device().Allocate(bytes));
   return allocations_.emplace_back(Range{begin, begin + bytes});
+}
+
+Range Conformance::NewReservation() {
+  const size_t page = device().traits().granularity;
+  return reservations_.emplace_back(At(Must(Must(device().virtual_memory())->Reserve(page)), page));
+}
+
+void Conformance::MapPage(Range range, std::optional<VirtualMemory::Handle> handle) {
+  VirtualMemory& pages = *Must(device().virtual_memory());
+  if (!handle) handle = Must(pages.Create(range.size()));
+  EXPECT_OK(pages.Map(range, *handle));
+  EXPECT_OK(pages.SetAccess(range));
+  EXPECT_OK(pages.Release(*handle));
+}
+
+std::vector<MemorySource*> Conformance::Sources() {
+  std::vector<MemorySource*> sources = {&device()};
+  for (const auto& other : {device().pinned_memory(), device().managed_memory()}) {
+    if (other.ok()) sources.push_back(*other);
+  }
+  return sources;
 }
 
 Stream Conformance::NewStream(int priority) {

@@ -10,12 +10,20 @@
 #include <functional>
 #include <future>
 #include <memory>
+#include <optional>
 #include <ostream>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "device/device.h"
+#include "tests/device/range.h"
+
+// In a rule: declares `name` as the capability, or skips the rule with the reason.
+#define SKIP_WITHOUT(name, capability)                                       \
+  const auto name##_answer = device().capability();                          \
+  if (!name##_answer.ok()) GTEST_SKIP() << name##_answer.status().message(); \
+  [[maybe_unused]] auto& name = **name##_answer
 
 namespace forebay::test {
 
@@ -54,6 +62,11 @@ struct Candidate {
   Has copies = Has::kUnknown;
   Has device_events = Has::kUnknown;
   Has virtual_memory = Has::kUnknown;
+  Has graphs = Has::kUnknown;
+  Has peers = Has::kUnknown;
+  Has sharing = Has::kUnknown;
+  Has pinned_memory = Has::kUnknown;
+  Has managed_memory = Has::kUnknown;
 };
 
 inline void PrintTo(const Candidate& candidate, std::ostream* out) { *out << candidate.name; }
@@ -65,10 +78,20 @@ class Conformance : public testing::TestWithParam<Candidate> {
   void SetUp() override;
   void TearDown() override;
 
+  using Bytes = std::vector<uint8_t>;
+
+  static Bytes Read(Device& device, Range range, Stream stream);
+
   Backend& backend() { return subject_->backend(); }
   Device& device() { return *device_; }
 
   Range NewMemory(size_t bytes);
+  // Of one page. The rule must leave nothing mapped in it.
+  Range NewReservation();
+  // Maps that handle or a new one, sets the access, and releases the handle.
+  void MapPage(Range range, std::optional<VirtualMemory::Handle> handle = {});
+  // The device, and its other kinds of memory.
+  std::vector<MemorySource*> Sources();
   Stream NewStream(int priority = 0);
   Event NewEvent();
   Event Recorded(Stream stream);
@@ -92,6 +115,7 @@ class Conformance : public testing::TestWithParam<Candidate> {
   std::vector<Stream> streams_;
   std::vector<Event> events_;
   std::vector<Range> allocations_;
+  std::vector<Range> reservations_;
   Stream held_ = nullptr;
   bool held_is_destroyed_ = false;
   bool violations_allowed_ = false;

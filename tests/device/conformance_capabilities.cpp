@@ -5,25 +5,10 @@
 #include "tests/device/conformance.h"
 #include "tests/support/status.h"
 
-#define SKIP_WITHOUT(name, capability)                                       \
-  const auto name##_answer = device().capability();                          \
-  if (!name##_answer.ok()) GTEST_SKIP() << name##_answer.status().message(); \
-  [[maybe_unused]] auto& name = **name##_answer
-
 namespace forebay::test {
 namespace {
 
-using Bytes = std::vector<uint8_t>;
 using testing::Each;
-
-Bytes Read(Device& device, Range range, Stream stream) {
-  Bytes bytes(range.size());
-  EXPECT_OK(Must(device.copies())->CopyToHost(bytes.data(), range.begin, bytes.size(), stream));
-  EXPECT_OK(device.SynchronizeStream(stream));
-  return bytes;
-}
-
-Range At(Address begin, size_t bytes) { return {begin, begin + bytes}; }
 
 void ExpectAnswer(const absl::Status& answer, Has expected, const std::string& lacking) {
   if (expected == Has::kYes) {
@@ -40,6 +25,13 @@ TEST_P(Conformance, ACapabilityIsThereOrSaysThatItIsNotImplemented) {
                "a device-wide event" + lacking);
   ExpectAnswer(device().virtual_memory().status(), GetParam().virtual_memory,
                "virtual memory" + lacking);
+  ExpectAnswer(device().graphs().status(), GetParam().graphs, "graph capture" + lacking);
+  ExpectAnswer(device().peers().status(), GetParam().peers, "peer access" + lacking);
+  ExpectAnswer(device().sharing().status(), GetParam().sharing, "between processes" + lacking);
+  ExpectAnswer(device().pinned_memory().status(), GetParam().pinned_memory,
+               "pinned memory" + lacking);
+  ExpectAnswer(device().managed_memory().status(), GetParam().managed_memory,
+               "managed memory" + lacking);
 }
 
 // ---- Copies ----

@@ -41,7 +41,12 @@ Candidate Sim(const char* name, void (*edit)(forebay_sim_config&)) {
           .make = [config] { return std::make_unique<SimSubject>(config); },
           .copies = config.real_bytes ? Has::kYes : Has::kNo,
           .device_events = Has::kYes,
-          .virtual_memory = config.virtual_memory ? Has::kYes : Has::kNo};
+          .virtual_memory = config.virtual_memory ? Has::kYes : Has::kNo,
+          .graphs = Has::kYes,
+          .peers = Has::kYes,
+          .sharing = config.real_bytes ? Has::kYes : Has::kNo,
+          .pinned_memory = Has::kYes,
+          .managed_memory = Has::kYes};
 }
 
 std::vector<Candidate> Candidates() {
@@ -58,7 +63,12 @@ std::vector<Candidate> Candidates() {
        .make = [] { return std::make_unique<Subject>(MakeHostBackend()); },
        .copies = Has::kYes,
        .device_events = Has::kYes,
-       .virtual_memory = Has::kYes}};
+       .virtual_memory = Has::kYes,
+       .graphs = Has::kNo,
+       .peers = Has::kNo,
+       .sharing = Has::kYes,
+       .pinned_memory = Has::kYes,
+       .managed_memory = Has::kYes}};
 }
 
 INSTANTIATE_TEST_SUITE_P(Devices, Conformance, testing::ValuesIn(Candidates()), NameOf);

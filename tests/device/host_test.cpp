@@ -1,4 +1,5 @@
 // What the host device adds to the conformance suite: real races, huge pages, fork and exit.
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,6 +11,7 @@
 #include <thread>
 
 #include "device/host/host_backend.h"
+#include "tests/device/range.h"
 #include "tests/support/status.h"
 
 namespace forebay::test {
@@ -19,6 +21,12 @@ namespace {
 constexpr bool kThreadsCanStartAfterFork = false;
 #else
 constexpr bool kThreadsCanStartAfterFork = true;
+#endif
+
+#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
+constexpr bool kMlockIsReal = false;
+#else
+constexpr bool kMlockIsReal = true;
 #endif
 
 void DoNothing(void* /*context*/) {}
@@ -143,6 +151,49 @@ TEST_F(Host, AnUnknownHandleOrRangeIsAnError) {
         device.Allocate(0).status()}) {
     EXPECT_THAT(status, FailsWith(FOREBAY_DEVICE_ERROR, "host:0"));
   }
+}
+
+TEST_F(Host, PlainChunksAreItsDefaultAndAreNotShared) {
+  EXPECT_TRUE(device.traits().pages_on_request);
+  EXPECT_THAT(Must(device.sharing())->ExportAllocation(At(memory, 1)),
+              FailsWith(FOREBAY_UNIMPLEMENTED, "backing=pages"));
+}
+
+TEST_F(Host, PinnedMemoryIsLockedInWholePagesUpToTheLimit) {
+  if (!kMlockIsReal) GTEST_SKIP() << "a sanitizer ignores mlock";
+  MemorySource& pinned = *Must(device.pinned_memory());
+  EXPECT_TRUE(InChild([&] {
+    constexpr uid_t kNobody = 65534;  // the limit does not bind root
+    const auto page = static_cast<size_t>(getpagesize());
+    const rlimit limit = {2 * page, 2 * page};
+    if (setrlimit(RLIMIT_MEMLOCK, &limit) != 0) return false;
+    if (getuid() == 0) std::ignore = setuid(kNobody);
+    const Range all = At(Must(pinned.Allocate(page + 1)), page + 1);
+    return testing::Matches(FailsWith(FOREBAY_OUT_OF_MEMORY, "RLIMIT_MEMLOCK"))(
+               pinned.Allocate(1)) &&
+           Must(device.managed_memory())->Allocate(kMiB).ok() && !device.Free(all).ok() &&
+           pinned.Free(all).ok() && pinned.Allocate(1).ok();
+  }));
+}
+
+TEST_F(Host, AForkedChildsHandlesAndFreesLeaveItsParentsPagesAlone) {
+  constexpr size_t kBytes = 2 * kMiB;
+  VirtualMemory& pages = *Must(device.virtual_memory());
+  const auto map_new = [&] {
+    const Range range = At(Must(pages.Reserve(kBytes)), kBytes);
+    const auto handle = Must(pages.Create(kBytes));
+    EXPECT_TRUE(pages.Map(range, handle).ok() && pages.SetAccess(range).ok() &&
+                pages.Release(handle).ok());
+    return range.begin;
+  };
+  memory = map_new();
+  EXPECT_OK(copies.Fill(memory, 7, 1, nullptr));
+  EXPECT_TRUE(InChild([&] {
+    return pages.Unmap(At(memory, kBytes)).ok() && copies.Fill(map_new(), 9, 1, nullptr).ok();
+  }));
+  EXPECT_EQ(byte(), 7);
+  memory = map_new();
+  EXPECT_EQ(byte(), 0);
 }
 
 TEST_F(Host, InAForkedChildInheritedWorkIsCompleteAndMemoryIsPrivate) {

@@ -7,13 +7,12 @@
 #include <vector>
 
 #include "device/sim/sim_device.h"
+#include "tests/device/range.h"
 #include "tests/support/status.h"
 
 namespace forebay::test {
 
 inline constexpr size_t kPage = 2 * kMiB;
-
-inline Range At(Address begin, size_t bytes) { return {begin, begin + bytes}; }
 
 inline void Do(const absl::Status& status) {
   if (!status.ok()) throw std::runtime_error(status.ToString());
