@@ -1,4 +1,5 @@
 forebay_library(forebay_sim
-  SOURCES capture.cpp checker.cpp happens_before.cpp memory.cpp port.cpp sim_backend.cpp
-          sim_device.cpp streams.cpp streams_capture.cpp timeline.cpp unbacked_space.cpp
+  SOURCES capture.cpp checker.cpp dispatcher.cpp happens_before.cpp memory.cpp port.cpp
+          sim_backend.cpp sim_device.cpp streams.cpp streams_capture.cpp timeline.cpp
+          unbacked_space.cpp
   DEPS forebay_emulation absl::function_ref Threads::Threads)

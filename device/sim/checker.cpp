@@ -20,6 +20,15 @@ const Mark* FindUnsettled(const History& history, Range range, Predicate settled
   return piece ? &*std::ranges::find_if_not(piece->value, settled) : nullptr;
 }
 
+const char* NameOfBuffer(const Checker::Place& place, const Lane& lane) {
+  if (place.host_visible) return "the CPU's use of buffer";
+  return lane.capture != 0 ? "captured buffer" : "buffer";
+}
+
+const char* NameOfWork(const Mark& mark) {
+  return mark.lane->capture != 0 ? "captured work" : "work";
+}
+
 }  // namespace
 
 void Checker::Acquire(const Place& place, const std::shared_ptr<Lane>& lane) {
@@ -156,16 +165,9 @@ void Checker::Inherit(const Place& place, const Lane& lane) {
     for (const Range extent : place.physical) {
       if (const Mark* earlier = FindUnsettled(history->on, extent, ordered); earlier && !reported) {
         violations_.Report(
-            "early reuse: %sbuffer %s on stream %d is not ordered after %s on its bytes by stream "
-            "%d",
-            place.host_visible  ? "the CPU's use of "
-            : lane.capture != 0 ? "captured "
-                                : "",
-            Describe(place.range), lane.stream_id,
-            history == &launched_         ? "a launch"
-            : earlier->lane->capture != 0 ? "captured work"
-                                          : "work",
-            earlier->lane->stream_id);
+            "early reuse: %s %s on stream %d is not ordered after %s on its bytes by stream %d",
+            NameOfBuffer(place, lane), Describe(place.range), lane.stream_id,
+            history == &launched_ ? "a launch" : NameOfWork(*earlier), earlier->lane->stream_id);
         reported = true;
       }
       history->on.Erase(extent);

@@ -3,13 +3,13 @@
 
 #include <cmath>
 #include <cstring>
-#include <initializer_list>
 #include <mutex>
 #include <type_traits>
 #include <utility>
 
 #include "device/sim/checker.h"
 #include "device/sim/common.h"
+#include "device/sim/dispatcher.h"
 #include "device/sim/memory.h"
 #include "device/sim/port.h"
 #include "device/sim/streams.h"
@@ -91,7 +91,7 @@ class Driver final : public SimDevice {
   absl::Status EnqueueCallback(Stream stream, void (*function)(void*), void* context) override {
     if (!function) return Error(FOREBAY_INVALID_ARGUMENT, "the callback is null");
     return Call("EnqueueCallback", kPlain,
-                [&] { return Enqueue(stream, {}, Callback(function, context)); });
+                [&] { return dispatcher_.Enqueue(stream, {}, Callback(function, context)); });
   }
 
   absl::StatusOr<Event> CreateEvent() override {
@@ -199,8 +199,7 @@ class Driver final : public SimDevice {
     return graph;
   }
   absl::Status LaunchGraph(Graph graph, Stream stream) override {
-    const auto check = [this](const Capture& launched, const Mark& mark) { Check(launched, mark); };
-    return Call("LaunchGraph", kPlain, [&] { return streams_.LaunchGraph(graph, stream, check); });
+    return Call("LaunchGraph", kPlain, [&] { return dispatcher_.LaunchGraph(graph, stream); });
   }
   absl::Status DestroyGraph(Graph graph) override {
     return Call("DestroyGraph", kPlain, [&] { return streams_.DestroyGraph(graph); });
@@ -223,8 +222,8 @@ class Driver final : public SimDevice {
                           Stream stream) override {
     return Call("CopyToPeer", kPlain, [&] {
       FOREBAY_ASSIGN_OR_RETURN(const uint64_t id, IdOf(peer));
-      return Transfer(stream, {{{to, to + bytes}, id}, Span(from, bytes)},
-                      [=] { std::memmove(ToPointer(to), ToPointer(from), bytes); });
+      return dispatcher_.Transfer(stream, {{{to, to + bytes}, id}, Span(from, bytes)},
+                                  [=] { std::memmove(ToPointer(to), ToPointer(from), bytes); });
     });
   }
 
@@ -260,38 +259,22 @@ class Driver final : public SimDevice {
   }
 
   absl::Status Launch(Stream stream) override {
-    return Locked("Launch", [&] {
-      FOREBAY_ASSIGN_OR_RETURN(auto* const state, streams_.FindUsable(stream));
-      streams_.QueueWork(*state, {});
-      return absl::OkStatus();
-    });
+    return Locked("Launch", [&] { return dispatcher_.Launch(stream); });
   }
   absl::Status AcquireBuffer(Range buffer, Stream stream) override {
-    return BufferWork("AcquireBuffer", stream, [&](const auto& lane) -> absl::StatusOr<Range> {
-      checker_.Acquire(PlaceOf(buffer), lane);
-      return buffer;
-    });
+    return Locked("AcquireBuffer", [&] { return dispatcher_.AcquireBuffer(buffer, stream); });
   }
   absl::Status UseBuffer(Address buffer, Stream stream) override {
-    return BufferWork("UseBuffer", stream,
-                      [&](const auto& lane) { return checker_.Use(buffer, lane); });
+    return Locked("UseBuffer", [&] { return dispatcher_.UseBuffer(buffer, stream); });
   }
   absl::Status ReleaseBuffer(Address buffer) override {
-    return Locked("ReleaseBuffer", [&] {
-      return checker_.Release(buffer, [&](uint64_t id) { return streams_.QueueRealWork(id); });
-    });
+    return Locked("ReleaseBuffer", [&] { return dispatcher_.ReleaseBuffer(buffer); });
   }
   absl::Status SuspendBuffer(Address buffer) override {
-    return Locked("SuspendBuffer", [&] {
-      return checker_.Suspend(buffer, [&](uint64_t id) { return streams_.QueueRealWork(id); });
-    });
+    return Locked("SuspendBuffer", [&] { return dispatcher_.SuspendBuffer(buffer); });
   }
   absl::Status ResumeBuffer(Address buffer, Stream stream) override {
-    return BufferWork("ResumeBuffer", stream, [&](const auto& lane) {
-      absl::StatusOr<Range> range = checker_.FindSuspended(buffer);
-      if (range.ok()) checker_.Resume(PlaceOf(*range), lane);
-      return range;
-    });
+    return Locked("ResumeBuffer", [&] { return dispatcher_.ResumeBuffer(buffer, stream); });
   }
 
   absl::Status SetStalled(Stream stream, bool stalled) override {
@@ -410,7 +393,7 @@ class Driver final : public SimDevice {
     if (in_callback_) return Fail(call, Forbidden("a callback may not call the device"));
     while (true) {
       streams_.AdvanceTo(now());
-      if (port_.visited()) NoteVisits();
+      if (port_.visited()) dispatcher_.NoteVisits();
       auto result = body();
       if (streams_.has_retired_graphs()) streams_.AnnounceGoneGraphs();
       if (streams_.owes_signals()) CatchUp();
@@ -468,81 +451,14 @@ class Driver final : public SimDevice {
     };
   }
 
-  Checker::Place PlaceOf(Range buffer) const {
-    return {buffer, memory_.Resolve(buffer), memory_.HostVisible(buffer)};
-  }
-
-  // `tell` tells the checker of work on a lane, and returns the buffer.
-  template <class Tell>
-  absl::Status BufferWork(const char* call, Stream stream, Tell tell) {
-    return Locked(call, [&] {
-      FOREBAY_ASSIGN_OR_RETURN(auto* const state, streams_.Find(stream));
-      FOREBAY_ASSIGN_OR_RETURN(const Range buffer, tell(state->working_lane()));
-      streams_.QueueWork(*state, {{buffer}});
-      return absl::OkStatus();
-    });
-  }
-
   // The host's side counts as an operand only if it is memory that a sim device gave out.
   absl::Status Copy(const char* call, Stream stream, Operands operands, const Operand& on_host,
                     std::function<void()> move_bytes) {
     if (!config_.real_bytes) return copies().status();
     return Call(call, kPlain, [&] {
       if (on_host.range.size() > 0 && port_.Reaches(on_host)) operands.push_back(on_host);
-      return Transfer(stream, operands, std::move(move_bytes));
+      return dispatcher_.Transfer(stream, operands, std::move(move_bytes));
     });
-  }
-
-  absl::Status Transfer(Stream stream, const Operands& operands, std::function<void()> move_bytes) {
-    return Enqueue(stream, operands, [=, this, move_bytes = std::move(move_bytes)] {
-      // An early unmap has been reported by now; it must not crash the process as well.
-      if (operands.front().range.size() > 0) port_.WithBytes(operands, move_bytes);
-    });
-  }
-
-  absl::Status Enqueue(Stream stream, const Operands& operands, std::function<void()> effect) {
-    FOREBAY_ASSIGN_OR_RETURN(auto* const state, streams_.FindUsable(stream));
-    for (const Operand& operand : operands) {
-      if (port_.Reaches(operand)) continue;
-      return Forbidden("%s is not wholly on accessible memory", Describe(operand.range));
-    }
-    const std::shared_ptr<Lane>& lane = state->working_lane();
-    for (const Operand& operand : operands) {
-      ++lane->queued;
-      Touch(operand, Mark::LastOn(lane), Checker::Work::kDirect);
-    }
-    streams_.QueueWork(*state, operands, std::move(effect));
-    return absl::OkStatus();
-  }
-
-  // Tells the checker of the device that holds the operand. False if it is out of reach.
-  bool Touch(const Operand& operand, const Mark& mark, Checker::Work work) {
-    if (operand.range.size() == 0) return true;
-    if (const Extents physical = memory_.Resolve(operand.range); !physical.empty()) {
-      checker_.Touch(operand.range, physical, mark, work);
-      return true;
-    }
-    return mark.lane->capture != 0 ? port_.Reaches(operand) : port_.Announce(operand, mark, work);
-  }
-
-  // Reports at most one finding of each kind.
-  void Check(const Capture& graph, const Mark& launch) {
-    bool lost = false;
-    bool canary = false;
-    for (const auto& [operand, when] : graph.uses()) {
-      if (!Touch(operand, launch, Checker::Work::kLaunch) && !std::exchange(lost, true)) {
-        violations_.Report(
-            "inaccessible: a graph uses %s, which is not wholly on accessible memory",
-            Describe(operand.range));
-      }
-      canary = canary || checker_.FindCanary(operand.range, memory_.Resolve(operand.range), when);
-    }
-  }
-
-  void NoteVisits() {
-    for (const auto& [range, mark, work] : port_.TakeVisits()) {
-      checker_.TouchFromAfar(range, memory_.Resolve(range), mark, work);
-    }
   }
 
   const forebay_sim_config config_;
@@ -559,6 +475,7 @@ class Driver final : public SimDevice {
   Source pinned_{*this, Kind::kPinned, "Pinned"};
   Source managed_{*this, Kind::kManaged, "Managed"};
   Streams streams_;
+  Dispatcher dispatcher_{port_, streams_, checker_, violations_};
   uint64_t driver_calls_ = 0;
   uint64_t memory_calls_ = 0;
   uint64_t event_calls_ = 0;
