@@ -47,9 +47,9 @@ absl::Status Pin(Address begin, size_t bytes) {
       limit.rlim_cur == RLIM_INFINITY ? "unlimited" : absl::StrFormat("%d bytes", limit.rlim_cur));
 }
 
-const absl::Status& StatusIn(const absl::Status& result) { return result; }
+absl::Status StatusIn(const absl::Status& result) { return result; }
 template <class Value>
-const absl::Status& StatusIn(const absl::StatusOr<Value>& result) {
+absl::Status StatusIn(const absl::StatusOr<Value>& result) {
   return result.status();
 }
 
@@ -82,7 +82,7 @@ auto HostMemory::Locked(const char* call, Body body) -> decltype(body()) {
   const std::lock_guard lock(mutex_);
   auto result = body();
   if (result.ok()) return result;
-  const absl::Status& cause = StatusIn(result);
+  const absl::Status cause = StatusIn(result);
   return Error(CodeOf(cause), "%s failed on host:0: %s", call, std::string(cause.message()));
 }
 

@@ -108,7 +108,7 @@ void HostStreams::Synchronize() {
   Await(lock, EndOfAll());
 }
 
-Event HostStreams::CreateEvent() { return Add({}); }
+Event HostStreams::CreateEvent() { return Add(nullptr); }
 
 absl::Status HostStreams::DestroyEvent(Event event) {
   const std::lock_guard lock(mutex_);
@@ -161,12 +161,12 @@ absl::Status HostStreams::SynchronizeEvent(Event event) {
 absl::StatusOr<Sharing::SharedEvent> HostStreams::CreateSharedEvent() {
   FOREBAY_ASSIGN_OR_RETURN(auto signal, emulation::SharedSignal::Create());
   FOREBAY_ASSIGN_OR_RETURN(const Sharing::Token token, signal->Token());
-  return Sharing::SharedEvent{Add({{}, std::move(signal)}), token};
+  return Sharing::SharedEvent{Add(std::move(signal)), token};
 }
 
 absl::StatusOr<Event> HostStreams::OpenSharedEvent(const Sharing::Token& token) {
   FOREBAY_ASSIGN_OR_RETURN(auto signal, emulation::SharedSignal::Open(token));
-  return Add({{}, std::move(signal)});
+  return Add(std::move(signal));
 }
 
 void HostStreams::AfterForkInChild() {
@@ -183,9 +183,10 @@ void HostStreams::AfterForkInChild() {
   mutex_.unlock();
 }
 
-Event HostStreams::Add(Record record) {
+Event HostStreams::Add(std::shared_ptr<emulation::SharedSignal> signal) {
   const std::lock_guard lock(mutex_);
-  return events_.emplace(static_cast<Event>(HandleOf(NextId())), std::move(record)).first->first;
+  return events_.emplace(static_cast<Event>(HandleOf(NextId())), Record{{}, std::move(signal)})
+      .first->first;
 }
 
 absl::StatusOr<HostStreams::Worker*> HostStreams::Find(Stream stream) {

@@ -64,7 +64,7 @@ class HostStreams {
     bool foreign() const { return signal && !signal->ours(); }
   };
 
-  Event Add(Record record);
+  Event Add(std::shared_ptr<emulation::SharedSignal> signal);
 
   // These need the lock.
   absl::StatusOr<Worker*> Find(Stream stream);

@@ -89,14 +89,14 @@ void Checker::TouchFromAfar(Range range, const Extents& physical, const Mark& ma
 
 bool Checker::FindCanary(Range range, const Extents& physical, uint64_t when) {
   const auto stranger = [&](const Owner& owner) { return !owner.captured && owner.serial > when; };
+  const RangeMap<Owner>::Piece* canary = nullptr;
   for (const Range extent : physical) {
-    if (const auto* piece = owners_.Find(extent, stranger)) {
-      violations_.Report("canary: a graph uses %s, whose bytes have since gone to buffer %s",
-                         Describe(range), Describe(piece->value.buffer));
-      return true;
-    }
+    if (!canary) canary = owners_.Find(extent, stranger);
   }
-  return false;
+  if (!canary) return false;
+  violations_.Report("canary: a graph uses %s, whose bytes have since gone to buffer %s",
+                     Describe(range), Describe(canary->value.buffer));
+  return true;
 }
 
 void Checker::Withdraw(const char* call, Range range) {

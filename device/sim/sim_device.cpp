@@ -388,6 +388,7 @@ class Driver final : public SimDevice {
     return Run(call, body);
   }
 
+  // A host wait that meets another process's event fails, and is run again once that is complete.
   template <class Body>
   std::invoke_result_t<Body> Run(const char* call, Body body) {
     if (in_callback_) return Fail(call, Forbidden("a callback may not call the device"));
@@ -453,11 +454,11 @@ class Driver final : public SimDevice {
 
   // The host's side counts as an operand only if it is memory that a sim device gave out.
   absl::Status Copy(const char* call, Stream stream, Operands operands, const Operand& on_host,
-                    std::function<void()> move_bytes) {
+                    const std::function<void()>& move_bytes) {
     if (!config_.real_bytes) return copies().status();
     return Call(call, kPlain, [&] {
       if (on_host.range.size() > 0 && port_.Reaches(on_host)) operands.push_back(on_host);
-      return dispatcher_.Transfer(stream, operands, std::move(move_bytes));
+      return dispatcher_.Transfer(stream, operands, move_bytes);
     });
   }
 
