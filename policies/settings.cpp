@@ -109,4 +109,14 @@ absl::StatusOr<Settings> Resolve(const Options& options, const DeviceTraits& dev
   return settings;
 }
 
+Settings ForOneGraph(Settings settings) {
+  settings.growth = Growth::kOnDemand;
+  settings.initial_bytes = 0;
+  settings.realloc_bytes = 0;
+  settings.max_chunk.reset();
+  settings.release_after_ms.reset();
+  settings.max_reservation = 4 * kGiB;
+  return settings;
+}
+
 }  // namespace forebay

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "device/device.h"
+#include "forebay/pools.h"
 #include "policies/options.h"
 
 namespace forebay {
@@ -14,11 +15,13 @@ namespace forebay {
 inline constexpr size_t kNoLimit = std::numeric_limits<size_t>::max();
 
 struct Settings {
+  forebay_memory_kind kind = FOREBAY_DEVICE_MEMORY;
   FitKind fit = FitKind::kBestFit;
   Growth growth = Growth::kOnDemand;
   BackingKind backing = BackingKind::kChunks;  // never kAuto
   std::string backing_reason;
   bool has_virtual_memory = false;
+  bool maps_chunks = false;  // each chunk is one handle, and no plain allocation
   bool views = false;
   double slack = 0.05;
 
@@ -35,7 +38,13 @@ struct Settings {
   std::optional<size_t> max_chunk;
   size_t padding = 0;
   size_t granularity = 0;  // the unit of growth
+  // Addresses cost nothing, but a process has only some 500 ranges of this size.
+  size_t max_reservation = 256 * kGiB;
 };
+
+// For a pool that the service makes for one graph: the default pool's blocks and backing, but no
+// memory ahead of need, and few addresses, since there may be hundreds.
+Settings ForOneGraph(Settings settings);
 
 // Refuses options that cannot hold together on any device.
 absl::Status CheckConflicts(const Options& options);

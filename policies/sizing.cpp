@@ -29,6 +29,7 @@ size_t ChunkOrFraction(const Settings& settings, size_t chunk, size_t available)
 // A step that no option sizes. A small one looks a little ahead, in proportion to the pool, to save
 // driver calls. Holes in different chunks never join, so a chunk takes a whole number of requests.
 size_t StepByNeed(const Settings& settings, GrowthState state, size_t need) {
+  if (settings.kind == FOREBAY_PINNED_MEMORY) return std::max(need, kMiB);  // it is too dear
   if (settings.backing == BackingKind::kPages) {
     if (state.request >= settings.granularity) return need;  // its pages end where it does
     return std::max(need, std::min(state.held / 1024, 8 * kMiB));

@@ -60,6 +60,19 @@ std::string DescribeCause(const Shortage& s) {
   const size_t need = RoundUp(s.live + s.needed, unit);
   const size_t reachable = Held(s) + s.memory.free;
   const auto short_of = [&](size_t bytes) { return FormatSize(need - bytes); };
+  // Less than this is what any pool strands.
+  const bool locked_away =
+      s.free_in_other_pools + (s.capturing ? s.pending : 0) >= s.needed + 4 * unit;
+  if (locked_away && s.live + s.needed <= s.settings.limit) {
+    if (s.capturing) {
+      return "a graph capture is going on, and it can wait for no work. Announce the capture, or "
+             "trim the pools before it";
+    }
+    return absl::StrFormat(
+        "other pools keep %s of free memory: for graphs, checkpoints or communication, or between "
+        "their live blocks",
+        FormatSize(s.free_in_other_pools));
+  }
   if (need > reachable) {
     return absl::StrFormat(
         "size. Live blocks and this request need %s more than the device can give. %s",

@@ -29,6 +29,8 @@ struct Shortage {
   size_t live_requested = 0;  // `live`, before padding and rounding
   size_t largest_hole = 0;
   size_t other_pools = 0;
+  size_t free_in_other_pools = 0;  // and yet not to be had
+  bool capturing = false;
   std::vector<Holder> holders;  // largest first
   std::string refusal;          // set if the allocator knows the cause
 };

@@ -6,15 +6,25 @@
 namespace forebay {
 namespace {
 
-// The library's only thread-local, so it fits in the static TLS that a dlopen may still use.
-[[gnu::tls_model("initial-exec")]] constinit thread_local Tag current_tag = 0;
+// One call of forebay_pool_push.
+struct Scope {
+  SharedPool pool;
+  Scope* outer;
+};
 
-absl::Status Explained(ServedPool& served, const Request& request, const absl::Status& failure) {
-  if (CodeOf(failure) != FOREBAY_OUT_OF_MEMORY) return failure;
-  Shortage shortage = served.pool.DescribeShortage(request);
-  shortage.holders = Service::Get().RankHolders(served.pool);
-  shortage.refusal = std::string(failure.message());
-  return MakeError(FOREBAY_OUT_OF_MEMORY, Explain(shortage));
+// The library's only thread-locals, so they fit in the static TLS that a dlopen may still use.
+[[gnu::tls_model("initial-exec")]] constinit thread_local Tag current_tag = 0;
+[[gnu::tls_model("initial-exec")]] constinit thread_local Scope* innermost_scope = nullptr;
+
+// The pool that serves what this thread asks of `pool`.
+forebay_pool* InScope(forebay_pool* pool) {
+  const ServedPool* asked = FromC(pool);
+  if (asked == nullptr || !asked->is_default) return pool;
+  for (const Scope* scope = innermost_scope; scope != nullptr; scope = scope->outer) {
+    ServedPool& pushed = *scope->pool;
+    if (pushed.device == asked->device && pushed.kind() == asked->kind()) return ToC(&pushed);
+  }
+  return pool;
 }
 
 [[gnu::noinline]] forebay_status AllocateInGeneral(forebay_pool* pool, size_t bytes, Stream stream,
@@ -22,10 +32,10 @@ absl::Status Explained(ServedPool& served, const Request& request, const absl::S
   if (pointer != nullptr) *pointer = nullptr;
   return WithPool(pool, [&](ServedPool& served) -> absl::Status {
     FOREBAY_REQUIRE(pointer);
-    const Request request{bytes, alignment, stream, current_tag};
-    const absl::StatusOr<Address> address = served.device->Allocate(served, request);
-    if (!address.ok()) return Explained(served, request, address.status());
-    *pointer = ToPointer(*address);
+    FOREBAY_ASSIGN_OR_RETURN(
+        const Address address,
+        served.device->Allocate(served, {bytes, alignment, stream, current_tag}));
+    *pointer = ToPointer(address);
     return absl::OkStatus();
   });
 }
@@ -39,6 +49,23 @@ absl::Status Explained(ServedPool& served, const Request& request, const absl::S
     return ReportCurrentException();
   }
   return *pointer != nullptr ? FOREBAY_OK : AllocateInGeneral(pool, bytes, stream, pointer);
+}
+
+[[gnu::always_inline]] inline forebay_status AllocateFrom(forebay_pool* pool, size_t bytes,
+                                                          Stream stream, void** pointer) {
+  if (pool != nullptr && pointer != nullptr) [[likely]] {
+    const Pool& core = FromC(pool)->pool;
+    if (Lane* lane = core.FindLaneQuickly(stream)) [[likely]] {
+      if (!core.IsSlotSize(bytes)) return AllocateBlock(pool, bytes, stream, pointer, *lane);
+      if (core.TryAllocateSlot(*lane, bytes, current_tag, *pointer)) return FOREBAY_OK;
+    }
+  }
+  return AllocateInGeneral(pool, bytes, stream, pointer);
+}
+
+[[gnu::noinline]] forebay_status AllocateInScope(forebay_pool* pool, size_t bytes, Stream stream,
+                                                 void** pointer) {
+  return AllocateFrom(InScope(pool), bytes, stream, pointer);
 }
 
 [[gnu::noinline]] forebay_status FreeInGeneral(void* pointer, LiveStream stream) noexcept {
@@ -71,21 +98,18 @@ using namespace forebay;  // NOLINT(google-build-using-namespace): the C ABI has
 
 forebay_status forebay_allocate(forebay_pool* pool, size_t bytes, forebay_stream stream,
                                 void** pointer) {
-  if (pool != nullptr && pointer != nullptr) [[likely]] {
-    const Pool& core = FromC(pool)->pool;
-    if (Lane* lane = core.FindLaneQuickly(stream)) [[likely]] {
-      if (!core.IsSlotSize(bytes)) return AllocateBlock(pool, bytes, stream, pointer, *lane);
-      if (core.TryAllocateSlot(*lane, bytes, current_tag, *pointer)) return FOREBAY_OK;
-    }
+  if (innermost_scope != nullptr) [[unlikely]] {
+    return AllocateInScope(pool, bytes, stream, pointer);
   }
-  return AllocateInGeneral(pool, bytes, stream, pointer);
+  return AllocateFrom(pool, bytes, stream, pointer);
 }
 
 forebay_status forebay_allocate_aligned(forebay_pool* pool, size_t bytes, size_t alignment,
                                         forebay_stream stream, void** pointer) {
+  if (innermost_scope != nullptr) pool = InScope(pool);
   if (pool != nullptr && std::has_single_bit(alignment) &&
       alignment <= FromC(pool)->pool.settings().min_chunk) {
-    return forebay_allocate(pool, bytes, stream, pointer);
+    return AllocateFrom(pool, bytes, stream, pointer);
   }
   return AllocateInGeneral(pool, bytes, stream, pointer, alignment);
 }
@@ -96,7 +120,7 @@ forebay_status forebay_free(void* pointer) {
 
 forebay_status forebay_free_on(void* pointer, forebay_stream stream) {
   const AddressMap::Entry entry = AddressMap::Find(ToAddress(pointer));
-  if (!entry.empty() && Pool::LaneOf(entry).Is(stream)) return FreeEntry(pointer, entry);
+  if (!entry.empty() && Pool::LaneOf(entry).IsOpenTo(stream)) return FreeEntry(pointer, entry);
   return FreeInGeneral(pointer, stream);
 }
 
@@ -112,6 +136,28 @@ forebay_status forebay_set_tag(forebay_tag tag, forebay_tag* previous) {
     }
     if (previous != nullptr) *previous = current_tag;
     current_tag = tag;
+    return absl::OkStatus();
+  });
+}
+
+forebay_status forebay_pool_push(forebay_pool* pool) {
+  return WithPool(pool, [](ServedPool& served) {
+    innermost_scope = new Scope{served.shared_from_this(), innermost_scope};
+    ++served.scopes;
+    return absl::OkStatus();
+  });
+}
+
+forebay_status forebay_pool_pop(forebay_pool* pool) {
+  return Guard([&]() -> absl::Status {
+    FOREBAY_REQUIRE(pool);
+    if (innermost_scope == nullptr || innermost_scope->pool.get() != FromC(pool)) {
+      return Error(FOREBAY_INVALID_ARGUMENT,
+                   "pool \"%s\" is not the one that this thread pushed last",
+                   FromC(pool)->pool.name());
+    }
+    const std::unique_ptr<Scope> ended(std::exchange(innermost_scope, innermost_scope->outer));
+    --ended->pool->scopes;
     return absl::OkStatus();
   });
 }

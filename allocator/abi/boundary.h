@@ -55,9 +55,16 @@ template <class Body>
 forebay_status WithPool(forebay_pool* pool, Body body) noexcept {
   return Guard([&]() -> absl::Status {
     FOREBAY_REQUIRE(pool);
-    FOREBAY_RETURN_IF_ERROR(FromC(pool)->device->CheckUsable());
+    FOREBAY_RETURN_IF_ERROR(FromC(pool)->CheckUsable());
     return body(*FromC(pool));
   });
+}
+
+// A caller built against an older header leaves the later fields as they are in `defaults`.
+template <class Struct>
+Struct CopyIn(const Struct& given, size_t given_size, Struct defaults) {
+  std::memcpy(&defaults, &given, std::min(sizeof defaults, given_size));
+  return defaults;
 }
 
 // A caller built against an older header gets the fields that it knows; a newer one, zeros for

@@ -23,9 +23,14 @@ forebay_status forebay_set_limit(forebay_device* device, uint64_t bytes) {
 }
 
 forebay_status forebay_default_pool(forebay_device* device, forebay_pool** pool) {
+  return forebay_default_pool_of(device, FOREBAY_DEVICE_MEMORY, pool);
+}
+
+forebay_status forebay_default_pool_of(forebay_device* device, forebay_memory_kind kind,
+                                       forebay_pool** pool) {
   return WithDevice(device, [&](ServedDevice& served) -> absl::Status {
     FOREBAY_REQUIRE(pool);
-    FOREBAY_ASSIGN_OR_RETURN(ServedPool* const found, served.DefaultPool());
+    FOREBAY_ASSIGN_OR_RETURN(ServedPool* const found, served.DefaultPool(kind));
     *pool = ToC(found);
     return absl::OkStatus();
   });
@@ -33,11 +38,20 @@ forebay_status forebay_default_pool(forebay_device* device, forebay_pool** pool)
 
 forebay_status forebay_pool_create(forebay_device* device, const char* name, const char* options,
                                    forebay_pool** pool) {
+  forebay_pool_spec spec{};
+  spec.name = name;
+  spec.options = options;
+  return forebay_pool_create_from(device, &spec, sizeof spec, pool);
+}
+
+forebay_status forebay_pool_create_from(forebay_device* device, const forebay_pool_spec* spec,
+                                        size_t spec_size, forebay_pool** pool) {
   return WithDevice(device, [&](ServedDevice& served) -> absl::Status {
-    FOREBAY_REQUIRE(name);
+    FOREBAY_REQUIRE(spec);
     FOREBAY_REQUIRE(pool);
-    FOREBAY_ASSIGN_OR_RETURN(ServedPool* const created,
-                             served.CreatePool(name, options != nullptr ? options : ""));
+    const forebay_pool_spec complete = CopyIn(*spec, spec_size, {});
+    if (complete.name == nullptr) return NullArgument("name");
+    FOREBAY_ASSIGN_OR_RETURN(ServedPool* const created, served.CreatePool(complete));
     *pool = ToC(created);
     return absl::OkStatus();
   });
@@ -48,7 +62,20 @@ forebay_status forebay_pool_destroy(forebay_pool* pool) {
 }
 
 forebay_status forebay_trim(forebay_pool* pool, uint64_t target_bytes) {
-  return WithPool(pool, [&](ServedPool& served) { return served.pool.Trim(target_bytes); });
+  return WithPool(pool,
+                  [&](ServedPool& served) { return served.device->Trim(served, target_bytes); });
+}
+
+forebay_status forebay_pool_sleep(forebay_pool* pool, forebay_sleep_mode mode) {
+  return WithPool(pool, [&](ServedPool& served) {
+    if (mode == FOREBAY_KEEP_CONTENTS || mode == FOREBAY_DISCARD_CONTENTS)
+      return served.pool.Sleep(mode);
+    return Error(FOREBAY_INVALID_ARGUMENT, "%d is no way to sleep", static_cast<int>(mode));
+  });
+}
+
+forebay_status forebay_pool_wake(forebay_pool* pool) {
+  return WithPool(pool, [](ServedPool& served) { return served.device->Wake(served); });
 }
 
 forebay_status forebay_add_oom_callback(forebay_pool* pool, forebay_oom_callback callback,
@@ -91,10 +118,22 @@ forebay_status forebay_visit_tags(forebay_pool* pool,
 }
 
 forebay_status forebay_get_stats(forebay_pool* pool, forebay_stats* stats, size_t stats_size) {
-  return WithPool(pool, [&](ServedPool& served) {
-    forebay_stats current = served.pool.Stats();
-    current.failed_allocations = served.failed_allocations;
-    return CopyOut(current, stats, stats_size);
+  return WithPool(pool,
+                  [&](ServedPool& served) { return CopyOut(served.Stats(), stats, stats_size); });
+}
+
+forebay_status forebay_visit_pools(forebay_device* device,
+                                   void (*visit)(void* context, const char* name,
+                                                 forebay_memory_kind kind,
+                                                 const forebay_stats* stats),
+                                   void* context) {
+  return WithDevice(device, [&](ServedDevice& served) -> absl::Status {
+    FOREBAY_REQUIRE(visit);
+    for (const SharedPool& each : served.Pools()) {
+      const forebay_stats stats = each->Stats();
+      visit(context, each->pool.name().c_str(), each->kind(), &stats);
+    }
+    return absl::OkStatus();
   });
 }
 

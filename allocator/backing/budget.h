@@ -8,7 +8,7 @@
 
 namespace forebay {
 
-// Shared by all pools of a device.
+// Shared by all of a device's pools of one kind of memory.
 class DeviceBudget {
  public:
   explicit DeviceBudget(Settings settings)
@@ -40,16 +40,17 @@ class Budget {
   Budget(const Settings& settings, DeviceBudget& shared) : settings_(settings), shared_(shared) {}
   Budget(const Budget&) = delete;
   Budget& operator=(const Budget&) = delete;
-  ~Budget() { shared_.Return(held_); }
+  ~Budget() { shared_.Return(resident()); }
 
   const DeviceBudget& shared() const { return shared_; }
   size_t held() const { return held_; }
+  // What the device shows of that: nothing while the pool sleeps.
+  size_t resident() const { return suspended_ ? 0 : held_; }
   size_t peak() const { return peak_; }
-  void ResetPeak() { peak_ = held_; }
+  void ResetPeak() { peak_ = resident(); }
 
   GrowthState Survey(MemoryInfo memory) const {
-    const size_t available = std::min(UsableBytes(settings_, memory.free, held_),
-                                      UsableBytes(shared_.settings(), memory.free, shared_.held()));
+    const size_t available = Available(memory);
     const size_t room = std::min({available, SaturatingSub(settings_.limit, held_),
                                   SaturatingSub(shared_.limit(), shared_.held())});
     return {.held = held_, .available = available, .room = RoundDown(room, settings_.granularity)};
@@ -73,14 +74,32 @@ class Budget {
 
   void Return(size_t bytes) {
     held_ -= bytes;
-    shared_.Return(bytes);
+    if (!suspended_) shared_.Return(bytes);
+  }
+
+  bool suspended() const { return suspended_; }
+  void Suspend() {
+    shared_.Return(resident());
+    suspended_ = true;
+  }
+  // False if the device's limit, headroom or free memory leaves no room.
+  bool Resume(MemoryInfo memory) {
+    if (suspended_ && held_ <= Available(memory) && shared_.Take(held_)) suspended_ = false;
+    peak_ = std::max(peak_, resident());
+    return !suspended_;
   }
 
  private:
+  size_t Available(MemoryInfo memory) const {
+    return std::min(UsableBytes(settings_, memory.free, resident()),
+                    UsableBytes(shared_.settings(), memory.free, shared_.held()));
+  }
+
   const Settings& settings_;
   DeviceBudget& shared_;
   size_t held_ = 0;
   size_t peak_ = 0;
+  bool suspended_ = false;
 };
 
 }  // namespace forebay

@@ -7,11 +7,11 @@ Chunks::~Chunks() {
 }
 
 size_t Chunks::BytesFor(Shape shape) const {
-  return shape.size + SaturatingSub(shape.alignment, settings_.granularity);
+  return shape.size + SaturatingSub(std::max(shape.alignment, Unit()), settings_.granularity);
 }
 
 absl::StatusOr<Block*> Chunks::Acquire(size_t bytes, Shape shape) {
-  const size_t alignment = std::max({shape.alignment, settings_.min_chunk, kMinBlock});
+  const size_t alignment = std::max(shape.alignment, Unit());
   FOREBAY_ASSIGN_OR_RETURN(Range allocation, driver_.Allocate(bytes));
   if (AlignedPart(allocation, alignment).size() < shape.size) {
     driver_.Free(allocation);
@@ -49,6 +49,13 @@ void Chunks::AppendChains(std::vector<Chain>& chains) const {
   for (const auto& [address, chunk] : chunks_) chains.push_back(chunk.chain);
 }
 
+std::optional<Range> Chunks::AllocationAt(Address address) const {
+  const auto above = chunks_.upper_bound(address);
+  if (above == chunks_.begin()) return std::nullopt;
+  const Range allocation = std::prev(above)->second.allocation;
+  return allocation.Contains(address) ? std::optional(allocation) : std::nullopt;
+}
+
 size_t Chunks::bytes() const {
   size_t total = 0;
   for (const auto& [address, chunk] : chunks_) total += chunk.allocation.size();
@@ -57,8 +64,11 @@ size_t Chunks::bytes() const {
 
 Range Chunks::AlignedPart(Range allocation, size_t alignment) const {
   const Address begin = RoundUp(allocation.begin, alignment);
-  const size_t unit = std::max(settings_.min_chunk, kMinBlock);
-  return {begin, begin + RoundDown(SaturatingSub(allocation.end, begin), unit)};
+  return {begin, begin + RoundDown(SaturatingSub(allocation.end, begin), Unit())};
+}
+
+size_t Chunks::Unit() const {
+  return std::max(settings_.min_chunk, fit_.is_buddy() ? kMinBlock : 0);
 }
 
 }  // namespace forebay

@@ -1,6 +1,7 @@
 // The backing that any device has: plain allocations, each a chain of its own.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "absl/container/btree_map.h"
@@ -30,6 +31,8 @@ class Chunks {
   void ReleaseFree(Runs runs, size_t bytes);
 
   void AppendChains(std::vector<Chain>& chains) const;
+  // The allocation under an address of a block, if that is in a chunk.
+  std::optional<Range> AllocationAt(Address address) const;
   size_t bytes() const;
 
  private:
@@ -39,6 +42,7 @@ class Chunks {
   };
 
   Range AlignedPart(Range allocation, size_t alignment) const;
+  size_t Unit() const;
 
   MemoryDriver& driver_;
   Fit& fit_;

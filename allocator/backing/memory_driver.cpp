@@ -11,16 +11,18 @@ absl::Status CheckAddressable(Range range) {
 
 }  // namespace
 
-MemoryDriver::MemoryDriver(Device& device, Budget& budget, DriverCounters& counters)
-    : device_(device),
-      virtual_memory_(device.virtual_memory().value_or(nullptr)),
+MemoryDriver::MemoryDriver(Supply& supply, Captures& captures, Budget& budget,
+                           DriverCounters& counters)
+    : supply_(supply),
+      virtual_memory_(supply.mappings()),
+      captures_(captures),
       budget_(budget),
       counters_(counters) {}
 
 absl::StatusOr<Range> MemoryDriver::Allocate(size_t bytes) {
   FOREBAY_RETURN_IF_ERROR(BeginAcquiring());
   FOREBAY_ASSIGN_OR_RETURN(const Address address,
-                           budget_.Spend(bytes, [&] { return device_.Allocate(bytes); }));
+                           budget_.Spend(bytes, [&] { return supply_.Allocate(bytes); }));
   const Range allocation{address, address + bytes};
   if (absl::Status status = CheckAddressable(allocation); !status.ok()) {
     Free(allocation);
@@ -31,7 +33,7 @@ absl::StatusOr<Range> MemoryDriver::Allocate(size_t bytes) {
 
 void MemoryDriver::Free(Range allocation) {
   ++counters_.host_waits;  // a plain free waits for the whole device
-  GiveBack({[this, allocation] { return device_.Free(allocation); }, allocation.size()});
+  GiveBack({[this, allocation] { return supply_.Free(allocation); }, allocation.size()});
 }
 
 absl::StatusOr<Range> MemoryDriver::Reserve(size_t bytes) {
@@ -72,7 +74,21 @@ void MemoryDriver::Unmap(Range range) {
   GiveBack({[this, range] { return virtual_memory_->Unmap(range); }, 0});
 }
 
+Physical MemoryDriver::Disown(Handle handle) {
+  const Physical physical = virtual_memory_->Detach(handle);
+  budget_.Return(physical.bytes);
+  return physical;
+}
+
+void MemoryDriver::PostponeUntilCapturesEnd() { postponed_ = true; }
+
 absl::Status MemoryDriver::Settle() {
+  if (postponed_ && captures_.AnyActive()) {
+    return Error(
+        FOREBAY_OUT_OF_MEMORY,
+        "the pool gave its idle pages to a graph capture, and cannot grow until that ends");
+  }
+  postponed_ = false;
   for (; !debts_.empty(); debts_.pop_front()) {
     ++counters_.memory_calls;
     FOREBAY_RETURN_IF_ERROR(debts_.front().call());

@@ -9,7 +9,8 @@
 #include <functional>
 
 #include "allocator/backing/budget.h"
-#include "device/device.h"
+#include "allocator/backing/supply.h"
+#include "allocator/order/captures.h"
 #include "stats/driver_counters.h"
 
 namespace forebay {
@@ -21,7 +22,7 @@ class MemoryDriver {
  public:
   using Handle = VirtualMemory::Handle;
 
-  MemoryDriver(Device& device, Budget& budget, DriverCounters& counters);
+  MemoryDriver(Supply& supply, Captures& captures, Budget& budget, DriverCounters& counters);
   MemoryDriver(const MemoryDriver&) = delete;
   MemoryDriver& operator=(const MemoryDriver&) = delete;
   ~MemoryDriver() { Settle().IgnoreError(); }
@@ -38,6 +39,11 @@ class MemoryDriver {
   absl::Status SetAccess(Range range);
   void Unmap(Range range);
 
+  // For a handle that goes to another pool, instead of back to the device.
+  Physical Disown(Handle handle);
+  // What is given back from now on is queued, and stays so until no capture is active.
+  void PostponeUntilCapturesEnd();
+
   // Makes the queued calls, and returns the error of the first that fails again.
   absl::Status Settle();
   size_t owed_bytes() const;
@@ -51,11 +57,13 @@ class MemoryDriver {
   absl::Status BeginAcquiring();
   void GiveBack(Debt debt);
 
-  Device& device_;
-  VirtualMemory* virtual_memory_;
+  Supply& supply_;
+  Mappings* virtual_memory_;
+  Captures& captures_;
   Budget& budget_;
   DriverCounters& counters_;
   std::deque<Debt> debts_;
+  bool postponed_ = false;
 };
 
 }  // namespace forebay

@@ -4,20 +4,14 @@
 #include <ranges>
 
 namespace forebay {
-namespace {
-
-// Addresses cost nothing, but a process has only some 500 ranges of this size.
-constexpr size_t kMaxReservation = 256 * kGiB;
-
-}  // namespace
 
 // Twice the device leaves room for the gaps that trimming makes.
 Pages::Pages(MemoryDriver& driver, Fit& fit, const Settings& settings, size_t device_bytes)
     : driver_(driver),
       fit_(fit),
       settings_(settings),
-      reservation_bytes_(
-          RoundUp(2 * std::min(device_bytes, kMaxReservation / 2), settings.granularity)) {}
+      reservation_bytes_(RoundUp(2 * std::min(device_bytes, settings.max_reservation / 2),
+                                 settings.granularity)) {}
 
 Pages::~Pages() {
   for (const auto& [end, page] : pages_) UnmapPage(page);
@@ -70,13 +64,18 @@ std::vector<Page> Pages::ChooseFree(Runs runs, size_t bytes) const {
 }
 
 void Pages::Release(Runs runs, std::span<const Page> pages) {
+  Remove(runs, pages);
+  for (const Page& page : pages) driver_.Release(page.handle, page.range.size());
+}
+
+void Pages::Remove(Runs runs, std::span<const Page> pages) {
   for (const Page& page : pages) {
     const auto reservation = std::ranges::find_if(reservations_, [&](const Reservation& r) {
       return r.chain.range.Contains(page.range.begin);
     });
     fit_.Free(*reservation->frontier, fit_.Carve(*RunAt(runs, page.range.begin), page.range));
     reservation->frontier->mapped_bytes -= page.range.size();
-    UnmapPage(page);
+    driver_.Unmap(page.range);
     pages_.erase(page.range.end);
   }
   DropEmptyReservations();

@@ -50,10 +50,18 @@ class Pages {
   std::vector<Page> ChooseFree(Runs runs, size_t bytes) const;
   // Gives back pages that ChooseFree chose, and that no view maps.
   void Release(Runs runs, std::span<const Page> pages);
+  // The same, but their handles are the caller's.
+  void Remove(Runs runs, std::span<const Page> pages);
 
   // The page that holds `address`, which must be mapped.
   const Page& At(Address address) const { return pages_.upper_bound(address)->second; }
   bool Has(Range page) const { return pages_.contains(page.end) && At(page.begin).range == page; }
+
+  // Calls `visit(Range)` for each page.
+  template <class Visit>
+  void VisitPages(Visit visit) const {
+    for (const auto& [end, page] : pages_) visit(page.range);
+  }
 
   void AppendChains(std::vector<Chain>& chains) const;
   size_t count() const { return pages_.size(); }

@@ -47,6 +47,11 @@ absl::StatusOr<Block*> Views::OpenNew(Runs runs, std::span<const Range> pieces, 
   return Open(views_.begin(), runs, {begin, begin + size});
 }
 
+Block* Views::Reopen(Runs runs, Range window) {
+  const auto holds_it = [&](const View& view) { return view.reservation.Contains(window.begin); };
+  return Open(std::ranges::find_if(views_, holds_it), runs, window);
+}
+
 void Views::NoteHazards(const Block* window, const Hazards& hazards) {
   Hazards& known = windows_.at(window->address).view->hazards;
   for (const Hazard& hazard : hazards) {
@@ -67,14 +72,13 @@ Block* Views::Close(Block* window) {
 }
 
 bool Views::Evict(size_t handles, size_t views) {
-  const auto over = [&] { return handles_ > handles || views_.size() > views; };
-  for (auto view = views_.end(); view != views_.begin() && over();) {
+  for (auto view = views_.end(); view != views_.begin() && !AreWithin(handles, views);) {
     --view;
     if (view->windows > 0 || !AreSafeFor(view->hazards, nullptr)) continue;
     Destroy(*view);
     view = views_.erase(view);
   }
-  return !over();
+  return AreWithin(handles, views);
 }
 
 void Views::Forget(std::span<const Page> pages) {

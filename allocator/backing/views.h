@@ -29,6 +29,9 @@ class Views {
   // A window in a new view of `pieces`, which PlanStitch chose from `runs`.
   absl::StatusOr<Block*> OpenNew(Runs runs, std::span<const Range> pieces, size_t alignment);
 
+  // A window that was open before, whose view was kept and whose pieces are in `runs`.
+  Block* Reopen(Runs runs, Range window);
+
   // The pieces are a list, through Block::next.
   static Block* FirstPiece(const Block* window) { return window->next; }
   // Work that uses the window, and must be complete before its view is unmapped.
@@ -39,6 +42,9 @@ class Views {
   // Unmaps idle views whose work is complete, least recently used first, until at most `handles`
   // are mapped for at most `views`. Returns whether it got there.
   bool Evict(size_t handles, size_t views);
+  bool AreWithin(size_t handles, size_t views) const {
+    return handles_ <= handles && views_.size() <= views;
+  }
   // Unmaps these pages from every view. No work may be using them. They are in descending order.
   void Forget(std::span<const Page> pages);
 

@@ -1,10 +1,16 @@
 #include "allocator/order/events.h"
 
 namespace forebay {
+namespace {
 
-Events::Events(Device& device, DriverCounters& counters)
-    : device_(device),
-      device_events_(device.device_events().value_or(nullptr)),
+constexpr char kRecording[] = "order freed memory behind an event";
+
+}  // namespace
+
+Events::Events(Captures& captures, DriverCounters& counters)
+    : captures_(captures),
+      device_(captures.device()),
+      device_events_(device_.device_events().value_or(nullptr)),
       counters_(counters) {}
 
 Events::~Events() {
@@ -12,9 +18,10 @@ Events::~Events() {
 }
 
 absl::StatusOr<Event> Events::Record(LiveStream stream) {
+  FOREBAY_RETURN_IF_ERROR(captures_.RequireNone(kRecording));
   if (!stream && device_events_ == nullptr) {
     ++counters_.host_waits;
-    FOREBAY_RETURN_IF_ERROR(device_.Synchronize());
+    FOREBAY_RETURN_IF_ERROR(captures_.SynchronizeDevice());
     return Event{};
   }
   if (spare_.empty()) {
@@ -23,18 +30,21 @@ absl::StatusOr<Event> Events::Record(LiveStream stream) {
   }
   Event event = spare_.back();
   ++counters_.event_records;
+  const auto record_on_device = [&] { return device_events_->RecordDeviceEvent(event); };
   FOREBAY_RETURN_IF_ERROR(stream ? device_.RecordEvent(event, *stream)
-                                 : device_events_->RecordDeviceEvent(event));
+                                 : captures_.CallOutside(kRecording, record_on_device));
   spare_.pop_back();
   return event;
 }
 
 bool Events::IsComplete(Event event) {
+  if (captures_.AnyActive()) return false;
   ++counters_.event_queries;
   return device_.QueryEvent(event).value_or(false);
 }
 
 bool Events::IsIdle(Stream stream) {
+  if (captures_.AnyActive()) return false;
   ++counters_.event_queries;
   return device_.QueryStream(stream).value_or(false);
 }
@@ -45,6 +55,7 @@ absl::Status Events::WaitOnStream(Stream stream, Event event) {
 }
 
 absl::Status Events::WaitOnHost(Event event) {
+  FOREBAY_RETURN_IF_ERROR(captures_.RequireNone("wait for the device"));
   ++counters_.host_waits;
   return device_.SynchronizeEvent(event);
 }

@@ -1,9 +1,13 @@
 // A pool's use of the device's streams and events: it counts the calls and recycles the events.
+//
+// During a graph capture it records nothing, asks nothing and does not make the host wait, for any
+// stream may join the capture at any moment. Frees then stay pending, which is always safe.
 #pragma once
 
 #include <optional>
 #include <vector>
 
+#include "allocator/order/captures.h"
 #include "device/device.h"
 #include "stats/driver_counters.h"
 
@@ -14,10 +18,13 @@ using LiveStream = std::optional<Stream>;
 
 class Events {
  public:
-  Events(Device& device, DriverCounters& counters);
+  Events(Captures& captures, DriverCounters& counters);
   Events(const Events&) = delete;
   Events& operator=(const Events&) = delete;
   ~Events();
+
+  Captures& captures() const { return captures_; }
+  DriverCounters& counters() const { return counters_; }
 
   // An event behind the work queued on the stream, or on the whole device if there is no stream.
   // A device that has no such event is waited for instead, and the result is null.
@@ -32,6 +39,7 @@ class Events {
   absl::Status WaitOnHost(Event event);
 
  private:
+  Captures& captures_;
   Device& device_;
   DeviceEvents* device_events_;  // null if the device lacks them
   DriverCounters& counters_;

@@ -22,7 +22,7 @@ void Timeline::StartLogging() {
 
 absl::Status Timeline::Record(LiveStream stream) {
   BoundLog();
-  if (!unrecorded()) return absl::OkStatus();
+  if (!unrecorded() || branch_) return absl::OkStatus();
   FOREBAY_ASSIGN_OR_RETURN(Event event, events_.Record(stream));
   if (event == nullptr) {
     CompleteThrough(issued_);
@@ -42,7 +42,7 @@ absl::Status Timeline::Record(LiveStream stream) {
 void Timeline::RecordIfPossible(LiveStream stream) { Record(stream).IgnoreError(); }
 
 void Timeline::Observe(LiveStream stream) {
-  if (!pending()) return;
+  if (!pending() || branch_) return;
   // A new event is never complete at once, even on a stream that went idle long ago.
   if (unrecorded() && stream && events_.IsIdle(*stream)) {
     CompleteThrough(issued_);
@@ -53,19 +53,48 @@ void Timeline::Observe(LiveStream stream) {
 }
 
 absl::Status Timeline::MakeWait(LiveStream stream, Timeline& user, Stream user_stream) {
-  FOREBAY_RETURN_IF_ERROR(Record(stream));
-  if (IsSafeFor(&user)) return absl::OkStatus();
+  absl::Status recorded = Record(stream);
+  if (!recorded.ok() && CodeOf(recorded) != FOREBAY_STREAM_CAPTURING) return recorded;
+  if (SafeThrough(&user) >= recorded_) return absl::OkStatus();
   FOREBAY_RETURN_IF_ERROR(events_.WaitOnStream(user_stream, marks_.back().event));
-  user.waited_[this] = issued_;
+  user.NoteWait(*this, recorded_);
   return absl::OkStatus();
 }
 
 absl::Status Timeline::WaitOnHost(LiveStream stream) {
   FOREBAY_RETURN_IF_ERROR(Record(stream));
-  if (!pending()) return absl::OkStatus();
+  if (!pending() || branch_) return absl::OkStatus();
   FOREBAY_RETURN_IF_ERROR(events_.WaitOnHost(marks_.back().event));
   CompleteThrough(issued_);
   return absl::OkStatus();
+}
+
+void Timeline::AssumeComplete() {
+  if (pending()) CompleteThrough(issued_);
+}
+
+void Timeline::Reassign(std::shared_ptr<Branch> branch) {
+  waited_.clear();
+  frontiers_.clear();
+  ++progress_;
+  branch_ = std::move(branch);
+}
+
+void Timeline::MarkFrontier() {
+  if (!pending() || (!frontiers_.empty() && frontiers_.back().sequence == issued_)) return;
+  frontiers_.push_back({issued_, branch_->frontier()});
+}
+
+// Each frontier of a branch is behind the one before, so they are bisected.
+void Timeline::TraceAncestry(const Timeline& other) {
+  if (!branch_ || &other == this || other.capture() != capture()) return;
+  const auto beyond = std::ranges::partition_point(
+      other.frontiers_, [&](const Frontier& each) { return branch_->Follows(each.nodes); });
+  if (beyond != other.frontiers_.begin()) NoteWait(other, std::prev(beyond)->sequence);
+}
+
+void Timeline::NoteWait(const Timeline& other, uint64_t sequence) {
+  if (std::exchange(waited_[&other], sequence) != sequence) ++progress_;
 }
 
 uint64_t Timeline::SafeThrough(const Timeline* user) const {
@@ -122,6 +151,7 @@ void Timeline::Poll() {
 }
 
 void Timeline::CompleteThrough(uint64_t sequence) {
+  ++progress_;
   completed_ = sequence;
   recorded_ = std::max(recorded_, sequence);
   if (!unrecorded()) batch_bytes_ = 0;

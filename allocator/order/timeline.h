@@ -3,10 +3,15 @@
 // Each free takes the next sequence number. An event recorded later stands for all numbers before
 // it, so one event serves a batch. A log of the ranges that are still pending lets other streams
 // use the rest of a hole: holes merge freely, and a fresh free taints its own bytes only.
+//
+// A timeline may stand for a branch of a graph capture instead. That work has no events and may run
+// any number of times, so only the pool can say when it is complete; but another branch of the same
+// capture has as good as waited for the frees that are among its ancestors.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -53,7 +58,8 @@ class Timeline {
 
   bool pending() const { return completed_ < issued_; }
   bool unrecorded() const { return recorded_ < issued_; }
-  uint64_t completed() const { return completed_; }
+  // Grows whenever something may have become safe, of this stream's or for it.
+  uint64_t progress() const { return progress_; }
   // An estimate, for ranking.
   size_t PendingBytes() const;
 
@@ -63,11 +69,26 @@ class Timeline {
   void RecordIfPossible(LiveStream stream);
   // Learns how far the device has got, and sees to it that a later call can learn the rest.
   void Observe(LiveStream stream);
-  // Orders later work of `user`, on `user_stream`, behind every free so far.
+  // Whether both stand for streams, and of one device.
+  bool CanBeAwaitedBy(const Timeline& user) const {
+    return !branch_ && !user.branch_ && &events_.captures() == &user.events_.captures();
+  }
+  // Orders later work of `user`, on `user_stream`, behind every free so far; during a capture,
+  // behind those that have an event already.
   absl::Status MakeWait(LiveStream stream, Timeline& user, Stream user_stream);
+  // Does nothing for a branch.
   absl::Status WaitOnHost(LiveStream stream);
-  // Forgets what this stream waited for, so that the timeline can stand for another one.
-  void ForgetWaits() { waited_.clear(); }
+  // For a caller that knows by other means.
+  void AssumeComplete();
+
+  // Makes the timeline stand for another stream, or for a branch.
+  void Reassign(std::shared_ptr<Branch> branch);
+  const Branch* branch() const { return branch_.get(); }
+  Capture* capture() const { return branch_ ? branch_->capture().get() : nullptr; }
+  // The branch's stream has just been seen, so its frontier is behind every free so far.
+  void MarkFrontier();
+  // Learns how many of another branch's frees are ancestors of this one.
+  void TraceAncestry(const Timeline& other);
 
   // The highest sequence number that is safe for `user`.
   uint64_t SafeThrough(const Timeline* user) const;
@@ -90,6 +111,12 @@ class Timeline {
     Event event;
   };
 
+  struct Frontier {
+    uint64_t sequence;
+    Graphs::Nodes nodes;
+  };
+
+  void NoteWait(const Timeline& other, uint64_t sequence);
   void Poll();
   void CompleteThrough(uint64_t sequence);
   void BoundLog();
@@ -105,6 +132,9 @@ class Timeline {
   std::vector<Mark> marks_;
   size_t marks_since_poll_ = 0;
   absl::flat_hash_map<const Timeline*, uint64_t> waited_;
+  uint64_t progress_ = 0;
+  std::shared_ptr<Branch> branch_;
+  std::vector<Frontier> frontiers_;  // a branch's marks
   Events& events_;
 };
 

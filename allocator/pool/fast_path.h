@@ -27,7 +27,7 @@ bool Pool::TryFreeSlot(Slab& slab, Address address) {
   const std::lock_guard lock(cache.lock, std::adopt_lock);
   size_t index = 0;
   if (slab.lane != &lane || !slab.FindSlot(address, index)) return false;
-  if (slab.slot(index).state() != Slot::kLive || lane.is_bare()) return false;
+  if (slab.slot(index).state() != Slot::kLive || lane.is_closed()) return false;
   cache.RetireSlot(slab, index);
   cache.ReturnSlot(slab, index);
   return true;
@@ -52,7 +52,7 @@ bool Pool::TryFreeBlock(Block& block, Address address) {
   if (!pool.lock_.try_lock()) return false;
   const std::lock_guard lock(pool.lock_, std::adopt_lock);
   if (block.address != address || block.holes != &heap) return false;
-  if (block.state != Block::State::kLive || block.flags != 0 || lane.is_bare()) return false;
+  if (block.state != Block::State::kLive || block.flags != 0 || lane.is_closed()) return false;
   const bool batch_is_full = lane.timeline.NoteFree(block.range());
   pool.TakeBack(lane, &block);
   pool.fit_.Free(heap, &block);

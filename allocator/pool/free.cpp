@@ -23,7 +23,50 @@ std::optional<Pool::Allocation> Pool::WithLive(Address address, OnSlot on_slot, 
 
 absl::StatusOr<bool> Pool::RecordStream(Address address, Stream stream) {
   const std::lock_guard lock(lock_);
+  ReviewCaptures();
   FOREBAY_ASSIGN_OR_RETURN(Lane* const user, lanes_.Find(stream));
+  return ShareWith(address, user);
+}
+
+bool Pool::RecordDevice(Address address, const std::shared_ptr<Captures>& device) {
+  const std::lock_guard lock(lock_);
+  if (device.get() != &captures_ && std::ranges::count(other_devices_, device) == 0) {
+    other_devices_.push_back(device);
+  }
+  return ShareWith(address, &lanes_.OfDevice(*device));
+}
+
+absl::StatusOr<std::optional<Exposure>> Pool::Expose(Address address) {
+  const std::lock_guard lock(lock_);
+  FOREBAY_RETURN_IF_ERROR(RequireAwake());
+  if (IsHostVisible() || supply_.is_users()) {
+    return Error(FOREBAY_UNIMPLEMENTED, "pool \"%s\" cannot export: %s", name_,
+                 IsHostVisible() ? "only device memory can be shared"
+                                 : "its memory comes from the caller's functions");
+  }
+  Exposure exposure;
+  if (!ShareWith(address, nullptr)) return std::nullopt;
+  WithLive(
+      address, [&](Slab& slab, size_t index) { exposure.bytes = slab.slot(index).requested(); },
+      [&](Block& block) { exposure.bytes = block.requested; });
+
+  const std::optional<Range> chunk = chunks_.AllocationAt(address);
+  if (chunk && !settings_.maps_chunks) {
+    exposure.allocation = *chunk;
+    exposure.offset = address - chunk->begin;
+  } else {
+    Mappings::Span span = supply_.mappings()->Under({address, address + exposure.bytes});
+    exposure.handles = std::move(span.handles);
+    exposure.offset = address - span.begin;
+  }
+  std::shared_ptr<Lease>& lease = leases_[address];
+  if (lease == nullptr || lease->is_over()) lease = std::make_shared<Lease>();
+  exposure.lease = lease;
+  return exposure;
+}
+
+// Takes a live block off the fast path, unless `user` is its own lane. A null user is no stream.
+bool Pool::ShareWith(Address address, Lane* user) {
   const auto allocation = WithLive(
       address,
       [&](Slab& slab, size_t index) {
@@ -32,19 +75,32 @@ absl::StatusOr<bool> Pool::RecordStream(Address address, Stream stream) {
       [&](Block& block) {
         if (HeapOf(block).lane != user) block.flags |= Block::kShared;
       });
-  if (allocation && &allocation->lane() != user) Share(sharers_[address], *user);
+  if (allocation && &allocation->lane() != user) {
+    Sharers& sharers = sharers_[address];
+    if (user != nullptr) Share(sharers, *user);
+  }
   return allocation.has_value();
 }
 
 absl::StatusOr<bool> Pool::Free(Address address, LiveStream stream) {
   const std::lock_guard lock(lock_);
-  Lane* named = nullptr;
-  if (stream) {
-    const absl::StatusOr<Lane*> lane = lanes_.Find(*stream);
-    // After the driver has shut down there is no work left to order.
-    if (!lane.ok() && CodeOf(lane.status()) != FOREBAY_UNAVAILABLE) return lane.status();
-    named = lane.value_or(nullptr);
+  ReviewCaptures();
+  if (!stream) return FreeLocked(address, nullptr, stream);
+  const absl::StatusOr<Lane*> named = lanes_.Find(*stream);
+  switch (CodeOf(named.status())) {
+    case FOREBAY_OK:
+      return FreeLocked(address, *named, stream);
+    case FOREBAY_UNAVAILABLE:  // the driver has shut down, so there is no work left to order
+      return FreeLocked(address, nullptr, std::nullopt);
+    case FOREBAY_STREAM_CAPTURING:  // a failed capture makes no graph, but work came before it
+      return FreeLocked(address, &lanes_.OfDevice(captures_), std::nullopt);
+    default:
+      return named.status();
   }
+}
+
+// `stream` is the handle of the lane that the caller named, if that has one.
+bool Pool::FreeLocked(Address address, Lane* named, LiveStream stream) {
   const auto allocation = WithLive(
       address,
       [](Slab& slab, size_t index) {
@@ -55,10 +111,13 @@ absl::StatusOr<bool> Pool::Free(Address address, LiveStream stream) {
   if (!allocation) return false;
 
   Lane& owner = allocation->lane();
+  ++owner.references;  // so that no other stream takes it over meanwhile
   Sharers sharers;
   if (auto shared = sharers_.extract(address)) sharers = std::move(shared.mapped());
   if (named != nullptr && named != &owner) Share(sharers, *named);
-  const auto stream_of = [&](Lane& lane) { return &lane == named ? stream : lane.live_stream(); };
+  const Sharers just_seen = AddSuccessors(owner, named, sharers);
+  std::shared_ptr<Lease> lease;
+  if (auto leased = leases_.extract(address)) (lease = std::move(leased.mapped()))->End();
 
   const bool batch_is_full = NoteFree(owner, *allocation);
   Hazards hazards{owner.timeline.NoteUse()};
@@ -66,14 +125,15 @@ absl::StatusOr<bool> Pool::Free(Address address, LiveStream stream) {
     hazards.push_back(sharer->timeline.NoteUse());
     --sharer->references;
   }
+  for (Lane* lane : just_seen) lane->timeline.MarkFrontier();
   if (allocation->Has(Block::kViewed)) views_.NoteHazards(allocation->block, hazards);
 
   const bool direct = allocation->Has(Block::kDirect);
-  const bool parks = direct || !sharers.empty();
+  const bool parks = direct || IsHostVisible() || lease != nullptr || !sharers.empty();
   if (parks) {
-    ++owner.references;
-    parked_.push_back({*allocation, std::move(hazards)});
+    parked_.push_back({*allocation, std::move(hazards), std::move(lease)});
   } else {
+    --owner.references;
     Recycle(owner, *allocation);
   }
 
@@ -81,7 +141,7 @@ absl::StatusOr<bool> Pool::Free(Address address, LiveStream stream) {
   for (Lane* lane : sharers) {
     // A bare stream gets its event now or never. With no live handle the event must cover the whole
     // device, so that is put off until a batch is full or another stream wants the memory.
-    const LiveStream live = stream_of(*lane);
+    const LiveStream live = lane == named ? stream : lane->live_stream();
     if (direct) {
       lane->timeline.WaitOnHost(live).IgnoreError();  // on failure the block stays parked
     } else if (batch_is_full || (live && (parks || lane->is_bare()))) {
@@ -90,6 +150,22 @@ absl::StatusOr<bool> Pool::Free(Address address, LiveStream stream) {
   }
   if (direct) Unpark(nullptr);
   return true;
+}
+
+// A block is in use up to its free, so by whatever its streams' work goes into now. Returns the
+// branches whose frontier is known to be behind that work.
+Pool::Sharers Pool::AddSuccessors(Lane& owner, const Lane* named, Sharers& sharers) {
+  Sharers just_seen;
+  if (!lanes_.has_had_branches() && !captures_.AnyActive()) return just_seen;
+  Sharers users = sharers;
+  users.push_back(&owner);
+  for (Lane* user : users) {
+    for (Lane* current : user == named ? std::vector{user} : lanes_.Successors(*user)) {
+      if (current != &owner) Share(sharers, *current);
+      if (current->timeline.branch() != nullptr) just_seen.push_back(current);
+    }
+  }
+  return just_seen;
 }
 
 void Pool::Share(Sharers& sharers, Lane& lane) {
@@ -132,25 +208,33 @@ bool Pool::HasParkedSlots() const {
   return std::ranges::any_of(parked_, &Allocation::is_slot, &Parked::allocation);
 }
 
+bool Pool::HasImporters() const {
+  return std::ranges::any_of(leases_, [](const auto& entry) { return entry.second->in_use(); }) ||
+         std::ranges::any_of(parked_,
+                             [](const Parked& each) { return each.lease && each.lease->in_use(); });
+}
+
 // The lane that may have a parked allocation now: its own if possible, else `wanting`, else none.
-Lane* Pool::Parked::Heir(Lane* wanting) const {
+Lane* Pool::HeirOf(const Parked& parked, Lane* wanting) {
+  const auto& [allocation, hazards, lease] = parked;
+  if (lease != nullptr && !lease->is_over()) return nullptr;
+  if (allocation.Has(Block::kDirect) && !MayRelease()) return nullptr;
   Lane& owner = allocation.lane();
-  if (AreSafeFor(hazards, allocation.Has(Block::kDirect) ? nullptr : &owner.timeline))
-    return &owner;
-  const bool can_move = !allocation.is_slot() && !allocation.Has(Block::kDirect);
-  return can_move && wanting != nullptr && AreSafeFor(hazards, &wanting->timeline) ? wanting
-                                                                                   : nullptr;
+  const bool must_complete = allocation.Has(Block::kDirect) || IsHostVisible();
+  if (AreSafeFor(hazards, must_complete ? nullptr : &owner.timeline)) return &owner;
+  const bool can_move = !allocation.is_slot() && !must_complete && wanting != nullptr;
+  return can_move && AreSafeFor(hazards, &wanting->timeline) ? wanting : nullptr;
 }
 
 void Pool::Unpark(Lane* wanting) {
   // Behind a stalled stream the list is long, and nothing that was refused last time has changed.
-  UnparkScan scan{wanting, counters_.stream_waits};
-  for (const auto& lane : lanes_) scan.progress += lane->timeline.completed();
+  UnparkScan scan{wanting, MayRelease(), Lease::departures()};
+  for (const auto& lane : lanes_) scan.progress += lane->timeline.progress();
   const size_t skipped = scan == std::exchange(last_unpark_, scan) ? parked_and_refused_ : 0;
 
   const auto hand_over = [&](const Parked& parked) {
-    const auto& [allocation, hazards] = parked;
-    Lane* heir = parked.Heir(wanting);
+    const auto& [allocation, hazards, lease] = parked;
+    Lane* heir = HeirOf(parked, wanting);
     if (heir == nullptr) return false;
     // The heir's timeline takes over the hazards. The owner's has its own already.
     const auto inherited = std::span(hazards).subspan(heir == &allocation.lane() ? 1 : 0);

@@ -1,25 +1,11 @@
 #include <mutex>
 
 #include "allocator/fit/invariant.h"
-#include "allocator/pool/pool.h"
+#include "allocator/pool/visit.h"
 #include "policies/units.h"
 
 namespace forebay {
 namespace {
-
-// Calls `visit(Range, size_t requested, Tag)` for each live allocation in the block.
-template <class Visit>
-void VisitLive(const Block& block, Visit visit) {
-  if (block.state == Block::State::kLive) visit(block.range(), block.requested, block.tag);
-  if (block.state != Block::State::kSlab) return;
-  Slab& slab = *block.slab;
-  const std::lock_guard lock(slab.lane->slabs.lock);
-  for (size_t index = 0; index < slab.capacity; ++index) {
-    const Slot slot = slab.slot(index);
-    const Address begin = slab.address + (index * slab.slot_size);
-    if (slot.in_use()) visit(Range{begin, begin + slab.slot_size}, slot.requested(), slot.tag());
-  }
-}
 
 absl::Status ValidateSlab(const Block& block) {
   Slab& slab = *block.slab;
@@ -39,37 +25,28 @@ absl::Status ValidateSlab(const Block& block) {
 
 }  // namespace
 
-// Every block that has memory, and every window.
-template <class Visit>
-void Pool::VisitBlocks(Visit visit) const {
-  for (const Chain& chain : Chains()) {
-    for (const Block* block = chain.first; block != nullptr; block = block->after) {
-      if (!IsUnmapped(*block)) visit(*block);
-    }
-  }
-  views_.VisitWindows([&](const Block* window) { visit(*window); });
-}
-
 size_t Pool::held() {
   const std::lock_guard lock(lock_);
-  return budget_.held();
+  return budget_.resident();
+}
+
+size_t Pool::idle() {
+  const std::lock_guard lock(lock_);
+  ReviewCaptures();
+  return holds_.any() ? 0 : SaturatingSub(budget_.resident(), CurrentUsage().live);
 }
 
 forebay_stats Pool::Stats() {
   const std::lock_guard lock(lock_);
   forebay_stats stats{};
-  for (const auto& lane : lanes_) {
-    const std::lock_guard lane_lock(lane->slabs.lock);
-    const uint64_t allocations = lane->block_allocations + lane->slabs.allocations;
-    stats.allocations += allocations;
-    stats.live_blocks += allocations - lane->block_frees - lane->slabs.frees;
-  }
+  stats.live_blocks = CountLiveBlocks();
+  stats.allocations = CountAllocations();
   const Usage current = CurrentUsage();
   stats.requested_bytes = current.requested;
   stats.peak_requested_bytes = high_water_.peak().requested;
   stats.live_bytes = current.live;
   stats.peak_live_bytes = high_water_.peak().live;
-  stats.reserved_bytes = budget_.held();
+  stats.reserved_bytes = budget_.resident();
   stats.peak_reserved_bytes = budget_.peak();
   stats.memory_calls = counters_.memory_calls;
   stats.event_records = counters_.event_records;
@@ -80,6 +57,7 @@ forebay_stats Pool::Stats() {
   stats.views = views_.count();
   stats.view_handles = views_.handles();
   stats.views_made = views_.made();
+  stats.sleeping_bytes = budget_.held() - budget_.resident();
   return stats;
 }
 
@@ -116,7 +94,7 @@ Shortage Pool::DescribeShortage(const Request& request) {
     shortage.settings.reserve_fraction = shared.settings().reserve_fraction;
   }
   shortage.device_limit = shared.limit();
-  shortage.memory = device_.Memory().value_or(MemoryInfo{});
+  shortage.memory = supply_.Memory().value_or(MemoryInfo{});
   shortage.requested = request.bytes;
   shortage.needed = ShapeOf(request).size;
   shortage.other_pools = SaturatingSub(shared.held(), budget_.held());
@@ -225,6 +203,16 @@ Usage Pool::CurrentUsage() {
     lent += lane->slabs.credit;
   }
   return high_water_.Current(lent);
+}
+
+uint64_t Pool::CountLiveBlocks() {
+  uint64_t blocks = 0;
+  for (const auto& lane : lanes_) {
+    const std::lock_guard lock(lane->slabs.lock);
+    blocks +=
+        lane->block_allocations - lane->block_frees + lane->slabs.allocations - lane->slabs.frees;
+  }
+  return blocks;
 }
 
 uint64_t Pool::CountAllocations() {

@@ -3,6 +3,24 @@
 #include <mutex>
 
 namespace forebay {
+namespace {
+
+// Nobody says when a bare stream dies. One with no blocks and no pending work is as good as dead,
+// and a new stream takes over its lane, holes and all.
+bool IsUnused(Lane& lane) {
+  if (lane.references > 0 || lane.block_allocations != lane.block_frees) return false;
+  if (const Capture* capture = lane.timeline.capture();
+      capture ? !capture->ended : lane.registered) {
+    return false;
+  }
+  if (const std::lock_guard lock(lane.slabs.lock); lane.slabs.allocations != lane.slabs.frees) {
+    return false;
+  }
+  lane.timeline.Observe(std::nullopt);
+  return !lane.timeline.pending();
+}
+
+}  // namespace
 
 Lane::Lane(Pool* owner, Events& events) : pool(owner), timeline(events) {
   for (const Zone zone : kZones) {
@@ -12,48 +30,114 @@ Lane::Lane(Pool* owner, Events& events) : pool(owner), timeline(events) {
   }
 }
 
-Lanes::Lanes(Pool* pool, Device& device, Events& events, bool always_log)
-    : pool_(pool), device_(device), events_(events), always_log_(always_log) {}
+void Lane::Close() {
+  const std::lock_guard lock(slabs.lock);
+  open_to.store(kClosed, std::memory_order_relaxed);
+}
 
-absl::StatusOr<Lane*> Lanes::Find(Stream stream) {
+void Lane::Disown() {
+  timeline.Reassign(nullptr);
+  handle.reset();
+  stream_id.reset();
+  registered = false;
+  in_graph_pool = false;
+}
+
+Lanes::Lanes(Pool* pool, Events& events, bool always_log)
+    : pool_(pool), events_(events), captures_(events.captures()), always_log_(always_log) {}
+
+absl::StatusOr<Lane*> Lanes::Find(Stream stream, IfCapturing if_capturing) {
   if (Lane* lane = FindQuickly(stream)) return lane;
-  auto known = registered_.find(stream);
-  if (known == registered_.end()) {
-    FOREBAY_ASSIGN_OR_RETURN(const StreamInfo info, device_.InspectStream(stream));
-    if (info.capturing) {
-      return Error(FOREBAY_STREAM_CAPTURING,
-                   "stream %p is capturing a graph, and a pool's blocks must not be captured: the "
-                   "graph would use them after they were freed",
-                   stream);
-    }
-    if (stream != nullptr) return LaneFor(info.id);
-    known = registered_.emplace(stream, info.id).first;
+  const auto known = registered_.find(stream);
+  const bool registered = known != registered_.end() || stream == nullptr;
+  StreamInfo info;
+  if (known == registered_.end() || (stream != nullptr && captures_.any_announced())) {
+    FOREBAY_ASSIGN_OR_RETURN(info, captures_.device().InspectStream(stream));
+  } else {
+    info.id = known->second;
   }
-  Lane* lane = LaneFor(known->second);
-  lane->handle.store(ToAddress(stream), std::memory_order_release);
-  recent_[RecentIndex(stream)].store(lane, std::memory_order_release);
+  if (info.capturing) {
+    std::shared_ptr<Branch> branch;
+    if (if_capturing == IfCapturing::kFindBranch) {
+      FOREBAY_ASSIGN_OR_RETURN(branch, captures_.See(stream));
+    }
+    if (branch != nullptr) return LaneFor(std::move(branch), stream);
+    return Error(FOREBAY_STREAM_CAPTURING, "stream %p cannot be used during this capture", stream);
+  }
+  if (stream == nullptr) registered_.emplace(stream, info.id);
+  Lane* lane = LaneFor(info.id);
+  // One stream may have two handles, as the default stream has. The registered one stays.
+  if (!lane->registered) lane->handle = stream;
+  lane->registered |= registered;
   return lane;
+}
+
+Lane& Lanes::OfDevice(Captures& device) {
+  for (const auto& [events, lane] : devices_) {
+    if (&events->captures() == &device) return *lane;
+  }
+  auto events = std::make_unique<Events>(device, events_.counters());
+  Lane* lane = Add(*events);
+  ++lane->references;  // it never stands for anything else
+  devices_.push_back({std::move(events), lane});
+  return *lane;
+}
+
+std::vector<Lane*> Lanes::Successors(const Lane& lane) {
+  std::vector<Lane*> successors;
+  const bool any_active = captures_.AnyActive();
+  const Capture* capture = lane.timeline.capture();
+  const bool captured_now = capture != nullptr && !capture->ended;
+  const bool alive =
+      lane.registered || (lane.handle && captures_.AnnouncementOf(*lane.handle) != 0);
+  const auto may_be_capturing = [&] {
+    if (!alive) return true;
+    const absl::StatusOr<StreamInfo> info = captures_.device().InspectStream(*lane.handle);
+    return *lane.handle != nullptr && (!info.ok() || info->capturing);
+  };
+  if (any_active && !IsOfDevice(lane) && may_be_capturing()) {
+    if (auto branch = alive ? captures_.Glimpse(*lane.handle) : nullptr) {
+      return {LaneFor(std::move(branch), lane.handle)};
+    }
+    if (captured_now) return successors;
+    for (auto& branch : captures_.Suspects()) successors.push_back(LaneFor(branch, std::nullopt));
+  }
+  // A graph pool counts an ended capture as complete, but not the ordinary work that came after it.
+  if (lane.in_graph_pool && !captured_now) {
+    Lane* ordinary =
+        lane.registered ? Find(*lane.handle, IfCapturing::kFail).value_or(nullptr) : nullptr;
+    successors.push_back(ordinary != nullptr ? ordinary : &OfDevice(captures_));
+  }
+  return successors;
 }
 
 void Lanes::Register(Stream stream, uint64_t id) {
   registered_[stream] = id;
   if (const auto seen = by_id_.find(id); seen != by_id_.end()) {
-    seen->second->handle.store(ToAddress(stream), std::memory_order_release);
+    seen->second->handle = stream;
+    seen->second->registered = true;
   }
 }
 
 void Lanes::Unregister(Stream stream) {
-  const auto known = registered_.extract(stream);
-  const auto seen = known ? by_id_.find(known.mapped()) : by_id_.end();
-  if (seen == by_id_.end()) return;
-  Lane& lane = *seen->second;
-  {
-    // A slot that is freed after this sees a bare lane, and one freed before is behind the event.
-    const std::lock_guard lock(lane.slabs.lock);
-    lane.handle.store(Lane::kBare, std::memory_order_relaxed);
+  if (registered_.erase(stream) == 0) return;
+  for (const auto& lane : lanes_) {
+    if (lane->live_stream() != stream) continue;
+    lane->Close();  // so a slot that was freed on the fast path is behind the event
+    lane->registered = false;
+    if (lane->timeline.branch() != nullptr) continue;
+    lane->timeline.NoteEverything();
+    lane->timeline.RecordIfPossible(stream);
   }
-  lane.timeline.NoteEverything();
-  lane.timeline.RecordIfPossible(stream);
+}
+
+void Lanes::Open(Lane& lane) {
+  lane.open_to.store(ToAddress(*lane.handle), std::memory_order_release);
+  recent_[RecentIndex(*lane.handle)].store(&lane, std::memory_order_release);
+}
+
+void Lanes::Close() {
+  for (const auto& lane : lanes_) lane->Close();
 }
 
 void Lanes::ForgetRecent() {
@@ -64,37 +148,68 @@ const Lane& Lanes::Busiest() const {
   return **std::ranges::max_element(lanes_, {}, &Lane::block_allocations);
 }
 
+absl::Status Lanes::SynchronizeDevices() {
+  ++events_.counters().host_waits;
+  for (const auto& [events, lane] : devices_) {
+    if (&events->captures() == &captures_) continue;
+    FOREBAY_RETURN_IF_ERROR(events->captures().SynchronizeDevice());
+  }
+  return captures_.SynchronizeDevice();
+}
+
+bool Lanes::IsOfDevice(const Lane& lane) const {
+  return std::ranges::count(devices_, &lane, &WholeDevice::lane) > 0;
+}
+
 Lane* Lanes::LaneFor(uint64_t id) {
   if (const auto seen = by_id_.find(id); seen != by_id_.end()) return seen->second;
-  Lane* lane = FindUnused();
-  if (lane != nullptr) {
-    by_id_.erase(lane->stream_id);
-    lane->timeline.ForgetWaits();
-  } else {
-    lane = lanes_.emplace_back(std::make_unique<Lane>(pool_, events_)).get();
-    if (lanes_.size() > 1 || always_log_) {
-      lanes_.front()->timeline.StartLogging();
-      lane->timeline.StartLogging();
-    }
-  }
+  Lane* lane = Vacant();
   lane->stream_id = id;
   return by_id_[id] = lane;
 }
 
-// Nobody says when a bare stream dies. One with no blocks and no pending work is as good as dead,
-// and a new stream takes over its lane, holes and all.
-Lane* Lanes::FindUnused() {
-  for (const auto& lane : lanes_) {
-    if (!lane->is_bare() || lane->references > 0) continue;
-    if (lane->block_allocations != lane->block_frees) continue;
-    if (const std::lock_guard lock(lane->slabs.lock);
-        lane->slabs.allocations != lane->slabs.frees) {
-      continue;
-    }
-    lane->timeline.Observe(std::nullopt);
-    if (!lane->timeline.pending()) return lane.get();
+// In a graph pool a stream keeps one lane from capture to capture, or there would be hundreds.
+Lane* Lanes::LaneFor(std::shared_ptr<Branch> branch, LiveStream stream) {
+  const auto find = [&](auto wanted) {
+    const auto found =
+        std::ranges::find_if(lanes_, [&](const auto& lane) { return wanted(*lane); });
+    return found != lanes_.end() ? found->get() : nullptr;
+  };
+  Lane* lane = find([&](const Lane& each) { return each.timeline.branch() == branch.get(); });
+  if (lane == nullptr) {
+    lane = find([&](const Lane& each) {
+      return each.in_graph_pool && each.handle == stream && each.timeline.capture()->ended &&
+             !each.timeline.pending();
+    });
+    if (lane == nullptr) lane = Vacant();
+    lane->timeline.Reassign(std::move(branch));
+    lane->timeline.StartLogging();
+    lane->in_graph_pool = false;
+    lane->handle = stream;
+    lane->registered = stream && registered_.contains(*stream);
+    has_had_branches_ = true;
   }
-  return nullptr;
+  lane->timeline.MarkFrontier();
+  return lane;
+}
+
+Lane* Lanes::Vacant() {
+  for (const auto& lane : lanes_) {
+    if (!IsUnused(*lane)) continue;
+    if (lane->stream_id) by_id_.erase(*lane->stream_id);
+    lane->Disown();
+    return lane.get();
+  }
+  return Add(events_);
+}
+
+Lane* Lanes::Add(Events& events) {
+  Lane* lane = lanes_.emplace_back(std::make_unique<Lane>(pool_, events)).get();
+  if (lanes_.size() > 1 || always_log_) {
+    lanes_.front()->timeline.StartLogging();
+    lane->timeline.StartLogging();
+  }
+  return lane;
 }
 
 }  // namespace forebay

@@ -26,6 +26,7 @@ absl::StatusOr<Block*> Pool::Miss::Serve() {
     pool_.SweepSlabs(/*all=*/true);
     if (Attempt block = TryWithoutWaiting(); Settled(block)) return block;
     if (Attempt block = TryBehindStreamWaits(); Settled(block)) return block;
+    if (Attempt block = TryBehindHostWait(); Settled(block)) return block;
     if (Attempt block = TryLastResort(); Settled(block)) return block;
     if (Attempt block = TryAfterShrinking(); Settled(block)) return block;
   }
@@ -48,10 +49,13 @@ Pool::Miss::Attempt Pool::Miss::TryWithoutWaiting() {
 }
 
 Pool::Miss::Attempt Pool::Miss::TryBehindStreamWaits() {
-  if (purpose_ == Purpose::kDirect) return nullptr;
+  // A wait would be of no use to the CPU, and a graph cannot wait for work outside it.
+  if (purpose_ == Purpose::kDirect || pool_.IsHostVisible() || lane_.timeline.branch() != nullptr) {
+    return nullptr;
+  }
   // Each wait costs overlap, and passes on any stall, so the lane with the most to give goes first.
   absl::flat_hash_map<const Timeline*, size_t> pending;
-  for (const auto& [allocation, hazards] : pool_.parked_) {
+  for (const auto& [allocation, hazards, lease] : pool_.parked_) {
     for (const Hazard& hazard : hazards) pending[hazard.timeline] += allocation.block->size;
   }
   std::vector<Lane*> others;
@@ -62,7 +66,9 @@ Pool::Miss::Attempt Pool::Miss::TryBehindStreamWaits() {
   std::ranges::stable_sort(others, std::greater(),
                            [&](const Lane* other) { return pending.at(&other->timeline); });
   for (Lane* other : others) {
-    if (other->timeline.IsSafeFor(&lane_.timeline)) continue;
+    if (other->timeline.IsSafeFor(&lane_.timeline) ||
+        !other->timeline.CanBeAwaitedBy(lane_.timeline))
+      continue;
     FOREBAY_RETURN_IF_ERROR(
         other->timeline.MakeWait(other->live_stream(), lane_.timeline, stream_));
     pool_.Unpark(&lane_);
@@ -70,6 +76,14 @@ Pool::Miss::Attempt Pool::Miss::TryBehindStreamWaits() {
     if (Attempt block = TryWithoutWaiting(); Settled(block)) return block;
   }
   return nullptr;
+}
+
+Pool::Miss::Attempt Pool::Miss::TryBehindHostWait() {
+  if (!pool_.IsHostVisible() && pool_.other_devices_.empty()) return nullptr;
+  const absl::Status drained = pool_.Drain();
+  if (CodeOf(drained) == FOREBAY_STREAM_CAPTURING) return nullptr;
+  FOREBAY_RETURN_IF_ERROR(drained);
+  return TryWithoutWaiting();
 }
 
 Pool::Miss::Attempt Pool::Miss::TryLastResort() {
@@ -83,7 +97,9 @@ Pool::Miss::Attempt Pool::Miss::TryAfterShrinking() {
   if (may_view_ && !pool_.HasParkedSlots()) return nullptr;
   const size_t enough = SaturatingSub(full_capacity_, shape_.size + settings_.granularity);
   for (const size_t target : {enough, size_t{0}}) {
-    FOREBAY_RETURN_IF_ERROR(pool_.Shrink(target));
+    const absl::Status shrunk = pool_.Shrink(target);
+    if (CodeOf(shrunk) == FOREBAY_STREAM_CAPTURING) return nullptr;
+    FOREBAY_RETURN_IF_ERROR(shrunk);
     believed_room_ = SIZE_MAX;
     if (Attempt block = TryWithoutWaiting(); Settled(block)) return block;
   }
@@ -112,7 +128,9 @@ Block* Pool::Miss::TakeRun(Runs runs) {
     }
   }
   if (best == nullptr) return nullptr;
-  if (fit.is_buddy() || pool_.lanes_.size() == 1) return Claim(fit.Carve(*best, place));
+  if (fit.is_buddy() || pool_.lanes_.size() == 1 || lane_.timeline.branch() != nullptr) {
+    return Claim(fit.Carve(*best, place));
+  }
 
   // A quiet stream takes the top of a run, far from where the busiest one works, so that its blocks
   // lie together. The busiest takes a run whole, which mends what the others have cut.

@@ -5,7 +5,7 @@
 //   3. grow, within the slack
 //   4. make a view, growing by what the holes lack
 //   5. grow, to the limit
-//   6. make the stream wait for another, and try 1 to 5 again
+//   6. make the stream wait for another, or the host where no stream can, and try 1 to 5 again
 //   7. grow by the least that will do, into the odd bytes that PlannedCapacity leaves out
 //   8. wait on the host, give idle memory back, and try again; with views, almost never
 #pragma once
@@ -47,6 +47,7 @@ class Pool::Miss {
   // miss.cpp: the order of remedies, free memory, and growth
   Attempt TryWithoutWaiting();
   Attempt TryBehindStreamWaits();
+  Attempt TryBehindHostWait();
   Attempt TryLastResort();
   Attempt TryAfterShrinking();
   Runs FindRuns(size_t least_bytes);

@@ -122,6 +122,7 @@ bool Pool::Miss::RationAllows(size_t cost) {
 
 // Only complete work may be unmapped, and a miss does not otherwise look at its own stream.
 bool Pool::Miss::EvictViews(size_t handles) {
+  if (!pool_.MayRelease()) return pool_.views_.AreWithin(handles, kMaxViews);
   if (pool_.views_.Evict(handles, kMaxViews)) return true;
   lane_.timeline.Observe(stream_);
   return pool_.views_.Evict(handles, kMaxViews);

@@ -4,8 +4,8 @@
 
 namespace forebay {
 
-Pool::Pool(std::string name, Device& device, Settings settings, DeviceBudget& device_budget,
-           MemoryInfo memory)
+Pool::Pool(std::string name, Supply& supply, Captures& captures, Settings settings,
+           DeviceBudget& device_budget, MemoryInfo memory)
     : round_up_(settings.padding + settings.min_chunk - 1),
       round_mask_(~(settings.min_chunk - 1)),
       class_shift_(std::countr_zero(settings.min_chunk)),
@@ -13,16 +13,19 @@ Pool::Pool(std::string name, Device& device, Settings settings, DeviceBudget& de
       small_limit_(StepsAreSized(settings) ? 0 : kMiB),
       direct_threshold_(DirectThreshold(settings, memory.total)),
       name_(std::move(name)),
-      device_(device),
+      supply_(supply),
+      captures_(captures),
+      device_(captures.device()),
       settings_(std::move(settings)),
       fit_(settings_.fit),
-      events_(device, counters_),
-      lanes_(this, device, events_, /*always_log=*/settings_.release_after_ms.has_value()),
+      events_(captures, counters_),
+      lanes_(this, events_, /*always_log=*/settings_.release_after_ms.has_value()),
       budget_(settings_, device_budget),
-      driver_(device, budget_, counters_),
+      driver_(supply, captures, budget_, counters_),
       chunks_(driver_, fit_, settings_),
       pages_(driver_, fit_, settings_, memory.total),
-      views_(driver_, fit_, pages_, settings_.granularity) {
+      views_(driver_, fit_, pages_, settings_.granularity),
+      holds_{.for_good = supply.is_communication()} {
   const auto largest_request_within = [&](size_t size) {
     return SaturatingSub(std::min(size, direct_threshold_) & round_mask_, settings_.padding);
   };
@@ -31,7 +34,8 @@ Pool::Pool(std::string name, Device& device, Settings settings, DeviceBudget& de
 }
 
 Pool::~Pool() {
-  if (budget_.held() > 0) device_.Synchronize().IgnoreError();
+  for (const auto& [address, lease] : leases_) lease->End();
+  if (budget_.resident() > 0) lanes_.SynchronizeDevices().IgnoreError();
   RemoveFromAddressMap();
 }
 
@@ -51,7 +55,9 @@ absl::StatusOr<Address> Pool::Allocate(const Request& request) {
   }
   if (request.bytes == 0) return 0;
   const std::lock_guard lock(lock_);
-  FOREBAY_ASSIGN_OR_RETURN(Lane* const lane, lanes_.Find(request.stream));
+  FOREBAY_ASSIGN_OR_RETURN(Lane* const lane, Admit(request));
+  if (lane->registered && MayOpenFastPath() && lane->timeline.branch() == nullptr)
+    lanes_.Open(*lane);
   // A slab is aligned to kMinBlock, so a slot is aligned to any divisor of its size.
   const size_t slot_size = RoundUp(Rounded(request.bytes), request.alignment);
   auto address = slot_size <= std::min(kMinBlock, direct_threshold_)
@@ -94,10 +100,35 @@ void Pool::Abandon() {
   lanes_.ForgetRecent();
 }
 
+bool Pool::MayOpenFastPath() const {
+  return !IsHostVisible() && !captures_.any_announced() && !holds_.is_graph_pool();
+}
+
+// The lane for a request, unless the pool may not serve it now.
+absl::StatusOr<Lane*> Pool::Admit(const Request& request) {
+  FOREBAY_RETURN_IF_ERROR(RequireAwake());
+  ReviewCaptures();
+  FOREBAY_ASSIGN_OR_RETURN(Lane* const lane,
+                           lanes_.Find(request.stream, request.under_capture == UnderCapture::kFail
+                                                           ? Lanes::IfCapturing::kFail
+                                                           : Lanes::IfCapturing::kFindBranch));
+  if (const Branch* branch = lane->timeline.branch()) {
+    if (holds_.is_graph_pool() || request.under_capture == UnderCapture::kBecomePool) {
+      holds_.Add(branch->capture());
+    }
+  } else if (!holds_.announced && holds_.is_graph_pool()) {
+    return Error(FOREBAY_GRAPH_POOL,
+                 "pool \"%s\" has graphs, which overwrite its free memory when they run, so it "
+                 "serves only captures",
+                 name_);
+  }
+  return lane;
+}
+
 Shape Pool::ShapeOf(const Request& request) const {
   const size_t size = Rounded(request.bytes);
   const size_t block = std::max(size, kMinBlock);
-  return {size > direct_threshold_ ? block : fit_.BlockSize(block),
+  return {IsDirect(request.bytes) ? block : fit_.BlockSize(block),
           std::max(request.alignment, settings_.min_chunk)};
 }
 
@@ -136,15 +167,19 @@ absl::Status Pool::AddSlab(Lane& lane, Stream stream, size_t size_class, size_t 
   const absl::StatusOr<Block*> block =
       FindRoomForSlab(lane, stream, fit_.BlockSize(cache.NextSlabBytes(size_class, slot_size)));
   if (!block.ok()) return has_free_slot() ? absl::OkStatus() : block.status();
-
-  Slab* slab = slab_nodes_.Make(*block, &lane, size_class, slot_size);
-  slab->block->state = Block::State::kSlab;
-  slab->block->flags = 0;
-  slab->block->slab = slab;
-  AddressMap::AddSlab(slab->block->range(), slab);
-  const std::lock_guard lock(cache.lock);
-  cache.Add(*slab);
+  MakeSlab(lane, *block, size_class, slot_size);
   return absl::OkStatus();
+}
+
+Slab& Pool::MakeSlab(Lane& lane, Block* block, size_t size_class, size_t slot_size) {
+  Slab* slab = slab_nodes_.Make(block, &lane, size_class, slot_size);
+  block->state = Block::State::kSlab;
+  block->flags = 0;
+  block->slab = slab;
+  AddressMap::AddSlab(block->range(), slab);
+  const std::lock_guard lock(lane.slabs.lock);
+  lane.slabs.Add(*slab);
+  return *slab;
 }
 
 // A large slab is only a preference, so only the smallest is worth waiting for.
@@ -158,7 +193,7 @@ absl::StatusOr<Block*> Pool::FindRoomForSlab(Lane& lane, Stream stream, size_t b
 }
 
 absl::StatusOr<Address> Pool::AllocateBlock(Lane& lane, const Request& request, Shape shape) {
-  const bool direct = Rounded(request.bytes) > direct_threshold_;
+  const bool direct = IsDirect(request.bytes);
   Miss miss(*this, lane, request.stream, shape,
             direct ? Miss::Purpose::kDirect : Miss::Purpose::kBlock);
   Block* block = nullptr;
@@ -189,7 +224,7 @@ Block* Pool::TakeOwnHole(Lane& lane, Zone zone, Shape shape) {
 // How the pool could grow now. It also updates the capacity that thrift goes by.
 absl::StatusOr<GrowthState> Pool::Survey() {
   FOREBAY_RETURN_IF_ERROR(driver_.Settle());
-  FOREBAY_ASSIGN_OR_RETURN(const MemoryInfo memory, device_.Memory());
+  FOREBAY_ASSIGN_OR_RETURN(const MemoryInfo memory, supply_.Memory());
   const GrowthState state = budget_.Survey(memory);
   const size_t planned = std::max(state.held, PlannedCapacity(settings_, state.held + state.room));
   if (planned < std::exchange(capacity_, planned)) bytes_until_thrift_ = 0;

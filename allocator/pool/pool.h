@@ -6,6 +6,9 @@
 //   miss.h         the slow path: what to do when a lane has no hole that fits
 //   trim.cpp       giving memory back
 //   inspect.cpp    counters, reports and invariants
+//   graphs.cpp     what graph captures mean for a pool's lanes and memory
+//   sleep.cpp      sleep and wake
+//   checkpoint.h   saving and restoring which blocks are live
 #pragma once
 
 #include <optional>
@@ -15,9 +18,12 @@
 #include "absl/container/flat_hash_map.h"
 #include "allocator/backing/chunks.h"
 #include "allocator/backing/pages.h"
+#include "allocator/backing/saved_contents.h"
 #include "allocator/backing/views.h"
 #include "allocator/pool/address_map.h"
+#include "allocator/pool/holds.h"
 #include "allocator/pool/lane.h"
+#include "allocator/pool/lease.h"
 #include "allocator/pool/run_finder.h"
 #include "policies/view_policy.h"
 #include "stats/out_of_memory.h"
@@ -27,18 +33,37 @@ namespace forebay {
 inline constexpr size_t kMaxRequest = kMaxBlock / 4;  // leaves room for padding and rounding
 inline constexpr size_t kMaxAlignment = kGiB;
 
+// What to do for a stream that is capturing.
+enum class UnderCapture : uint8_t {
+  kFail,        // FOREBAY_STREAM_CAPTURING
+  kServe,       // from this pool, whatever it is
+  kBecomePool,  // and make this the capture's graph pool
+};
+
 struct Request {
   size_t bytes = 0;
   size_t alignment = 1;
   Stream stream = nullptr;
   Tag tag = 0;
+  UnderCapture under_capture = UnderCapture::kServe;
+};
+
+// What another process needs, to reach a block.
+struct Exposure {
+  std::shared_ptr<Lease> lease;
+  size_t bytes = 0;               // as asked for
+  size_t offset = 0;              // from the start of the handles, or of the allocation
+  std::vector<Physical> handles;  // side by side; empty if the block is in a plain allocation
+  Range allocation;
 };
 
 class Pool {
  public:
+  class Checkpoint;
+
   // Makes no driver call. `memory` is the device as it is now.
-  Pool(std::string name, Device& device, Settings settings, DeviceBudget& device_budget,
-       MemoryInfo memory);
+  Pool(std::string name, Supply& supply, Captures& captures, Settings settings,
+       DeviceBudget& device_budget, MemoryInfo memory);
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
   // Waits for the device, and gives everything back.
@@ -67,9 +92,11 @@ class Pool {
   // FOREBAY_OUT_OF_MEMORY has no explanation yet: the caller may have more to try.
   absl::StatusOr<Address> Allocate(const Request& request);
 
-  // These two answer false if no live block of this pool starts at the address.
+  // These answer false or nothing if no live block of this pool starts at the address.
   absl::StatusOr<bool> Free(Address address, LiveStream stream);
   absl::StatusOr<bool> RecordStream(Address address, Stream stream);
+  bool RecordDevice(Address address, const std::shared_ptr<Captures>& device);
+  absl::StatusOr<std::optional<Exposure>> Expose(Address address);
 
   void RegisterStream(Stream stream, uint64_t id);
   void UnregisterStream(Stream stream);
@@ -79,12 +106,39 @@ class Pool {
   // Gives back what has not been needed since the last call, and whose work is complete.
   void ReleaseIdle();
 
+  // Empties the pool, before it is destroyed. False if graphs or a capture keep it from that; it is
+  // then unchanged.
+  absl::StatusOr<bool> Retire();
+
   // Takes note of a new limit.
   void Resurvey();
 
+  // ---- Graph capture.
+
+  // Before a capture is announced: does what cannot be done during it. Then, after it is announced,
+  // every allocation and free must look at its stream.
+  void Fence();
+  void CloseFastPath();
+
+  // The pool is, or is no longer, named in an announcement.
+  absl::Status Announce();
+  void Conclude();
+
+  // During a capture nothing goes back to the device, so idle pages move straight between pools.
+  std::vector<Physical> Surrender(size_t bytes);
+  absl::Status Adopt(const std::vector<Physical>& handles, const Request& request);
+
+  // ---- Sleep.
+
+  absl::Status Sleep(forebay_sleep_mode mode);
+  absl::Status Wake();
+
   // ---- Inspection.
 
+  // From the device now, so nothing while the pool sleeps.
   size_t held();
+  // What a trim could give back, at the most.
+  size_t idle();
   forebay_stats Stats();
   void ResetPeaks();
   Holdings SumTags();
@@ -123,13 +177,13 @@ class Pool {
   struct Parked {
     Allocation allocation;
     Hazards hazards;  // its own lane's comes first
-
-    Lane* Heir(Lane* wanting) const;
+    std::shared_ptr<Lease> lease;
   };
 
   // All that the result of a scan of the parked allocations depends on.
   struct UnparkScan {
     const Lane* wanting = nullptr;
+    bool may_release = false;
     uint64_t progress = 0;
     friend bool operator==(UnparkScan, UnparkScan) = default;
   };
@@ -141,9 +195,15 @@ class Pool {
   // pool.cpp
   Zone ZoneFor(size_t size) const { return size < small_limit_ ? kSmallZone : kLargeZone; }
   size_t Rounded(size_t bytes) const { return (bytes + round_up_) & round_mask_; }
+  // The CPU writes outside any stream, so such memory is reused only when its work is complete.
+  bool IsHostVisible() const { return settings_.kind != FOREBAY_DEVICE_MEMORY; }
+  bool IsDirect(size_t bytes) const { return Rounded(bytes) > direct_threshold_ && !holds_.any(); }
+  bool MayOpenFastPath() const;
+  absl::StatusOr<Lane*> Admit(const Request& request);
   Shape ShapeOf(const Request& request) const;
   absl::StatusOr<Address> AllocateSlot(Lane& lane, const Request& request, size_t size);
   absl::Status AddSlab(Lane& lane, Stream stream, size_t size_class, size_t slot_size);
+  Slab& MakeSlab(Lane& lane, Block* block, size_t size_class, size_t slot_size);
   absl::StatusOr<Address> AllocateBlock(Lane& lane, const Request& request, Shape shape);
   absl::StatusOr<Block*> FindRoomForSlab(Lane& lane, Stream stream, size_t bytes);
   Block* TakeOwnHole(Lane& lane, Zone zone, Shape shape);
@@ -155,14 +215,28 @@ class Pool {
   // free.cpp
   template <class OnSlot, class OnBlock>
   std::optional<Allocation> WithLive(Address address, OnSlot on_slot, OnBlock on_block);
+  bool FreeLocked(Address address, Lane* named, LiveStream stream);
+  bool ShareWith(Address address, Lane* user);
   static void Share(Sharers& sharers, Lane& lane);
+  Sharers AddSuccessors(Lane& owner, const Lane* named, Sharers& sharers);
   inline void TakeBack(Lane& lane, Block* block);
   static bool NoteFree(Lane& lane, Allocation allocation);
   void Recycle(Lane& lane, Allocation allocation);
+  Lane* HeirOf(const Parked& parked, Lane* wanting);
   void Unpark(Lane* wanting);
+  bool HasImporters() const;
   bool HasParkedSlots() const;
 
+  // graphs.cpp
+  void ReviewCaptures();
+  bool HasGraphs() const;
+
+  // sleep.cpp
+  absl::Status RequireAwake() const;
+
   // trim.cpp
+  bool MayRelease();
+  absl::Status Drain();
   void SweepSlabs(bool all);
   void Observe(Lane* wanting);
   absl::Status Shrink(size_t target);
@@ -170,10 +244,13 @@ class Pool {
 
   // inspect.cpp
   Usage CurrentUsage();
+  uint64_t CountLiveBlocks();
   uint64_t CountAllocations();
   void RemoveFromAddressMap();
   std::vector<Chain> Chains() const;
   bool IsUnmapped(const Block& block) const;
+
+  // visit.h
   template <class Visit>
   void VisitBlocks(Visit visit) const;
 
@@ -186,6 +263,8 @@ class Pool {
   size_t small_limit_;
   size_t direct_threshold_;
   const std::string name_;
+  Supply& supply_;
+  Captures& captures_;
   Device& device_;
   const Settings settings_;
   bool abandoned_ = false;
@@ -196,9 +275,11 @@ class Pool {
   Fit fit_;
   DriverCounters counters_;
   Events events_;
+  std::vector<std::shared_ptr<Captures>> other_devices_;  // that have lanes here
   alignas(64) Lanes lanes_;
   SlabNodes slab_nodes_;
   absl::flat_hash_map<Address, Sharers> sharers_;
+  absl::flat_hash_map<Address, std::shared_ptr<Lease>> leases_;  // of live blocks
   std::vector<Parked> parked_;
   UnparkScan last_unpark_;
   size_t parked_and_refused_ = 0;  // by that scan
@@ -214,6 +295,8 @@ class Pool {
   size_t capacity_ = SIZE_MAX;  // the PlannedCapacity, as of the latest Survey
   size_t largest_request_ = 0;
   uint64_t allocations_when_idle_checked_ = 0;
+  Holds holds_;
+  std::optional<SavedContents> asleep_;
 };
 
 }  // namespace forebay

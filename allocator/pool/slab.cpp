@@ -53,6 +53,19 @@ void SlabCache::Add(Slab& slab) {
   Link(slab);
 }
 
+void SlabCache::BringToFront(Slab& slab, size_t index) {
+  Slab** link = &open_[slab.size_class];
+  while (*link != &slab) link = &(*link)->next;
+  *link = slab.next;
+  Link(slab);
+
+  if (slab.first_free == index) return;
+  size_t before = slab.first_free;
+  while (slab.slot(before).next() != index) before = slab.slot(before).next();
+  slab.slot(before) = slab.slot(index);
+  slab.slot(index) = Slot::Free(std::exchange(slab.first_free, static_cast<uint16_t>(index)));
+}
+
 Slab* SlabCache::TakeEmpty(bool all) {
   if (std::exchange(frees_when_swept_, frees) == frees && !all) return nullptr;
   Slab* empty = nullptr;

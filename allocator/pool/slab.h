@@ -100,6 +100,9 @@ class SlabCache {
     return slab.address + (index * slab.slot_size);
   }
 
+  // Makes a free slot the next that its class gives out.
+  void BringToFront(Slab& slab, size_t index);
+
   // Counts a slot as freed. It serves again after ReturnSlot.
   void RetireSlot(Slab& slab, size_t index) {
     credit += {slab.slot_size, slab.slot(index).requested()};

@@ -1,6 +1,7 @@
 #include <mutex>
 
 #include "allocator/pool/pool.h"
+#include "policies/units.h"
 
 namespace forebay {
 
@@ -9,9 +10,33 @@ absl::Status Pool::Trim(size_t target) {
   return Shrink(target);
 }
 
+absl::StatusOr<bool> Pool::Retire() {
+  const std::lock_guard lock(lock_);
+  ReviewCaptures();
+  const auto in_use = [&](const std::string& by) {
+    return Error(FOREBAY_IN_USE, "pool \"%s\" still has %s", name_, by);
+  };
+  if (const uint64_t blocks = CountLiveBlocks(); blocks > 0) {
+    return in_use(
+        absl::StrFormat("%d live blocks, of %s", blocks, FormatSize(CurrentUsage().live)));
+  }
+  if (holds_.checkpoints > 0) return in_use("a checkpoint");
+  if (holds_.announced) return in_use("a capture that was announced and not concluded");
+  if (HasImporters()) return in_use("memory that another process has imported");
+  if (HasGraphs() || captures_.AnyActive()) return false;
+
+  const bool for_good = std::exchange(holds_.for_good, false);
+  const absl::Status status = Shrink(0);
+  holds_.for_good = for_good;
+  if (!status.ok()) return status;
+  return true;
+}
+
 void Pool::ReleaseIdle() {
   const std::lock_guard lock(lock_);
   driver_.Settle().IgnoreError();
+  ReviewCaptures();
+  if (!MayRelease()) return;
   GatherCredit();
   const size_t needed = high_water_.CloseWindow();
   const uint64_t allocations = CountAllocations();
@@ -45,25 +70,36 @@ void Pool::SweepSlabs(bool all) {
 // Learns which frees are complete. It waits only where Events::Record must.
 void Pool::Observe(Lane* wanting) {
   for (const auto& lane : lanes_) {
-    if (lane.get() != wanting) lane->timeline.Observe(lane->live_stream());
+    if (wanting != nullptr) wanting->timeline.TraceAncestry(lane->timeline);
+    if (lane.get() != wanting || IsHostVisible()) lane->timeline.Observe(lane->live_stream());
   }
   Unpark(wanting);
 }
 
+bool Pool::MayRelease() { return !holds_.any() && !asleep_ && !captures_.AnyActive(); }
+
+// Waits for all work on freed memory, but for graphs and other processes.
+absl::Status Pool::Drain() {
+  // Twice, because parked slots can leave more slabs empty, whose work is not known complete.
+  for (int round = 0; round < 2; ++round) {
+    for (const auto& lane : lanes_) {
+      FOREBAY_RETURN_IF_ERROR(lane->timeline.WaitOnHost(lane->live_stream()));
+    }
+    Unpark(nullptr);
+    if (round == 0) SweepSlabs(/*all=*/true);
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Pool::Shrink(size_t target) {
-  if (budget_.held() <= target) return driver_.Settle();
+  FOREBAY_RETURN_IF_ERROR(captures_.RequireNone("give memory back"));
+  ReviewCaptures();
+  if (budget_.held() <= target || !MayRelease()) return driver_.Settle();
   Observe(nullptr);
   SweepSlabs(/*all=*/true);
   ReleaseComplete(target);
   if (budget_.held() > target) {
-    // Twice, because parked slots can leave more slabs empty, whose work is not known complete.
-    for (int round = 0; round < 2; ++round) {
-      for (const auto& lane : lanes_) {
-        FOREBAY_RETURN_IF_ERROR(lane->timeline.WaitOnHost(lane->live_stream()));
-      }
-      Unpark(nullptr);
-      if (round == 0) SweepSlabs(/*all=*/true);
-    }
+    FOREBAY_RETURN_IF_ERROR(Drain());
     ReleaseComplete(target);
   }
   return driver_.Settle();

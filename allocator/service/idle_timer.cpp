@@ -1,22 +1,11 @@
 #include "allocator/service/idle_timer.h"
 
-#include <pthread.h>
-
-#include <csignal>
-
-#include "absl/cleanup/cleanup.h"
+#include "allocator/quiet_thread.h"
 
 namespace forebay {
 
-IdleTimer::IdleTimer(std::chrono::milliseconds period, std::function<void()> tick) {
-  // A new thread inherits the mask, and the host program's signals are not for this one.
-  sigset_t all;
-  sigset_t previous;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &previous);
-  const absl::Cleanup restore = [&] { pthread_sigmask(SIG_SETMASK, &previous, nullptr); };
-  thread_ = std::thread(&IdleTimer::Run, this, period, std::move(tick));
-}
+IdleTimer::IdleTimer(std::chrono::milliseconds period, std::function<void()> tick)
+    : thread_(StartQuietThread([this, period, tick = std::move(tick)] { Run(period, tick); })) {}
 
 IdleTimer::~IdleTimer() {
   {

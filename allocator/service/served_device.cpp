@@ -6,36 +6,16 @@
 #include "policies/units.h"
 
 namespace forebay {
-namespace {
-
-constexpr char kDefaultPoolName[] = "default";
-
-// Callbacks that always claim to have freed something must not hang an allocation.
-constexpr int kMaxCallbackRounds = 64;
-
-bool IsOutOfMemory(const absl::StatusOr<Address>& result) {
-  return CodeOf(result.status()) == FOREBAY_OUT_OF_MEMORY;
-}
-
-}  // namespace
-
-ServedPool::ServedPool(std::shared_ptr<ServedDevice> owner, std::string name, Settings settings,
-                       MemoryInfo memory)
-    : device(std::move(owner)),
-      pool(std::move(name), device->device(), std::move(settings), device->budget(), memory) {
-  if (const std::optional<size_t> period = pool.settings().release_after_ms) {
-    idle_timer = std::make_unique<IdleTimer>(std::chrono::milliseconds(*period),
-                                             [this] { pool.ReleaseIdle(); });
-  }
-}
 
 ServedDevice::ServedDevice(Device& device, std::mutex& mutex)
     : device_(device),
       sim_(dynamic_cast<SimDevice*>(&device)),
       name_(device.name()),
-      mutex_(mutex) {}
+      mutex_(mutex),
+      captures_(device) {}
 
 ServedDevice::~ServedDevice() {
+  captures_.reset();
   if (remove_) remove_();
 }
 
@@ -49,7 +29,7 @@ absl::Status ServedDevice::CheckUsable() const {
 
 absl::Status ServedDevice::Configure(std::string_view options) {
   const std::lock_guard lock(mutex_);
-  if (budget_) {
+  if (kinds_[FOREBAY_DEVICE_MEMORY].budget) {
     return Error(FOREBAY_IN_USE, "%s already has a pool; set its options before the first use",
                  name_);
   }
@@ -83,27 +63,26 @@ absl::StatusOr<forebay_config> ServedDevice::DescribeConfig() {
 
 absl::Status ServedDevice::SetLimit(size_t limit) {
   FOREBAY_RETURN_IF_ERROR(DefaultPool().status());
-  const size_t previous = budget_->ExchangeLimit(limit);
+  DeviceBudget& shared = budget(FOREBAY_DEVICE_MEMORY);
+  const std::vector<SharedPool> pools = Pools(FOREBAY_DEVICE_MEMORY);
+  const size_t previous = shared.ExchangeLimit(limit);
   absl::Status status;
-  for (const auto& served : Pools()) {
-    const size_t excess = SaturatingSub(budget_->held(), limit);
-    status.Update(served->pool.Trim(SaturatingSub(served->pool.held(), excess)));
+  for (const SharedPool& served : pools) {
+    const size_t excess = SaturatingSub(shared.held(), limit);
+    if (excess > 0) status.Update(served->pool.Trim(SaturatingSub(served->pool.held(), excess)));
   }
-  if (const size_t held = budget_->held(); held > limit) {
+  if (const size_t held = shared.held(); held > limit) {
     status.Update(Error(FOREBAY_IN_USE, "live blocks keep %s on %s, which is above a limit of %s",
                         FormatSize(held), name_, FormatSize(limit)));
   }
-  if (!status.ok()) budget_->ExchangeLimit(previous);
-  for (const auto& served : Pools()) served->pool.Resurvey();
+  if (!status.ok()) shared.ExchangeLimit(previous);
+  for (const SharedPool& served : pools) served->pool.Resurvey();
   return status;
 }
 
 absl::Status ServedDevice::RegisterStream(Stream stream) {
   if (stream == nullptr) return absl::OkStatus();
-  FOREBAY_ASSIGN_OR_RETURN(const StreamInfo info, device_.InspectStream(stream));
-  if (info.capturing) {
-    return Error(FOREBAY_STREAM_CAPTURING, "stream %p is capturing a graph", stream);
-  }
+  FOREBAY_ASSIGN_OR_RETURN(const StreamInfo info, InspectOrdinaryStream(stream));
   if (info.per_thread) {
     return Error(FOREBAY_INVALID_ARGUMENT,
                  "the per-thread stream is another stream on each thread, so it stays bare");
@@ -122,99 +101,137 @@ bool ServedDevice::UnregisterStream(Stream stream) {
   return true;
 }
 
-absl::StatusOr<ServedPool*> ServedDevice::DefaultPool() {
-  if (ServedPool* served = default_pool_) return served;
-  FOREBAY_ASSIGN_OR_RETURN(const MemoryInfo memory, device_.Memory());
-  const std::lock_guard lock(mutex_);
-  if (default_pool_ == nullptr) {
-    FOREBAY_ASSIGN_OR_RETURN(Options options, CurrentOptions());
-    FOREBAY_ASSIGN_OR_RETURN(Settings settings, ResolveHere(options));
-    options_ = options;
-    budget_.emplace(settings);
-    settings.limit = kNoLimit;  // it is the device's, and may change
-    default_pool_ = AddPool(kDefaultPoolName, std::move(settings), memory);
-  }
-  return default_pool_;
+absl::StatusOr<StreamInfo> ServedDevice::InspectOrdinaryStream(Stream stream) {
+  FOREBAY_ASSIGN_OR_RETURN(const StreamInfo info, device_.InspectStream(stream));
+  if (!info.capturing) return info;
+  return Error(FOREBAY_STREAM_CAPTURING, "stream %p is capturing a graph", stream);
 }
 
-absl::StatusOr<ServedPool*> ServedDevice::CreatePool(std::string name, std::string_view options) {
-  FOREBAY_ASSIGN_OR_RETURN(const Options parsed, ParseOptions(options));
-  FOREBAY_ASSIGN_OR_RETURN(Settings settings, ResolveHere(parsed));
-  FOREBAY_RETURN_IF_ERROR(DefaultPool().status());
-  FOREBAY_ASSIGN_OR_RETURN(const MemoryInfo memory, device_.Memory());
+absl::Status ServedDevice::EnablePeerAccess(ServedDevice& peer) {
+  if (&peer == this) return absl::OkStatus();
+  FOREBAY_ASSIGN_OR_RETURN(Peers* const peers, device_.peers());
+  FOREBAY_RETURN_IF_ERROR(peers->Admit(peer.device_));
+  const std::shared_ptr<Device> shared(peer.shared_from_this(), &peer.device_);
+  if (const std::lock_guard lock(mutex_); std::ranges::count(peers_, shared) == 0) {
+    peers_.push_back(shared);
+  }
+  for (const SharedPool& served : Pools()) {
+    if (Mappings* mappings = served->supply.mappings())
+      FOREBAY_RETURN_IF_ERROR(mappings->Admit(shared));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<ServedPool*> ServedDevice::DefaultPool(forebay_memory_kind kind) {
+  constexpr std::array kNames = {"default", "pinned", "managed"};
+  FOREBAY_ASSIGN_OR_RETURN(MemorySource* const source, Supply::SourceOf(device_, kind));
+  auto& [budget, default_pool] = kinds_[kind];
+  if (ServedPool* served = default_pool) return served;
+  FOREBAY_ASSIGN_OR_RETURN(const MemoryInfo memory, source->Memory());
   const std::lock_guard lock(mutex_);
-  return AddPool(std::move(name), std::move(settings), memory);
+  if (default_pool != nullptr) return default_pool;
+
+  forebay_pool_spec spec{};
+  spec.name = kNames[kind];
+  spec.kind = kind;
+  Options options;
+  if (kind == FOREBAY_DEVICE_MEMORY) {
+    FOREBAY_ASSIGN_OR_RETURN(options, CurrentOptions());
+  }
+  FOREBAY_ASSIGN_OR_RETURN(Settings settings, Supply::Resolve(device_, spec, options));
+  if (kind == FOREBAY_DEVICE_MEMORY) options_ = options;
+  budget.emplace(settings);
+  settings.limit = kNoLimit;  // it is the device's, and may change
+  const SharedPool served = AddPool(spec, std::move(settings), memory);
+  served->is_default = true;
+  return default_pool = served.get();
+}
+
+absl::StatusOr<ServedPool*> ServedDevice::CreatePool(const forebay_pool_spec& spec) {
+  FOREBAY_ASSIGN_OR_RETURN(const Options options,
+                           ParseOptions(spec.options != nullptr ? spec.options : ""));
+  FOREBAY_ASSIGN_OR_RETURN(Settings settings, Supply::Resolve(device_, spec, options));
+  FOREBAY_ASSIGN_OR_RETURN(ServedPool* const sibling, DefaultPool(spec.kind));
+  FOREBAY_ASSIGN_OR_RETURN(const MemoryInfo memory, sibling->supply.Memory());
+  ReapOrphans().IgnoreError();  // or a program that never trims would collect them
+  const std::lock_guard lock(mutex_);
+  return AddPool(spec, std::move(settings), memory).get();
 }
 
 absl::Status ServedDevice::DestroyPool(ServedPool& served) {
-  if (&served == default_pool_) {
+  if (served.is_default) {
     return Error(FOREBAY_INVALID_ARGUMENT, "the default pool is shared, and cannot be destroyed");
   }
-  if (const forebay_stats stats = served.pool.Stats(); stats.live_blocks > 0) {
-    return Error(FOREBAY_IN_USE, "pool \"%s\" still has %d live blocks, of %s", served.pool.name(),
-                 stats.live_blocks, FormatSize(stats.live_bytes));
+  if (served.scopes > 0) {
+    return Error(FOREBAY_IN_USE, "pool \"%s\" is pushed, and not yet popped", served.pool.name());
   }
-  FOREBAY_RETURN_IF_ERROR(served.pool.Trim(0));
-  std::shared_ptr<ServedPool> last;  // outlives the lock
+  FOREBAY_ASSIGN_OR_RETURN(const bool retired, served.pool.Retire());
+  if (retired) {
+    RemovePool(served);
+    return absl::OkStatus();
+  }
+  // A driver lets go of a graph in its own time, so the owner could not know when to call again.
+  // But the owner's functions must not be called after this has returned.
+  if (served.supply.is_users() || served.supply.is_communication()) {
+    return Error(FOREBAY_IN_USE, "pool \"%s\" still has graphs, or a capture is going on",
+                 served.pool.name());
+  }
   const std::lock_guard lock(mutex_);
-  const auto entry = std::ranges::find(pools_, &served, &std::shared_ptr<ServedPool>::get);
-  last = std::move(*entry);
-  pools_.erase(entry);
+  orphans_.push_back(served.shared_from_this());
   return absl::OkStatus();
 }
 
 void ServedDevice::DropPools() {
-  std::vector<std::shared_ptr<ServedPool>> last;  // outlives the lock
+  // These outlive the lock.
+  std::vector<SharedPool> pools;
+  std::vector<std::shared_ptr<Device>> peers;
   const std::lock_guard lock(mutex_);
-  last.swap(pools_);
+  pools.swap(pools_);
+  peers.swap(peers_);
+  orphans_.clear();
+  announced_.clear();
+  for_one_graph_.clear();
 }
 
-absl::StatusOr<Address> ServedDevice::Allocate(ServedPool& served, const Request& request) {
-  absl::StatusOr<Address> result = AllocateWithOthersHelp(served, request);
-  for (int round = 0; round < kMaxCallbackRounds && IsOutOfMemory(result); ++round) {
-    std::unique_lock lock(mutex_);
-    const std::vector<OomCallback> callbacks = served.callbacks;
-    lock.unlock();
-    bool freed = false;
-    for (const auto [function, context] : callbacks) {
-      if (function(context, request.bytes) == 0) continue;
-      freed = true;
-      result = AllocateWithOthersHelp(served, request);
-      if (!IsOutOfMemory(result)) break;
-    }
-    if (!freed) break;
-  }
-  if (IsOutOfMemory(result)) ++served.failed_allocations;
-  return result;
+absl::Status ServedDevice::Trim(ServedPool& served, size_t target) {
+  FOREBAY_RETURN_IF_ERROR(served.pool.Trim(target));
+  if (&served != kinds_[FOREBAY_DEVICE_MEMORY].default_pool) return absl::OkStatus();
+  std::unique_lock lock(mutex_);
+  const auto graph_pools = for_one_graph_;
+  lock.unlock();
+  for (const auto& [capture, each] : graph_pools) FOREBAY_RETURN_IF_ERROR(each->pool.Trim(0));
+  return ReapOrphans();
 }
 
-void ServedDevice::AddCallback(ServedPool& served, OomCallback callback) {
+std::vector<SharedPool> ServedDevice::Pools(std::optional<forebay_memory_kind> kind) const {
+  std::vector<SharedPool> pools;
   const std::lock_guard lock(mutex_);
-  served.callbacks.push_back(callback);
+  std::ranges::copy_if(pools_, std::back_inserter(pools), [&](const SharedPool& served) {
+    return !served->pool.abandoned() && (!kind || served->kind() == kind);
+  });
+  return pools;
 }
 
-bool ServedDevice::RemoveCallback(ServedPool& served, OomCallback callback) {
-  const std::lock_guard lock(mutex_);
-  return std::erase(served.callbacks, callback) > 0;
-}
-
-void ServedDevice::AppendPools(std::vector<std::shared_ptr<ServedPool>>& pools) const {
+void ServedDevice::AppendPools(std::vector<SharedPool>& pools) const {
   pools.insert(pools.end(), pools_.begin(), pools_.end());
 }
 
-// The pools of other devices are not locked: a thread may hold one for as long as a GPU is busy,
-// and the child will not use them.
+// Other pools are not locked: a thread may hold one for as long as a GPU is busy, and the child
+// will not use them.
 void ServedDevice::BeforeFork() {
-  if (!device_.traits().survives_fork) return;
-  for (const auto& served : pools_) served->pool.LockAll();
+  for (const SharedPool& served : pools_) {
+    if (SurvivesFork(*served)) served->pool.LockAll();
+  }
 }
 
 void ServedDevice::AfterFork(bool in_child) {
-  const bool survives = device_.traits().survives_fork;
-  if (in_child && !survives) abandoned_ = true;
-  for (const auto& served : pools_) {
-    if (survives) served->pool.UnlockAll();
-    if (in_child && !survives) served->pool.Abandon();
+  if (in_child && !device_.traits().survives_fork) abandoned_ = true;
+  for (const SharedPool& served : pools_) {
+    if (SurvivesFork(*served)) {
+      served->pool.UnlockAll();
+    } else if (in_child) {
+      served->pool.Abandon();
+    }
     if (in_child) served->idle_timer.release();  // NOLINT: its thread is gone, and cannot be joined
   }
 }
@@ -228,50 +245,45 @@ absl::StatusOr<Options> ServedDevice::CurrentOptions() const {
 }
 
 absl::StatusOr<Settings> ServedDevice::ResolveHere(const Options& options) const {
-  return Resolve(options, device_.traits(), device_.virtual_memory().status());
+  return Supply::Resolve(device_, {}, options);
 }
 
-ServedPool* ServedDevice::AddPool(std::string name, Settings settings, MemoryInfo memory) {
-  auto served = std::make_shared<ServedPool>(shared_from_this(), std::move(name),
-                                             std::move(settings), memory);
+// With the mutex held.
+SharedPool ServedDevice::AddPool(const forebay_pool_spec& spec, Settings settings,
+                                 MemoryInfo memory) {
+  auto served = std::make_shared<ServedPool>(shared_from_this(), spec, std::move(settings), memory);
   // Registered after the device's driver started, so it runs before that driver's own handler.
   if (served->idle_timer && !std::exchange(stops_timers_at_exit_, true)) {
     std::atexit(Service::StopIdleTimers);
   }
   for (const auto& [stream, id] : streams_) served->pool.RegisterStream(stream, id);
-  return pools_.emplace_back(std::move(served)).get();
-}
-
-std::vector<std::shared_ptr<ServedPool>> ServedDevice::Pools() const {
-  const std::lock_guard lock(mutex_);
-  return pools_;
-}
-
-// Whether live blocks alone leave no room. Frameworks probe with such requests, and emptying every
-// cache for them would only cost time.
-bool ServedDevice::IsHopeless(ServedPool& served, size_t bytes) {
-  if (served.pool.Stats().live_bytes + bytes > served.pool.settings().limit) return true;
-  for (const auto& each : Pools()) bytes += each->pool.Stats().live_bytes;
-  const size_t free = device_.Memory().value_or(MemoryInfo{}).free;
-  return bytes > std::min(budget_->limit(), budget_->held() + free);
-}
-
-absl::StatusOr<Address> ServedDevice::AllocateWithOthersHelp(ServedPool& served,
-                                                             const Request& request) {
-  absl::StatusOr<Address> result = served.pool.Allocate(request);
-  if (!IsOutOfMemory(result) || IsHopeless(served, request.bytes)) return result;
-  // Trimming is slow, so take more than this request needs, but not everything at first.
-  for (const size_t wanted : {std::max(2 * request.bytes, 256 * kMiB), kNoLimit}) {
-    for (const auto& other : Pools()) {
-      if (other.get() == &served) continue;
-      const size_t held = other->pool.held();
-      FOREBAY_RETURN_IF_ERROR(other->pool.Trim(SaturatingSub(held, wanted)));
-      if (other->pool.held() == held) continue;
-      result = served.pool.Allocate(request);
-      if (!IsOutOfMemory(result)) return result;
-    }
+  if (Mappings* mappings = served->supply.mappings()) {
+    for (const auto& peer : peers_) mappings->Admit(peer).IgnoreError();  // nothing is mapped yet
   }
-  return result;
+  return pools_.emplace_back(std::move(served));
+}
+
+void ServedDevice::RemovePool(ServedPool& served) {
+  const SharedPool last = served.shared_from_this();  // outlives the lock
+  const std::lock_guard lock(mutex_);
+  std::erase(pools_, last);
+  std::erase(orphans_, last);
+}
+
+absl::Status ServedDevice::ReapOrphans() {
+  std::unique_lock lock(mutex_);
+  const std::vector<SharedPool> orphans = orphans_;
+  lock.unlock();
+  for (const SharedPool& orphan : orphans) {
+    FOREBAY_ASSIGN_OR_RETURN(const bool retired, orphan->pool.Retire());
+    if (retired) RemovePool(*orphan);
+  }
+  return absl::OkStatus();
+}
+
+// Parent and child would share mapped memory, and both hand it out.
+bool ServedDevice::SurvivesFork(ServedPool& served) const {
+  return device_.traits().survives_fork && served.supply.mappings() == nullptr;
 }
 
 }  // namespace forebay

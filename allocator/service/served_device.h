@@ -1,6 +1,11 @@
 // A device as the service sees it: its options, its limit, its registered streams and its pools.
+//
+//   served_device.cpp   options, streams, peers, and the life of pools
+//   allocate.cpp        what is tried beyond one pool, before an allocation or a wake fails
+//   graph_pools.cpp     which pool serves a capture
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <functional>
 #include <memory>
@@ -9,31 +14,10 @@
 #include <string>
 #include <vector>
 
-#include "allocator/pool/pool.h"
-#include "allocator/service/idle_timer.h"
+#include "allocator/service/served_pool.h"
 #include "device/sim/sim_device.h"
 
 namespace forebay {
-
-class ServedDevice;
-
-struct OomCallback {
-  forebay_oom_callback function;
-  void* context;
-  friend bool operator==(OomCallback, OomCallback) = default;
-};
-
-// Shared, so that a thread that visits every pool may hold one while another destroys it.
-struct ServedPool {
-  ServedPool(std::shared_ptr<ServedDevice> owner, std::string name, Settings settings,
-             MemoryInfo memory);
-
-  std::shared_ptr<ServedDevice> device;
-  Pool pool;
-  std::atomic<uint64_t> failed_allocations{0};
-  std::vector<OomCallback> callbacks;     // under the service's mutex
-  std::unique_ptr<IdleTimer> idle_timer;  // likewise
-};
 
 class ServedDevice : public std::enable_shared_from_this<ServedDevice> {
  public:
@@ -46,11 +30,14 @@ class ServedDevice : public std::enable_shared_from_this<ServedDevice> {
   Device& device() const { return device_; }
   SimDevice* sim() const { return sim_; }  // null for any other kind
   const std::string& name() const { return name_; }
-  DeviceBudget& budget() { return *budget_; }  // once there is a pool
+  Captures& captures() { return *captures_; }
+  // The same, but it keeps the device alive.
+  std::shared_ptr<Captures> ShareCaptures() { return {shared_from_this(), &*captures_}; }
+  // Once there is a pool of the kind.
+  DeviceBudget& budget(forebay_memory_kind kind) { return *kinds_[kind].budget; }
 
   // Fails in a forked child that cannot use the device. Ask before any other call.
   absl::Status CheckUsable() const;
-  bool abandoned() const { return abandoned_; }
 
   absl::Status Configure(std::string_view options);
   absl::StatusOr<forebay_config> DescribeConfig();
@@ -59,33 +46,65 @@ class ServedDevice : public std::enable_shared_from_this<ServedDevice> {
   absl::Status RegisterStream(Stream stream);
   // Returns whether it was registered.
   bool UnregisterStream(Stream stream);
+  // Refuses a stream that is capturing.
+  absl::StatusOr<StreamInfo> InspectOrdinaryStream(Stream stream);
 
-  absl::StatusOr<ServedPool*> DefaultPool();
-  absl::StatusOr<ServedPool*> CreatePool(std::string name, std::string_view options);
+  absl::Status EnablePeerAccess(ServedDevice& peer);
+
+  absl::StatusOr<ServedPool*> DefaultPool(forebay_memory_kind kind = FOREBAY_DEVICE_MEMORY);
+  absl::StatusOr<ServedPool*> CreatePool(const forebay_pool_spec& spec);
   absl::Status DestroyPool(ServedPool& served);
   void DropPools();
+  // The default pool's trim covers the pools that have no owner to trim them.
+  absl::Status Trim(ServedPool& served, size_t target);
+  // Those that this process can use; of one kind, if that is given.
+  std::vector<SharedPool> Pools(std::optional<forebay_memory_kind> kind = std::nullopt) const;
 
   // Tries the pool, then the device's other pools' idle memory, then the user's callbacks.
-  absl::StatusOr<Address> Allocate(ServedPool& served, const Request& request);
+  absl::StatusOr<Address> Allocate(ServedPool& asked, Request request);
+  absl::Status Wake(ServedPool& served);
   void AddCallback(ServedPool& served, OomCallback callback);
   bool RemoveCallback(ServedPool& served, OomCallback callback);
+
+  absl::Status AnnounceCapture(ServedPool& served, Stream stream);
+  absl::Status ConcludeCapture(ServedPool& served);
 
   // A removable device runs `remove` when the last of its pools has gone.
   void OnDestruction(std::function<void()> remove) { remove_ = std::move(remove); }
   bool is_removable() const { return remove_ != nullptr; }
 
   // With the service's mutex held.
-  void AppendPools(std::vector<std::shared_ptr<ServedPool>>& pools) const;
+  void AppendPools(std::vector<SharedPool>& pools) const;
   void BeforeFork();
   void AfterFork(bool in_child);
 
  private:
+  // What the pools of one kind of memory share.
+  struct Kind {
+    std::optional<DeviceBudget> budget;
+    std::atomic<ServedPool*> default_pool{nullptr};
+  };
+
+  // served_device.cpp
   absl::StatusOr<Options> CurrentOptions() const;
   absl::StatusOr<Settings> ResolveHere(const Options& options) const;
-  ServedPool* AddPool(std::string name, Settings settings, MemoryInfo memory);
-  std::vector<std::shared_ptr<ServedPool>> Pools() const;
-  bool IsHopeless(ServedPool& served, size_t bytes);
+  SharedPool AddPool(const forebay_pool_spec& spec, Settings settings, MemoryInfo memory);
+  void RemovePool(ServedPool& served);
+  absl::Status ReapOrphans();
+  bool SurvivesFork(ServedPool& served) const;
+
+  // allocate.cpp
+  absl::StatusOr<Address> AllocateFrom(ServedPool& served, ServedPool& asked,
+                                       const Request& request);
   absl::StatusOr<Address> AllocateWithOthersHelp(ServedPool& served, const Request& request);
+  absl::Status TakeIdle(ServedPool& from, ServedPool& to, const Request& request, size_t bytes);
+  bool IsHopeless(ServedPool& served, size_t bytes);
+  absl::Status Explained(ServedPool& served, const Request& request, const absl::Status& failure);
+
+  // graph_pools.cpp
+  absl::Status MakeRoomForCapture(ServedPool& served);
+  SharedPool AnnouncedPool(uint64_t announcement) const;
+  absl::StatusOr<SharedPool> GraphPoolFor(Stream stream);
 
   Device& device_;
   SimDevice* const sim_;
@@ -94,13 +113,19 @@ class ServedDevice : public std::enable_shared_from_this<ServedDevice> {
   std::function<void()> remove_;
   bool abandoned_ = false;
   bool stops_timers_at_exit_ = false;
+  std::optional<Captures> captures_;
 
   std::optional<Options> options_;  // empty: FOREBAY_CONF alone
   std::string backing_reason_;
-  std::optional<DeviceBudget> budget_;
-  std::vector<std::shared_ptr<ServedPool>> pools_;
-  std::atomic<ServedPool*> default_pool_{nullptr};
+  std::array<Kind, 3> kinds_;
+  std::vector<SharedPool> pools_;
   absl::flat_hash_map<Stream, uint64_t> streams_;  // registered, with their ids
+  std::vector<std::shared_ptr<Device>> peers_;
+
+  // Each of these is among `pools_`.
+  std::vector<SharedPool> orphans_;  // destroyed by their owners, and waiting for their graphs
+  absl::flat_hash_map<uint64_t, SharedPool> announced_;
+  std::vector<std::pair<std::shared_ptr<Capture>, SharedPool>> for_one_graph_;
 };
 
 }  // namespace forebay

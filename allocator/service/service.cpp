@@ -4,6 +4,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
+#include "allocator/sharing/exporter.h"
 #include "device/cuda/cuda_backend.h"
 #include "device/host/host_backend.h"
 
@@ -92,6 +93,28 @@ absl::Status Service::RecordStream(Address address, Stream stream) {
   return recorded ? absl::OkStatus() : DiagnosePointer(address);
 }
 
+absl::Status Service::RecordPeer(Address address, ServedDevice& peer) {
+  Pool* pool = Pool::OwnerOf(address);
+  if (pool == nullptr) return DiagnosePointer(address);
+  if (pool->abandoned() || pool->RecordDevice(address, peer.ShareCaptures()))
+    return absl::OkStatus();
+  return DiagnosePointer(address);
+}
+
+absl::StatusOr<forebay_share_handle> Service::Export(Address address, Stream stream) {
+  const std::vector<SharedPool> pools = AllPools();
+  const auto owner =
+      std::ranges::find(pools, Pool::OwnerOf(address), [](auto& each) { return &each->pool; });
+  if (owner == pools.end()) return DiagnosePointer(address);
+  ServedPool& served = **owner;
+  FOREBAY_RETURN_IF_ERROR(served.CheckUsable());
+  FOREBAY_RETURN_IF_ERROR(served.device->device().sharing().status());
+  FOREBAY_RETURN_IF_ERROR(served.device->InspectOrdinaryStream(stream).status());
+  FOREBAY_ASSIGN_OR_RETURN(std::optional<Exposure> exposure, served.pool.Expose(address));
+  if (!exposure) return DiagnosePointer(address);
+  return Exporter::Get().Export(served.device->ShareCaptures(), *std::move(exposure), stream);
+}
+
 void Service::StopIdleTimers() {
   Service& service = Get();
   for (const auto& served : service.AllPools()) {
@@ -129,8 +152,8 @@ absl::Status Service::DiagnosePointer(Address address) {
   return Error(FOREBAY_FOREIGN_POINTER, "%#x is not in memory that Forebay holds", address);
 }
 
-std::vector<std::shared_ptr<ServedPool>> Service::AllPools() {
-  std::vector<std::shared_ptr<ServedPool>> pools;
+std::vector<SharedPool> Service::AllPools() {
+  std::vector<SharedPool> pools;
   const std::lock_guard lock(mutex_);
   for (const auto& device : devices_) device->AppendPools(pools);
   return pools;

@@ -31,6 +31,8 @@ class Service {
   // A pointer needs no pool: the address map knows whose it is.
   absl::Status Free(Address address, LiveStream stream);
   absl::Status RecordStream(Address address, Stream stream);
+  absl::Status RecordPeer(Address address, ServedDevice& peer);
+  absl::StatusOr<forebay_share_handle> Export(Address address, Stream stream);
 
   // For exit: a timer's thread must not call a driver that is shutting down.
   static void StopIdleTimers();
@@ -50,7 +52,7 @@ class Service {
 
   ServedDevice* Serve(Device& device);
   absl::Status DiagnosePointer(Address address);
-  std::vector<std::shared_ptr<ServedPool>> AllPools();
+  std::vector<SharedPool> AllPools();
 
   static void BeforeFork();
   static void AfterForkInParent();

@@ -154,7 +154,8 @@ FOREBAY_API forebay_status forebay_pool_create(forebay_device* device, const cha
                                                const char* options, forebay_pool** pool);
 
 /* Waits for work on the pool's memory and returns all of it. FOREBAY_IN_USE while it has live
- * blocks, graphs, checkpoints, importers or scopes. No other call may be using the pool. */
+ * blocks, checkpoints, importers or scopes. Memory that graphs use stays until they are gone. No
+ * other call may be using the pool. */
 FOREBAY_API forebay_status forebay_pool_destroy(forebay_pool* pool);
 
 /* ---- Allocation ---- */
@@ -181,7 +182,8 @@ FOREBAY_API forebay_status forebay_free(void* pointer);
 FOREBAY_API forebay_status forebay_free_on(void* pointer, forebay_stream stream);
 
 /* Returns cached memory to the device until the pool holds at most `target_bytes`, or only what
- * live blocks need. Waits for work on that memory if it must. */
+ * live blocks need. Waits for work on that memory if it must. FOREBAY_STREAM_CAPTURING during a
+ * graph capture. */
 FOREBAY_API forebay_status forebay_trim(forebay_pool* pool, uint64_t target_bytes);
 
 /* Called, with no lock held, before an allocation of `bytes` fails. Returns nonzero if it freed
@@ -234,6 +236,7 @@ typedef struct forebay_stats {
   uint64_t views;         /* views mapped now, idle ones included */
   uint64_t view_handles;  /* handles mapped for those views */
   uint64_t views_made;
+  uint64_t sleeping_bytes; /* what the pool needs to wake; `reserved_bytes` is 0 meanwhile */
 } forebay_stats;
 
 FOREBAY_API forebay_status forebay_get_stats(forebay_pool* pool, forebay_stats* stats,

@@ -22,6 +22,7 @@
 #include <utility>
 
 #include "forebay/forebay.h"
+#include "forebay/pools.h"
 
 // The inline namespace keeps these classes' symbols apart from those inside the library.
 namespace forebay {  // NOLINT(modernize-concat-nested-namespaces): that needs C++20
@@ -87,6 +88,11 @@ class Device {
 
   void synchronize() const { Check(forebay_device_synchronize(device_)); }
 
+  // Lets work on `peer` use all of this device's pools, now and later.
+  void enable_peer_access(Device peer) const {
+    Check(forebay_enable_peer_access(device_, peer.get()));
+  }
+
  private:
   forebay_device* device_ = nullptr;
 };
@@ -122,9 +128,9 @@ class Stream {
 class Pool {
  public:
   // The device's default pool, which every library in the process shares.
-  explicit Pool(Device device) {
+  explicit Pool(Device device, forebay_memory_kind kind = FOREBAY_DEVICE_MEMORY) {
     forebay_pool* pool = nullptr;
-    Check(forebay_default_pool(device.get(), &pool));
+    Check(forebay_default_pool_of(device.get(), kind, &pool));
     pool_ = {std::shared_ptr<void>(), pool};  // points, and owns nothing
   }
 
@@ -133,6 +139,13 @@ class Pool {
   Pool(Device device, const std::string& name, const std::string& options = "") {
     forebay_pool* pool = nullptr;
     Check(forebay_pool_create(device.get(), name.c_str(), options.c_str(), &pool));
+    pool_.reset(pool, forebay_pool_destroy);
+  }
+
+  // The same, for another kind of memory, for communication, or over functions of the caller's.
+  Pool(Device device, const forebay_pool_spec& spec) {
+    forebay_pool* pool = nullptr;
+    Check(forebay_pool_create_from(device.get(), &spec, sizeof spec, &pool));
     pool_.reset(pool, forebay_pool_destroy);
   }
 
@@ -146,6 +159,12 @@ class Pool {
 
   // Returns cached memory to the device, until the pool holds `target_bytes` or only what is live.
   void trim(std::uint64_t target_bytes = 0) const { Check(forebay_trim(get(), target_bytes)); }
+
+  // Releases all physical memory and keeps the addresses, until wake.
+  void sleep(forebay_sleep_mode mode = FOREBAY_KEEP_CONTENTS) const {
+    Check(forebay_pool_sleep(get(), mode));
+  }
+  void wake() const { Check(forebay_pool_wake(get())); }
 
  private:
   std::shared_ptr<forebay_pool> pool_;
@@ -188,6 +207,18 @@ class Buffer {
   // reuse only: making `stream` wait for the buffer's contents is up to the caller.
   void record_stream(forebay_stream stream) const {
     if (data_) Check(forebay_record_stream(data_, stream));
+  }
+
+  // The same for work on any stream of another device.
+  void record_peer(Device peer) const {
+    if (data_) Check(forebay_record_peer(data_, peer.get()));
+  }
+
+  // Offers the buffer to other processes, as it will be after the work now queued on `stream`.
+  forebay_share_handle share(forebay_stream stream = nullptr) const {
+    forebay_share_handle handle;
+    Check(forebay_export(data_, stream, &handle));
+    return handle;
   }
 
   // Frees the buffer now, behind the work on `stream` too. Prefer it for a stream that is not

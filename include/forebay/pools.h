@@ -51,6 +51,14 @@ FOREBAY_API forebay_status forebay_pool_create_from(forebay_device* device,
                                                     const forebay_pool_spec* spec, size_t spec_size,
                                                     forebay_pool** pool);
 
+/* Calls `visit` for each of the device's pools, those that Forebay made for graphs included, with
+ * no lock held. */
+FOREBAY_API forebay_status forebay_visit_pools(forebay_device* device,
+                                               void (*visit)(void* context, const char* name,
+                                                             forebay_memory_kind kind,
+                                                             const forebay_stats* stats),
+                                               void* context);
+
 /* ---- Scopes ---- */
 
 /* Until the matching pop, what this thread asks of the default pool of the same device and kind
@@ -89,7 +97,7 @@ FOREBAY_API forebay_status forebay_checkpoint_create(forebay_pool* pool,
                                                      forebay_checkpoint** checkpoint);
 
 /* Makes exactly the checkpoint's blocks live, at their addresses; it restores no contents. It waits
- * for work on the pool's freed memory. Then it calls `visit`, unless NULL, for each block that it
+ * for the device. Then it calls `visit`, unless NULL, for each block that it
  * freed (`live` is 0), and for each that it made live again (1). No other call may be using the
  * pool or its blocks. */
 FOREBAY_API forebay_status forebay_checkpoint_restore(forebay_checkpoint* checkpoint,
@@ -108,8 +116,8 @@ typedef enum forebay_sleep_mode {
 } forebay_sleep_mode;
 
 /* Waits for the device, and releases all of the pool's physical memory. Its blocks keep their
- * addresses and may be freed, but no work may touch them, and allocation is FOREBAY_ASLEEP. It needs
- * the `pages` backing. */
+ * addresses and may be freed, but no work may touch them, and allocation is FOREBAY_ASLEEP. It
+ * needs the `pages` backing. */
 FOREBAY_API forebay_status forebay_pool_sleep(forebay_pool* pool, forebay_sleep_mode mode);
 
 /* Maps memory at the same addresses again. If it fails, the pool sleeps on with its contents. */

@@ -1,0 +1,86 @@
+// A pool's virtual memory, with a record of every handle and mapping.
+//
+// The handles that it gives out are names of its own. So the physical memory behind them can go and
+// come back, be shown to peers, or pass to another pool, and the pool above need not know.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "device/device.h"
+
+namespace forebay {
+
+// A handle of the device's.
+struct Physical {
+  VirtualMemory::Handle handle{};
+  size_t bytes = 0;
+};
+
+// Thread-safe. Its lock is taken after the pool's.
+class Mappings final : public VirtualMemory {
+ public:
+  // `device` has virtual memory.
+  explicit Mappings(Device& device) : device_(device), memory_(**device.virtual_memory()) {}
+
+  absl::StatusOr<Address> Reserve(size_t bytes) override { return memory_.Reserve(bytes); }
+  absl::Status Unreserve(Range range) override { return memory_.Unreserve(range); }
+  absl::StatusOr<Handle> Create(size_t bytes) override;
+  absl::Status Release(Handle handle) override;
+  absl::Status Map(Range range, Handle handle) override;
+  // For the peers too.
+  absl::Status SetAccess(Range range) override;
+  absl::Status Unmap(Range range) override;
+
+  // Gives a peer access to all mappings, present and future. After a failure, call it again.
+  absl::Status Admit(const std::shared_ptr<Device>& peer);
+
+  // The handles that are mapped side by side under a range, and the address of the first.
+  struct Span {
+    Address begin = 0;
+    std::vector<Physical> handles;
+  };
+  Span Under(Range range) const;
+
+  // Vacate gives back all physical memory, and Refill maps fresh memory at the same addresses.
+  // Either may fail halfway; a later call of either goes on from there.
+  absl::Status Vacate();
+  absl::Status Refill();
+
+  // Takes a handle out, for another pool. Its mappings remain to be unmapped.
+  Physical Detach(Handle handle);
+  // The next calls of Create take these, in order. Withdraw releases those that were not taken.
+  void Offer(const std::vector<Physical>& handles);
+  void Withdraw();
+
+ private:
+  struct Memory {
+    size_t bytes = 0;
+    std::optional<Handle> physical;  // empty while vacated
+  };
+
+  struct Mapping {
+    Range range;
+    Handle handle{};
+    bool present = true;  // false while vacated
+  };
+
+  absl::Status OpenToAll(Range range);
+  absl::Status Grant(Range range, Device& peer);
+
+  Device& device_;
+  VirtualMemory& memory_;
+
+  mutable std::mutex mutex_;
+  uint64_t names_given_ = 0;
+  absl::btree_map<Handle, Memory> handles_;
+  absl::btree_map<Address, Mapping> mappings_;  // by end address
+  std::vector<std::shared_ptr<Device>> peers_;
+  std::deque<Physical> offered_;
+};
+
+}  // namespace forebay

@@ -1,0 +1,124 @@
+#include "allocator/backing/supply.h"
+
+#include <unistd.h>
+
+#include "policies/units.h"
+
+namespace forebay {
+namespace {
+
+// OK if the pool may map pages side by side.
+absl::Status CheckPages(Device& device, const forebay_pool_spec& spec) {
+  const auto no = [](const char* why) { return MakeError(FOREBAY_UNIMPLEMENTED, why); };
+  if (spec.allocate != nullptr) return no("the pool's memory comes from the caller's functions");
+  if (spec.kind != FOREBAY_DEVICE_MEMORY) return no("only device memory is mapped in pages");
+  if (spec.communication != 0) return no("a communication pool's segments stay whole");
+  return device.virtual_memory().status();
+}
+
+}  // namespace
+
+absl::StatusOr<MemorySource*> Supply::SourceOf(Device& device, forebay_memory_kind kind) {
+  switch (kind) {
+    case FOREBAY_DEVICE_MEMORY:
+      return &device;
+    case FOREBAY_PINNED_MEMORY:
+      return device.pinned_memory();
+    case FOREBAY_MANAGED_MEMORY:
+      return device.managed_memory();
+  }
+  return Error(FOREBAY_INVALID_ARGUMENT, "%d is no kind of memory", static_cast<int>(kind));
+}
+
+absl::StatusOr<Settings> Supply::Resolve(Device& device, const forebay_pool_spec& spec,
+                                         const Options& options) {
+  FOREBAY_RETURN_IF_ERROR(SourceOf(device, spec.kind).status());
+  if ((spec.allocate == nullptr) != (spec.deallocate == nullptr)) {
+    return Error(FOREBAY_INVALID_ARGUMENT,
+                 "a pool needs both `allocate` and `deallocate`, or neither");
+  }
+  if (spec.communication == 0 &&
+      (spec.segment_added != nullptr || spec.segment_removed != nullptr)) {
+    return Error(FOREBAY_INVALID_ARGUMENT, "only a communication pool has segment hooks");
+  }
+  if (spec.communication != 0 && (options.release_after_ms || options.max_chunk_size)) {
+    return Error(FOREBAY_BAD_OPTION, "%s cannot be honoured: a communication pool keeps its memory",
+                 options.release_after_ms ? "release_after_ms" : "max_chunk_size");
+  }
+  DeviceTraits traits = device.traits();
+  if (spec.kind == FOREBAY_PINNED_MEMORY) traits.granularity = sysconf(_SC_PAGESIZE);
+  FOREBAY_ASSIGN_OR_RETURN(Settings settings,
+                           forebay::Resolve(options, traits, CheckPages(device, spec)));
+  settings.kind = spec.kind;
+  // Libraries register a mapped segment more widely than a plain one, but legacy IPC needs plain.
+  settings.maps_chunks = spec.communication != 0 && spec.kind == FOREBAY_DEVICE_MEMORY &&
+                         spec.allocate == nullptr && options.backing != BackingKind::kChunks &&
+                         device.virtual_memory().ok() && !traits.pages_on_request;
+  return settings;
+}
+
+Supply::Supply(Device& device, const forebay_pool_spec& spec, const Settings& settings)
+    : spec_(spec), source_(**SourceOf(device, spec.kind)) {
+  if (settings.backing == BackingKind::kPages || settings.maps_chunks) mappings_.emplace(device);
+}
+
+absl::StatusOr<Address> Supply::Allocate(size_t bytes) {
+  FOREBAY_ASSIGN_OR_RETURN(const Address segment, Obtain(bytes));
+  if (spec_.segment_added != nullptr) {
+    if (const int answer = spec_.segment_added(spec_.context, ToPointer(segment), bytes)) {
+      Return({segment, segment + bytes}).IgnoreError();
+      return Error(FOREBAY_REFUSED, "`segment_added` returned %d for a segment of %s", answer,
+                   FormatSize(bytes));
+    }
+  }
+  if (spec_.segment_removed != nullptr) added_.insert(segment);
+  return segment;
+}
+
+absl::Status Supply::Free(Range segment) {
+  if (added_.erase(segment.begin) > 0) {
+    spec_.segment_removed(spec_.context, ToPointer(segment.begin), segment.size());
+  }
+  return Return(segment);
+}
+
+absl::StatusOr<Address> Supply::Obtain(size_t bytes) {
+  if (!is_users()) return mappings_ && is_communication() ? Map(bytes) : source_.Allocate(bytes);
+  if (const void* segment = spec_.allocate(spec_.context, bytes)) return ToAddress(segment);
+  return Error(FOREBAY_OUT_OF_MEMORY, "the pool's `allocate` returned null for %s",
+               FormatSize(bytes));
+}
+
+absl::StatusOr<Address> Supply::Map(size_t bytes) {
+  FOREBAY_ASSIGN_OR_RETURN(const Address begin, mappings_->Reserve(bytes));
+  const Range segment{begin, begin + bytes};
+  const auto fill = [&](Mapped& state) -> absl::Status {
+    FOREBAY_ASSIGN_OR_RETURN(state.handle, mappings_->Create(bytes));
+    FOREBAY_RETURN_IF_ERROR(mappings_->Map(segment, *state.handle));
+    state.mapped = true;
+    return mappings_->SetAccess(segment);
+  };
+  absl::Status status = fill(mapped_[begin]);
+  if (status.ok()) return begin;
+  Return(segment).IgnoreError();
+  return status;
+}
+
+absl::Status Supply::Return(Range segment) {
+  if (is_users()) {
+    spec_.deallocate(spec_.context, ToPointer(segment.begin), segment.size());
+    return absl::OkStatus();
+  }
+  const auto found = mapped_.find(segment.begin);
+  if (found == mapped_.end()) return source_.Free(segment);
+  auto& [handle, mapped] = found->second;
+  if (mapped) FOREBAY_RETURN_IF_ERROR(mappings_->Unmap(segment));
+  mapped = false;
+  if (handle) FOREBAY_RETURN_IF_ERROR(mappings_->Release(*handle));
+  handle.reset();
+  FOREBAY_RETURN_IF_ERROR(mappings_->Unreserve(segment));
+  mapped_.erase(found);
+  return absl::OkStatus();
+}
+
+}  // namespace forebay

@@ -1,0 +1,196 @@
+#include "allocator/order/captures.h"
+
+#include <algorithm>
+
+#include "absl/cleanup/cleanup.h"
+
+namespace forebay {
+namespace {
+
+void MarkGone(void* context) {
+  const std::unique_ptr<std::shared_ptr<Capture>> capture(
+      static_cast<std::shared_ptr<Capture>*>(context));
+  (*capture)->ended = true;
+  (*capture)->gone = true;
+}
+
+}  // namespace
+
+Captures::Captures(Device& device) : device_(device), graphs_(device.graphs().value_or(nullptr)) {}
+
+Captures::~Captures() {
+  for (const Active& active : active_) spare_witnesses_.push_back(active.witness);
+  for (Stream witness : spare_witnesses_) device_.DestroyStream(witness).IgnoreError();
+}
+
+uint64_t Captures::Announce(Stream stream, bool per_thread) {
+  const std::scoped_lock lock(device_calls_, mutex_);
+  announced_.push_back(
+      {++last_serial_, Name::Here(stream, per_thread), std::this_thread::get_id()});
+  announcements_ = announced_.size();
+  return last_serial_;
+}
+
+absl::Status Captures::Conclude(uint64_t announcement) {
+  const std::lock_guard lock(mutex_);
+  const auto found = std::ranges::find(announced_, announcement, &Announcement::serial);
+  if (found->name.IsAtHand() &&
+      device_.InspectStream(found->name.stream).value_or(StreamInfo{}).capturing) {
+    return Error(FOREBAY_STREAM_CAPTURING, "stream %p is still capturing", found->name.stream);
+  }
+  announced_.erase(found);
+  announcements_ = announced_.size();
+  ForgetEnded();
+  return absl::OkStatus();
+}
+
+uint64_t Captures::AnnouncementOf(Stream stream) {
+  if (!any_announced()) return 0;
+  const std::lock_guard lock(mutex_);
+  for (const auto& [serial, name, announcer] : announced_) {
+    if (name.stream == stream && name.IsAtHand()) return serial;
+  }
+  return 0;
+}
+
+absl::Status Captures::RequireNone(const char* action) {
+  if (!AnyActive()) return absl::OkStatus();
+  return Error(FOREBAY_STREAM_CAPTURING, "cannot %s during a graph capture on %s", action,
+               device_.name());
+}
+
+absl::Status Captures::CallOutside(const char* action, absl::FunctionRef<absl::Status()> call) {
+  if (graphs_ == nullptr) return call();
+  const std::shared_lock lock(device_calls_);
+  FOREBAY_RETURN_IF_ERROR(RequireNone(action));
+  return call();
+}
+
+absl::Status Captures::SynchronizeDevice() {
+  return CallOutside("wait for the device", [&] { return device_.Synchronize(); });
+}
+
+absl::StatusOr<std::shared_ptr<Branch>> Captures::See(Stream stream) {
+  if (graphs_ == nullptr) return nullptr;
+  const std::lock_guard lock(mutex_);
+  return SeeLocked(stream, /*takes_part=*/true);
+}
+
+std::shared_ptr<Branch> Captures::Glimpse(Stream stream) {
+  const auto thread = std::this_thread::get_id();
+  const std::lock_guard lock(mutex_);
+  const bool takes_part = std::ranges::count(announced_, thread, &Announcement::announcer) > 0 ||
+                          std::ranges::any_of(active_, [&](const Active& each) {
+                            return each.threads.contains(thread);
+                          });
+  return takes_part ? SeeLocked(stream, takes_part).value_or(nullptr) : nullptr;
+}
+
+std::vector<std::shared_ptr<Branch>> Captures::Suspects() {
+  const std::lock_guard lock(mutex_);
+  // Waiting for its own thread to show it might miss the capture altogether.
+  for (const Announcement& each : announced_) {
+    if (IsUnseen(each)) SeeLocked(each.name.stream, /*takes_part=*/false).IgnoreError();
+  }
+  std::vector<std::shared_ptr<Branch>> suspects;
+  suspects.reserve(active_.size());
+  for (const Active& active : active_) suspects.push_back(active.unknown_branch);
+  return suspects;
+}
+
+Captures::Name Captures::Name::Here(Stream stream, bool per_thread) {
+  return {stream, per_thread ? std::optional(std::this_thread::get_id()) : std::nullopt};
+}
+
+bool Captures::AnyNoticedIsActive() {
+  const std::lock_guard lock(mutex_);
+  ForgetEnded();
+  return !active_.empty();
+}
+
+// A capture whose witness gives an error may still be going on, unless the driver has shut down.
+void Captures::ForgetEnded() {
+  std::erase_if(active_, [&](const Active& active) {
+    const absl::StatusOr<StreamInfo> info = device_.InspectStream(active.witness);
+    if (info.ok() ? info->capturing : CodeOf(info.status()) != FOREBAY_UNAVAILABLE) return false;
+    active.unknown_branch->capture()->ended = true;
+    spare_witnesses_.push_back(active.witness);
+    return true;
+  });
+  noticed_ = active_.size();
+}
+
+bool Captures::IsUnseen(const Announcement& announcement) const {
+  return announcement.name.IsAtHand() && std::ranges::none_of(active_, [&](const Active& active) {
+           return active.unknown_branch->capture()->announcement == announcement.serial;
+         });
+}
+
+absl::StatusOr<std::shared_ptr<Branch>> Captures::SeeLocked(Stream stream, bool takes_part) {
+  FOREBAY_ASSIGN_OR_RETURN(const auto position, graphs_->Locate(stream));
+  if (!position) return nullptr;
+  FOREBAY_ASSIGN_OR_RETURN(const StreamInfo info, device_.InspectStream(stream));
+  const Name name = Name::Here(stream, info.per_thread);
+  FOREBAY_ASSIGN_OR_RETURN(Active* const active, Notice(name, position->capture));
+  if (!takes_part) return active->unknown_branch;
+  active->threads.insert(std::this_thread::get_id());
+
+  auto& branches = active->branches;
+  const auto known = std::ranges::find_if(branches, [&](auto& each) { return each.first == name; });
+  if (known != branches.end()) {
+    FOREBAY_ASSIGN_OR_RETURN(const bool extended,
+                             known->second->Extend(*graphs_, position->frontier));
+    if (extended) return known->second;
+    branches.erase(known);  // the program set the stream's dependencies, or the stream is a new one
+  }
+  auto branch = std::make_shared<Branch>(active->unknown_branch->capture());
+  FOREBAY_RETURN_IF_ERROR(branch->Extend(*graphs_, position->frontier).status());
+  return branches.emplace_back(name, std::move(branch)).second;
+}
+
+absl::StatusOr<Captures::Active*> Captures::Notice(Name name, uint64_t id) {
+  if (const auto known = std::ranges::find(active_, id, &Active::id); known != active_.end()) {
+    return &*known;
+  }
+  ForgetEnded();
+  const auto capture = std::make_shared<Capture>();
+  capture->announcement = FindAnnouncement(name, id);
+  auto reference = std::make_unique<std::shared_ptr<Capture>>(capture);
+  FOREBAY_RETURN_IF_ERROR(graphs_->WhenGone(name.stream, MarkGone, reference.get()));
+  reference.release();  // NOLINT(bugprone-unused-return-value): MarkGone deletes it
+
+  if (spare_witnesses_.empty()) {
+    FOREBAY_ASSIGN_OR_RETURN(Stream created, device_.CreateStream(0));
+    spare_witnesses_.push_back(created);
+  }
+  // From here on the witness may be in the capture, even after a failure.
+  Active& active =
+      active_.emplace_back(Active{std::nullopt, spare_witnesses_.back(), Branch::Unknown(capture)});
+  spare_witnesses_.pop_back();
+  noticed_ = active_.size();
+  FOREBAY_RETURN_IF_ERROR(ForkAndJoin(name.stream, active.witness));
+  active.id = id;
+  return &active;
+}
+
+uint64_t Captures::FindAnnouncement(Name name, uint64_t id) const {
+  const auto own = std::ranges::find(announced_, name, &Announcement::name);
+  if (own != announced_.end()) return own->serial;
+  for (const Announcement& each : announced_) {
+    if (!IsUnseen(each)) continue;
+    const auto position = graphs_->Locate(each.name.stream).value_or(std::nullopt);
+    if (position && position->capture == id) return each.serial;
+  }
+  return 0;
+}
+
+absl::Status Captures::ForkAndJoin(Stream stream, Stream witness) {
+  FOREBAY_ASSIGN_OR_RETURN(Event event, device_.CreateEvent());
+  const absl::Cleanup destroy = [&] { device_.DestroyEvent(event).IgnoreError(); };
+  FOREBAY_RETURN_IF_ERROR(device_.RecordEvent(event, stream));
+  FOREBAY_RETURN_IF_ERROR(device_.WaitEvent(witness, event));
+  FOREBAY_RETURN_IF_ERROR(device_.RecordEvent(event, witness));
+  return device_.WaitEvent(stream, event);
+}
+
+}  // namespace forebay

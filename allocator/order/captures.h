@@ -1,0 +1,105 @@
+// The graph captures on one device: which are going on, and which branch each stream is in.
+//
+// Nobody says when a capture on a bare stream ends, and its handle may not be used again. So a
+// stream of Forebay's own, the witness, is forked into each capture and joined back at once. It
+// adds no node, and it stays in the capture until the end.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <shared_mutex>
+#include <thread>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "allocator/order/branch.h"
+
+namespace forebay {
+
+// Thread-safe. Its lock is taken after any pool's.
+class Captures {
+ public:
+  explicit Captures(Device& device);
+  Captures(const Captures&) = delete;
+  Captures& operator=(const Captures&) = delete;
+  ~Captures();
+
+  Device& device() const { return device_; }
+
+  // The stream stays alive until the announcement is concluded. The result is never 0.
+  uint64_t Announce(Stream stream, bool per_thread);
+  // Fails if the stream is still capturing.
+  absl::Status Conclude(uint64_t announcement);
+  // While this is so, a registered stream may be capturing too.
+  bool any_announced() const { return announcements_ > 0; }
+  // 0 if there is none.
+  uint64_t AnnouncementOf(Stream stream);
+
+  // Whether a capture is announced, or was seen and has not ended.
+  bool AnyActive() { return (noticed_ > 0 && AnyNoticedIsActive()) || any_announced(); }
+  // FOREBAY_STREAM_CAPTURING, which says that `action` must wait, if one is.
+  absl::Status RequireNone(const char* action);
+  // Makes a call that covers the whole device, and so would end a capture, unless one is active.
+  absl::Status CallOutside(const char* action, absl::FunctionRef<absl::Status()> call);
+  absl::Status SynchronizeDevice();
+
+  // The branch that work on a stream of the caller's now goes into; null if it is in no capture.
+  absl::StatusOr<std::shared_ptr<Branch>> See(Stream stream);
+  // The same for a live stream that the caller did not name; null also if it cannot be told. A
+  // graph is not thread-safe, so only a thread that takes part in a capture may look into one.
+  std::shared_ptr<Branch> Glimpse(Stream stream);
+  // For a stream that cannot be asked: a branch of each active capture, ordered with no other.
+  std::vector<std::shared_ptr<Branch>> Suspects();
+
+ private:
+  // The per-thread handle names a stream only together with a thread.
+  struct Name {
+    Stream stream = nullptr;
+    std::optional<std::thread::id> thread;
+
+    static Name Here(Stream stream, bool per_thread);
+    bool IsAtHand() const { return !thread || thread == std::this_thread::get_id(); }
+    friend bool operator==(Name, Name) = default;
+  };
+
+  struct Announcement {
+    uint64_t serial;
+    Name name;
+    std::thread::id announcer;
+  };
+
+  struct Active {
+    std::optional<uint64_t> id;  // once the witness has joined
+    Stream witness = nullptr;
+    std::shared_ptr<Branch> unknown_branch;
+    std::vector<std::pair<Name, std::shared_ptr<Branch>>> branches{};
+    std::set<std::thread::id> threads{};
+  };
+
+  bool AnyNoticedIsActive();
+
+  // These need the lock.
+  void ForgetEnded();
+  bool IsUnseen(const Announcement& announcement) const;
+  absl::StatusOr<std::shared_ptr<Branch>> SeeLocked(Stream stream, bool takes_part);
+  absl::StatusOr<Active*> Notice(Name name, uint64_t id);
+  uint64_t FindAnnouncement(Name name, uint64_t id) const;
+  absl::Status ForkAndJoin(Stream stream, Stream witness);
+
+  Device& device_;
+  Graphs* const graphs_;  // null if the device lacks them; then no lock is ever taken
+  std::atomic<size_t> announcements_{0};
+  std::atomic<size_t> noticed_{0};
+  std::shared_mutex device_calls_;  // keeps an announcement from overtaking a CallOutside
+
+  std::mutex mutex_;
+  uint64_t last_serial_ = 0;
+  std::vector<Announcement> announced_;
+  std::vector<Active> active_;
+  std::vector<Stream> spare_witnesses_;
+};
+
+}  // namespace forebay

@@ -1,0 +1,43 @@
+// Other processes' use of one block. Once the block is freed nobody else may begin to use it, and
+// its memory serves again when the last user has left.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+namespace forebay {
+
+class Lease {
+ public:
+  // False if the lease has ended.
+  bool Enter() {
+    for (uint64_t state = state_; (state & kEnded) == 0;) {
+      if (state_.compare_exchange_weak(state, state + 1)) return true;
+    }
+    return false;
+  }
+  void Leave() {
+    --state_;
+    ++all_departures;
+  }
+
+  void End() { state_ |= kEnded; }
+  bool EndIfUnused() {
+    uint64_t unused = 0;
+    return state_.compare_exchange_strong(unused, kEnded) || unused == kEnded;
+  }
+
+  bool in_use() const { return (state_ & ~kEnded) != 0; }
+  bool is_over() const { return state_ == kEnded; }
+
+  // Grows whenever any lease may have come to be over.
+  static uint64_t departures() { return all_departures; }
+
+ private:
+  static constexpr uint64_t kEnded = uint64_t{1} << 63;
+  static inline constinit std::atomic<uint64_t> all_departures{0};
+
+  std::atomic<uint64_t> state_{0};  // the count of users, and kEnded
+};
+
+}  // namespace forebay

@@ -1,0 +1,110 @@
+// Which pool serves a capture: the one that was announced, or else one of the service's own.
+#include "allocator/service/served_device.h"
+
+namespace forebay {
+
+absl::Status ServedDevice::AnnounceCapture(ServedPool& served, Stream stream) {
+  FOREBAY_RETURN_IF_ERROR(device_.graphs().status());
+  if (served.is_default || served.kind() != FOREBAY_DEVICE_MEMORY) {
+    return Error(FOREBAY_INVALID_ARGUMENT,
+                 "pool \"%s\" cannot be a graph pool, which is a named pool of device memory",
+                 served.pool.name());
+  }
+  if (stream == nullptr)
+    return Error(FOREBAY_INVALID_ARGUMENT, "the default stream cannot be captured");
+  FOREBAY_ASSIGN_OR_RETURN(const StreamInfo info, InspectOrdinaryStream(stream));
+  if (captures_->AnnouncementOf(stream) != 0) {
+    return Error(FOREBAY_IN_USE, "a capture on stream %p is already announced", stream);
+  }
+  FOREBAY_RETURN_IF_ERROR(served.pool.Announce());
+  if (absl::Status status = MakeRoomForCapture(served); !status.ok()) {
+    served.pool.Conclude();
+    return status;
+  }
+  for (const SharedPool& each : Pools()) each->pool.Fence();
+  const uint64_t announcement = captures_->Announce(stream, info.per_thread);
+  {
+    const std::lock_guard lock(mutex_);
+    announced_[announcement] = served.shared_from_this();
+  }
+  for (const SharedPool& each : Pools()) each->pool.CloseFastPath();
+  return absl::OkStatus();
+}
+
+absl::Status ServedDevice::ConcludeCapture(ServedPool& served) {
+  std::unique_lock lock(mutex_);
+  const auto found =
+      std::ranges::find_if(announced_, [&](auto& each) { return each.second.get() == &served; });
+  if (found == announced_.end()) {
+    return Error(FOREBAY_INVALID_ARGUMENT, "no capture is announced with pool \"%s\"",
+                 served.pool.name());
+  }
+  auto entry = announced_.extract(found);
+  lock.unlock();
+  if (absl::Status status = captures_->Conclude(entry.key()); !status.ok()) {
+    lock.lock();
+    announced_.insert(std::move(entry));
+    return status;
+  }
+  served.pool.Conclude();
+  // A pool that gave pages away unmaps them now.
+  for (const SharedPool& each : Pools()) each->pool.Trim(kNoLimit).IgnoreError();
+  return absl::OkStatus();
+}
+
+// A capture can take only pages whose work is known to be complete. It is likely to need what its
+// warm-up left idle, so where the device lacks room for that, this is the last chance to wait.
+absl::Status ServedDevice::MakeRoomForCapture(ServedPool& served) {
+  const std::vector<SharedPool> pools = Pools(served.kind());
+  size_t idle = 0;
+  for (const SharedPool& each : pools) idle += each->pool.idle();
+  FOREBAY_ASSIGN_OR_RETURN(const MemoryInfo memory, device_.Memory());
+  const DeviceBudget& shared = budget(served.kind());
+  const size_t room = std::min(UsableBytes(shared.settings(), memory.free, shared.held()),
+                               SaturatingSub(shared.limit(), shared.held()));
+  if (2 * idle <= room) return absl::OkStatus();
+  for (const SharedPool& each : pools) {
+    absl::Status trimmed = each->pool.Trim(0);
+    if (!trimmed.ok() && CodeOf(trimmed) != FOREBAY_STREAM_CAPTURING) return trimmed;
+  }
+  return absl::OkStatus();
+}
+
+SharedPool ServedDevice::AnnouncedPool(uint64_t announcement) const {
+  if (announcement == 0) return nullptr;
+  const std::lock_guard lock(mutex_);
+  const auto found = announced_.find(announcement);
+  return found != announced_.end() ? found->second : nullptr;
+}
+
+// Null if the stream is in no capture.
+absl::StatusOr<SharedPool> ServedDevice::GraphPoolFor(Stream stream) {
+  FOREBAY_ASSIGN_OR_RETURN(const std::shared_ptr<Branch> branch, captures_->See(stream));
+  if (branch == nullptr) return nullptr;
+  const std::shared_ptr<Capture>& capture = branch->capture();
+  if (SharedPool announced = AnnouncedPool(capture->announcement)) return announced;
+
+  const auto find_or_reuse = [&]() -> SharedPool {
+    for (const auto& [owner, served] : for_one_graph_) {
+      if (owner == capture) return served;
+    }
+    for (auto& [owner, served] : for_one_graph_) {
+      if (!owner->gone) continue;
+      owner = capture;
+      return served;
+    }
+    return nullptr;
+  };
+  if (const std::lock_guard lock(mutex_); SharedPool served = find_or_reuse()) return served;
+
+  FOREBAY_ASSIGN_OR_RETURN(const MemoryInfo memory, device_.Memory());
+  const std::lock_guard lock(mutex_);
+  if (SharedPool served = find_or_reuse()) return served;
+  const std::string name = absl::StrFormat("graph %d", for_one_graph_.size() + 1);
+  forebay_pool_spec spec{};
+  spec.name = name.c_str();
+  const Settings& settings = kinds_[FOREBAY_DEVICE_MEMORY].default_pool.load()->pool.settings();
+  return for_one_graph_.emplace_back(capture, AddPool(spec, ForOneGraph(settings), memory)).second;
+}
+
+}  // namespace forebay

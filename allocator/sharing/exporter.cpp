@@ -1,0 +1,148 @@
+#include "allocator/sharing/exporter.h"
+
+#include <poll.h>
+
+#include "allocator/quiet_thread.h"
+
+namespace forebay {
+namespace {
+
+absl::Status Withdrawn() {
+  return Error(FOREBAY_STALE_HANDLE, "the exporter has freed the block, or put its pool to sleep");
+}
+
+absl::StatusOr<Offer> Describe(Device& device, Sharing& sharing, const Exposure& exposure) {
+  Offer offer{.verdict = {},
+              .bytes = exposure.bytes,
+              .offset = exposure.offset,
+              .pieces = exposure.handles.size()};
+  device.traits().backend.copy(offer.backend.data(), offer.backend.size() - 1);
+  for (const Physical& piece : exposure.handles) offer.span += piece.bytes;
+  if (offer.pieces == 0) {
+    offer.span = exposure.allocation.size();
+    FOREBAY_ASSIGN_OR_RETURN(offer.allocation, sharing.ExportAllocation(exposure.allocation));
+  }
+  return offer;
+}
+
+}  // namespace
+
+// The child must not keep the sockets open, or nobody would learn of this process's death.
+Exporter& Exporter::Get() {
+  static auto* exporter = new Exporter;
+  [[maybe_unused]] static const int registered =
+      pthread_atfork([] { exporter->mutex_.lock(); }, [] { exporter->mutex_.unlock(); },
+                     [] {
+                       exporter->listener_ = Socket();
+                       exporter->visitors_.clear();
+                       exporter = new Exporter;
+                     });
+  return *exporter;
+}
+
+absl::StatusOr<forebay_share_handle> Exporter::Export(const std::shared_ptr<Captures>& device,
+                                                      Exposure exposure, Stream stream) {
+  FOREBAY_ASSIGN_OR_RETURN(Sharing* const sharing, device->device().sharing());
+  FOREBAY_ASSIGN_OR_RETURN(Offer offer, Describe(device->device(), *sharing, exposure));
+  FOREBAY_ASSIGN_OR_RETURN(const Secret block, DrawSecret());
+
+  const std::lock_guard lock(mutex_);
+  FOREBAY_RETURN_IF_ERROR(Start());
+  Sweep();
+  FOREBAY_ASSIGN_OR_RETURN(const Sharing::SharedEvent ready, sharing->CreateSharedEvent());
+  if (absl::Status status = device->device().RecordEvent(ready.event, stream); !status.ok()) {
+    device->device().DestroyEvent(ready.event).IgnoreError();
+    return status;
+  }
+  offer.event = ready.token;
+  entries_[block] = {device, std::move(exposure), offer, ready.event};
+  return Encode({*name_, block});
+}
+
+bool Exporter::Issued(const Ticket& ticket) {
+  const std::lock_guard lock(mutex_);
+  return name_ == ticket.exporter;
+}
+
+absl::Status Exporter::Start() {
+  if (name_) return absl::OkStatus();
+  FOREBAY_ASSIGN_OR_RETURN(const Secret name, DrawSecret());
+  FOREBAY_ASSIGN_OR_RETURN(listener_, Socket::Listen(SocketNameOf(name)));
+  StartQuietThread([this] { Serve(); }).detach();
+  name_ = name;
+  return absl::OkStatus();
+}
+
+// Drops the entries of freed blocks, and the events that nobody needs: a driver has few of them.
+void Exporter::Sweep() {
+  constexpr size_t kMostBetweenSweeps = 256;
+  if (entries_.size() <= entries_after_sweep_ + std::min(entries_after_sweep_, kMostBetweenSweeps))
+    return;
+  for (auto next = entries_.begin(); next != entries_.end();) {
+    auto& [weak_device, exposure, offer, event] = next->second;
+    const bool over = exposure.lease->is_over();
+    const std::shared_ptr<Captures> device = weak_device.lock();
+    if (device != nullptr && event != nullptr && !exposure.lease->in_use() &&
+        (over || (!device->AnyActive() && device->device().QueryEvent(event).value_or(false)))) {
+      device->device().DestroyEvent(std::exchange(event, nullptr)).IgnoreError();
+    }
+    next = over ? entries_.erase(next) : std::next(next);
+  }
+  entries_after_sweep_ = entries_.size();
+}
+
+void Exporter::Serve() {
+  for (std::vector<pollfd> watched;;) {
+    try {
+      watched.assign({{listener_.descriptor(), POLLIN, 0}});
+      for (const Visitor& each : visitors_)
+        watched.push_back({each.socket.descriptor(), POLLIN, 0});
+      poll(watched.data(), watched.size(), -1);
+
+      std::unique_lock lock(mutex_);
+      auto news = watched.begin();
+      visitors_.remove_if([&](Visitor& visitor) {
+        if ((++news)->revents == 0 || Answer(visitor).ok()) return false;
+        if (visitor.entry != nullptr) visitor.entry->exposure.lease->Leave();
+        return true;
+      });
+      if (watched.front().revents == 0) continue;
+      if (absl::StatusOr<Socket> socket = listener_.Accept(); socket.ok()) {
+        visitors_.push_back({*std::move(socket)});
+        continue;
+      }
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it tries again
+    }
+    // Out of descriptors or of memory. Trying again at once would only spin.
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+}
+
+// An error ends the visit.
+absl::Status Exporter::Answer(Visitor& visitor) {
+  Secret block;
+  FOREBAY_RETURN_IF_ERROR(visitor.socket.Receive(block).status());
+  return visitor.entry == nullptr ? SendOffer(visitor, block) : SendPiece(visitor);
+}
+
+absl::Status Exporter::SendOffer(Visitor& visitor, const Secret& block) {
+  const auto found = entries_.find(block);
+  if (found == entries_.end() || !found->second.exposure.lease->Enter()) {
+    return visitor.socket.Send(Offer{.verdict = Verdict::Of(Withdrawn())});
+  }
+  visitor.entry = &found->second;
+  visitor.entry->offer.has_event = visitor.entry->event != nullptr ? 1 : 0;
+  return visitor.socket.Send(visitor.entry->offer);
+}
+
+absl::Status Exporter::SendPiece(Visitor& visitor) {
+  const std::vector<Physical>& handles = visitor.entry->exposure.handles;
+  const std::shared_ptr<Captures> device = visitor.entry->device.lock();
+  if (device == nullptr || visitor.pieces_sent == handles.size()) return Withdrawn();
+  const Physical& piece = handles[visitor.pieces_sent++];
+  const absl::StatusOr<int> exported = (*device->device().sharing())->ExportHandle(piece.handle);
+  const Descriptor descriptor(exported.value_or(-1));
+  return visitor.socket.Send(Piece{Verdict::Of(exported.status()), piece.bytes}, descriptor.get());
+}
+
+}  // namespace forebay

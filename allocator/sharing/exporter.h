@@ -1,0 +1,61 @@
+// The blocks that this process offers to others, and a thread that hands them out.
+#pragma once
+
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "allocator/pool/pool.h"
+#include "allocator/sharing/protocol.h"
+#include "allocator/sharing/socket.h"
+
+namespace forebay {
+
+class Exporter {
+ public:
+  // Never destroyed. A forked child gets a new one, which offers nothing.
+  static Exporter& Get();
+
+  // The first call starts the thread.
+  absl::StatusOr<forebay_share_handle> Export(const std::shared_ptr<Captures>& device,
+                                              Exposure exposure, Stream stream);
+
+  // Whether the ticket is this process's own.
+  bool Issued(const Ticket& ticket);
+
+ private:
+  struct Entry {
+    std::weak_ptr<Captures> device;
+    Exposure exposure;
+    Offer offer;
+    Event event = nullptr;  // null once it is known to be complete
+  };
+
+  struct Visitor {
+    Socket socket;
+    Entry* entry = nullptr;  // once it holds the entry's lease
+    size_t pieces_sent = 0;
+  };
+
+  Exporter() = default;
+
+  [[noreturn]] void Serve();
+
+  // These need the lock.
+  absl::Status Start();
+  void Sweep();
+  absl::Status Answer(Visitor& visitor);
+  absl::Status SendOffer(Visitor& visitor, const Secret& block);
+  static absl::Status SendPiece(Visitor& visitor);
+
+  std::mutex mutex_;
+  std::optional<Secret> name_;
+  Socket listener_;
+  std::map<Secret, Entry> entries_;
+  size_t entries_after_sweep_ = 0;
+  std::list<Visitor> visitors_;  // only the thread changes the list
+};
+
+}  // namespace forebay

@@ -1,0 +1,77 @@
+#include "allocator/sharing/protocol.h"
+
+#include <sys/random.h>
+
+#include <bit>
+#include <cstring>
+
+#include "allocator/sharing/socket.h"
+
+namespace forebay {
+namespace {
+
+constexpr uint64_t kMagic = 0x0079'6162'6572'6f66;  // "forebay"
+constexpr uint64_t kVersion = 1;                    // of the handle and of every message
+
+struct Layout {
+  uint64_t magic = kMagic;
+  uint64_t version = kVersion;
+  Ticket ticket;
+  uint64_t unused = 0;
+  uint64_t checksum = 0;
+
+  // Each step is a bijection, so a change to any one word changes the sum.
+  uint64_t Sum() const {
+    uint64_t sum = 0;
+    for (const uint64_t word : {magic, version, ticket.exporter[0], ticket.exporter[1],
+                                ticket.block[0], ticket.block[1], unused}) {
+      sum = std::rotl((sum ^ word) * 0x9e37'79b9'7f4a'7c15, 29);
+    }
+    return sum;
+  }
+};
+
+}  // namespace
+
+absl::StatusOr<Secret> DrawSecret() {
+  Secret secret;
+  if (getentropy(secret.data(), sizeof secret) != 0) return SystemError("getentropy");
+  return secret;
+}
+
+forebay_share_handle Encode(const Ticket& ticket) {
+  Layout layout{.ticket = ticket};
+  layout.checksum = layout.Sum();
+  return std::bit_cast<forebay_share_handle>(layout);
+}
+
+absl::StatusOr<Ticket> Decode(const forebay_share_handle& handle) {
+  const auto layout = std::bit_cast<Layout>(handle);
+  if (layout.magic != kMagic || layout.checksum != layout.Sum()) {
+    return Error(FOREBAY_BAD_HANDLE, "the handle is damaged, or did not come from forebay_export");
+  }
+  if (layout.version != kVersion) {
+    return Error(FOREBAY_BAD_HANDLE,
+                 "the handle is of version %d, and this Forebay reads version %d", layout.version,
+                 kVersion);
+  }
+  return layout.ticket;
+}
+
+std::string SocketNameOf(const Secret& exporter) {
+  return absl::StrFormat("forebay-%016x%016x", exporter[0], exporter[1]);
+}
+
+Verdict Verdict::Of(const absl::Status& status) {
+  Verdict verdict{.code = CodeOf(status)};
+  status.message().copy(verdict.message.data(), verdict.message.size());
+  return verdict;
+}
+
+absl::Status Verdict::ToStatus() const {
+  if (code == FOREBAY_OK) return absl::OkStatus();
+  return MakeError(static_cast<forebay_status>(code),
+                   std::string(message.data(), strnlen(message.data(), message.size())));
+}
+
+}  // namespace forebay

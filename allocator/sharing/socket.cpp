@@ -1,0 +1,142 @@
+#include "allocator/sharing/socket.h"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <system_error>
+
+namespace forebay {
+namespace {
+
+// An exporter answers at once, unless it is stopped.
+constexpr timeval kPatience{.tv_sec = 30, .tv_usec = 0};
+
+class SocketAddress {
+ public:
+  // A leading zero makes the name abstract.
+  explicit SocketAddress(const std::string& name)
+      : size_(offsetof(sockaddr_un, sun_path) + 1 +
+              name.copy(&address_.sun_path[1], sizeof address_.sun_path - 1)) {}
+
+  const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&address_); }
+  socklen_t size() const { return size_; }
+
+ private:
+  sockaddr_un address_{.sun_family = AF_UNIX, .sun_path = {}};
+  socklen_t size_;
+};
+
+// One message, with room for one descriptor.
+struct Envelope {
+  Envelope(void* bytes, size_t size) : data{bytes, size} {
+    header.msg_iov = &data;
+    header.msg_iovlen = 1;
+    header.msg_control = control;
+    header.msg_controllen = sizeof control;
+  }
+
+  iovec data;
+  alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
+  msghdr header{};
+};
+
+absl::Status NobodyThere() {
+  return Error(
+      FOREBAY_STALE_HANDLE,
+      "the exporting process is gone, or belongs to another user, machine or network namespace");
+}
+
+absl::Status SocketError(const char* call) {
+  if (errno == ECONNREFUSED || errno == ECONNRESET || errno == EPIPE) return NobodyThere();
+  if (errno != EAGAIN) return SystemError(call);
+  return Error(FOREBAY_UNAVAILABLE, "the exporting process did not answer in %d s",
+               kPatience.tv_sec);
+}
+
+bool IsTrusted(int socket) {
+  ucred other{};
+  socklen_t size = sizeof other;
+  return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &other, &size) == 0 &&
+         (other.uid == geteuid() || other.uid == 0 || geteuid() == 0);
+}
+
+}  // namespace
+
+absl::Status SystemError(const char* call) {
+  return Error(FOREBAY_UNAVAILABLE, "%s failed: %s", call, std::generic_category().message(errno));
+}
+
+Descriptor::~Descriptor() {
+  if (number_ >= 0) close(number_);
+}
+
+absl::StatusOr<Socket> Socket::Listen(const std::string& name) {
+  Socket listener(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (listener.descriptor() < 0) return SystemError("socket");
+  const SocketAddress address(name);
+  if (bind(listener.descriptor(), address.get(), address.size()) != 0) return SystemError("bind");
+  if (listen(listener.descriptor(), SOMAXCONN) != 0) return SystemError("listen");
+  return listener;
+}
+
+absl::StatusOr<Socket> Socket::Accept() const {
+  Socket accepted(accept4(descriptor(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+  if (accepted.descriptor() < 0) return SystemError("accept");
+  if (!IsTrusted(accepted.descriptor())) return NobodyThere();
+  return accepted;
+}
+
+absl::StatusOr<Socket> Socket::Connect(const std::string& name) {
+  Socket client(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
+  const int number = client.descriptor();
+  if (number < 0) return SystemError("socket");
+  for (const int timeout : {SO_RCVTIMEO, SO_SNDTIMEO}) {
+    setsockopt(number, SOL_SOCKET, timeout, &kPatience, sizeof kPatience);
+  }
+  const SocketAddress address(name);
+  if (TEMP_FAILURE_RETRY(connect(number, address.get(), address.size())) != 0) {
+    return SocketError("connect");
+  }
+  if (!IsTrusted(number)) return NobodyThere();
+  return client;
+}
+
+void Socket::ShutDown() const { shutdown(descriptor(), SHUT_RDWR); }
+
+absl::Status Socket::SendBytes(const void* bytes, size_t size, int descriptor) const {
+  Envelope envelope(const_cast<void*>(bytes), size);
+  if (descriptor >= 0) {
+    cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header);
+    rights->cmsg_level = SOL_SOCKET;
+    rights->cmsg_type = SCM_RIGHTS;
+    rights->cmsg_len = CMSG_LEN(sizeof descriptor);
+    std::memcpy(CMSG_DATA(rights), &descriptor, sizeof descriptor);
+  } else {
+    envelope.header.msg_controllen = 0;
+  }
+  const ssize_t sent =
+      TEMP_FAILURE_RETRY(sendmsg(descriptor_.get(), &envelope.header, MSG_NOSIGNAL));
+  return sent < 0 ? SocketError("sendmsg") : absl::OkStatus();
+}
+
+absl::StatusOr<Descriptor> Socket::ReceiveBytes(void* bytes, size_t size) const {
+  Envelope envelope(bytes, size);
+  const ssize_t received =
+      TEMP_FAILURE_RETRY(recvmsg(descriptor(), &envelope.header, MSG_CMSG_CLOEXEC));
+  if (received < 0) return SocketError("recvmsg");
+  int number = -1;
+  if (const cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header)) {
+    std::memcpy(&number, CMSG_DATA(rights), sizeof number);
+  }
+  Descriptor enclosed(number);
+  if ((envelope.header.msg_flags & MSG_CTRUNC) != 0) {
+    return Error(FOREBAY_UNAVAILABLE, "this process has too many open files to receive another");
+  }
+  if (std::cmp_not_equal(received, size)) return NobodyThere();
+  return enclosed;
+}
+
+}  // namespace forebay
