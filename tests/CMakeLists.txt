@@ -21,6 +21,7 @@ add_subdirectory(cuda)
 add_subdirectory(device)
 add_subdirectory(fuzz)
 add_subdirectory(policies)
+add_subdirectory(pools)
 add_subdirectory(project)
 add_subdirectory(trace)
 

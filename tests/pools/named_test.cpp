@@ -1,0 +1,205 @@
+// Named pools: scopes, the caller's functions, and communication.
+#include <thread>
+
+#include "tests/pools/fixture.h"
+
+namespace forebay::test {
+namespace {
+
+using NamedPools = DeviceTest;
+
+// The caller's side of a pool. It never touches the memory, so the CPU's serves on any device.
+struct Ledger {
+  std::map<void*, size_t> allocated;
+  std::map<void*, size_t> added;
+  bool exhausted = false;
+  int verdict = 0;
+
+  static Ledger& Of(void* context) { return *static_cast<Ledger*>(context); }
+
+  forebay_pool_spec Spec(const char* name, bool own_memory, bool communication) {
+    forebay_pool_spec spec{};
+    spec.name = name;
+    spec.context = this;
+    if (own_memory) {
+      spec.allocate = [](void* context, size_t bytes) -> void* {
+        if (Of(context).exhausted) return nullptr;
+        return Of(context).allocated.emplace(std::malloc(bytes), bytes).first->first;
+      };
+      spec.deallocate = [](void* context, void* segment, size_t bytes) {
+        EXPECT_FALSE(Of(context).added.contains(segment));
+        EXPECT_EQ(Of(context).allocated.extract(segment).mapped(), bytes);
+        std::free(segment);
+      };
+    }
+    if (communication) {
+      spec.communication = 1;
+      spec.segment_added = [](void* context, void* segment, size_t bytes) {
+        if (Of(context).verdict == 0) Of(context).added.emplace(segment, bytes);
+        return Of(context).verdict;
+      };
+      spec.segment_removed = [](void* context, void* segment, size_t bytes) {
+        EXPECT_EQ(Of(context).added.extract(segment).mapped(), bytes);
+      };
+    }
+    return spec;
+  }
+};
+
+bool IsInOneSegment(const Buffer& block, const std::map<void*, size_t>& segments) {
+  const auto* first = static_cast<char*>(block.data());
+  return std::ranges::any_of(segments, [&](const auto& segment) {
+    return Overlap(first, 1, segment.first, segment.second) &&
+           Overlap(first + block.size() - 1, 1, segment.first, segment.second);
+  });
+}
+
+TEST_P(NamedPools, AScopeRedirectsTheDefaultPoolOfItsKindOnItsThread) {
+  const Pool outer(device(), "outer");
+  const Pool inner(device(), "inner");
+  const Pool pinned(device(), FOREBAY_PINNED_MEMORY);
+  const auto live = [&] {
+    return std::vector{DefaultPool().stats().live_blocks, outer.stats().live_blocks,
+                       inner.stats().live_blocks, pinned.stats().live_blocks};
+  };
+  std::vector<Buffer> blocks;
+  {
+    const ScopedPool in_outer(outer);
+    blocks.emplace_back(DefaultPool(), 100);
+    blocks.emplace_back(DefaultPool(), kMiB, std::align_val_t{4096});
+    EXPECT_THAT(live(), ElementsAre(0, 2, 0, 0));
+    {
+      const ScopedPool in_inner(inner);
+      blocks.emplace_back(DefaultPool(), 100);
+      blocks.emplace_back(outer, 100);
+      blocks.emplace_back(pinned, 100);
+      EXPECT_THAT(live(), ElementsAre(0, 3, 1, 1));
+      const ScopedPool back(DefaultPool());
+      blocks.emplace_back(DefaultPool(), 100, std::align_val_t{16});
+    }
+    std::thread([&] { blocks.emplace_back(DefaultPool(), 100); }).join();
+    EXPECT_THAT(live(), ElementsAre(2, 3, 1, 1));
+  }
+  blocks.emplace_back(DefaultPool(), 100);
+  EXPECT_THAT(live(), ElementsAre(3, 3, 1, 1));
+}
+
+TEST_P(NamedPools, MisuseIsNamedAndChangesNothing) {
+  const Pool pool(device(), "weights");
+  EXPECT_FAILS(forebay_pool_pop(pool.get()), FOREBAY_INVALID_ARGUMENT, "pushed last");
+  {
+    const ScopedPool scope(pool);
+    EXPECT_FAILS(forebay_pool_pop(DefaultPool().get()), FOREBAY_INVALID_ARGUMENT, "pushed last");
+    EXPECT_FAILS(forebay_pool_destroy(pool.get()), FOREBAY_IN_USE, "not yet popped");
+  }
+  const Buffer block(pool, kMiB);
+  Fill(block, 3);
+  EXPECT_FAILS(forebay_pool_destroy(pool.get()), FOREBAY_IN_USE, "1 live blocks");
+  EXPECT_EQ(Read(block), 3);
+
+  Ledger ledger;
+  forebay_pool* made = nullptr;
+  const auto create = [&](forebay_pool_spec spec) {
+    return forebay_pool_create_from(device().get(), &spec, sizeof spec, &made);
+  };
+  forebay_pool_spec spec = ledger.Spec("bad", true, false);
+  spec.deallocate = nullptr;
+  EXPECT_FAILS(create(spec), FOREBAY_INVALID_ARGUMENT, "both");
+  spec = ledger.Spec("bad", false, true);
+  spec.options = "views=on";
+  EXPECT_FAILS(create(spec), FOREBAY_BAD_OPTION, "segments stay whole");
+  spec.options = "release_after_ms=5";
+  EXPECT_FAILS(create(spec), FOREBAY_BAD_OPTION, "keeps its memory");
+  spec.communication = 0;
+  EXPECT_FAILS(create(spec), FOREBAY_INVALID_ARGUMENT, "hooks");
+  EXPECT_FAILS(create({}), FOREBAY_INVALID_ARGUMENT, "`name`");
+  EXPECT_EQ(made, nullptr);
+}
+
+// S21
+TEST_P(NamedPools, IdleMemoryOfANamedPoolIsNotStranded) {
+  LeaveRoom(128 * kMiB);
+  const Pool weights = PagedPool("weights");
+  std::vector<Buffer> kept;
+  {
+    const ScopedPool scope(weights);
+    std::vector<Buffer> temporaries;
+    for (int i = 0; i < 8; ++i) {
+      temporaries.emplace_back(DefaultPool(), 12 * kMiB);
+      Fill(kept.emplace_back(DefaultPool(), 2 * kMiB), i);
+    }
+  }
+  EXPECT_GE(weights.stats().reserved_bytes, 112 * kMiB);
+  const Buffer activations(DefaultPool(), 108 * kMiB);
+  Fill(activations, 100);
+  for (int i = 0; i < 8; ++i) EXPECT_EQ(Read(kept[i]), i);
+}
+
+TEST_P(NamedPools, APoolCachesMemoryFromTheCallersFunctions) {
+  Ledger ledger;
+  {
+    const Pool pool(device(), ledger.Spec("theirs", true, false));
+    for (int round = 0; round < 3; ++round) {
+      for (const size_t bytes : {size_t{1}, 40 * kKiB, 2 * kMiB, 5 * kMiB}) {
+        const Buffer block(pool, bytes);
+        EXPECT_TRUE(IsInOneSegment(block, ledger.allocated));
+        EXPECT_EQ(reinterpret_cast<uintptr_t>(block.data()) % 64, 0U);
+      }
+    }
+    EXPECT_LE(ledger.allocated.size(), 3U);
+    Check(forebay_validate(pool.get()));
+
+    ledger.exhausted = true;
+    void* pointer = nullptr;
+    EXPECT_FAILS(forebay_allocate(pool.get(), 64 * kMiB, nullptr, &pointer), FOREBAY_OUT_OF_MEMORY,
+                 "`allocate` returned null");
+    ledger.exhausted = false;
+    EXPECT_TRUE(IsInOneSegment(Buffer(pool, 64 * kMiB), ledger.allocated));
+  }
+  EXPECT_THAT(ledger.allocated, IsEmpty());
+}
+
+TEST_P(NamedPools, ACommunicationPoolKeepsWholeRegisteredSegments) {
+  for (const bool own_memory : {false, true}) {
+    Ledger ledger;
+    LeaveRoom(64 * kMiB);
+    {
+      const Pool pool(device(), ledger.Spec("nccl", own_memory, true));
+      for (const size_t bytes : {size_t{100}, 6 * kMiB, 40 * kMiB}) {
+        const Buffer block(pool, bytes);
+        EXPECT_TRUE(IsInOneSegment(block, ledger.added));
+        if (!own_memory) Fill(block, 1);
+      }
+      const auto segments = ledger.added;
+      pool.trim();
+      void* pointer = nullptr;
+      EXPECT_FAILS(forebay_allocate(DefaultPool().get(), 32 * kMiB, nullptr, &pointer),
+                   FOREBAY_OUT_OF_MEMORY, "communication");
+      EXPECT_FAILS(forebay_allocate(pool.get(), 46 * kMiB, nullptr, &pointer),
+                   FOREBAY_OUT_OF_MEMORY, "");
+      EXPECT_FAILS(forebay_pool_sleep(pool.get(), FOREBAY_KEEP_CONTENTS), FOREBAY_UNIMPLEMENTED,
+                   "cannot sleep");
+      EXPECT_EQ(ledger.added, segments);
+      EXPECT_EQ(pool.stats().views_made, 0U);
+    }
+    EXPECT_THAT(ledger.added, IsEmpty());
+    EXPECT_THAT(ledger.allocated, IsEmpty());
+  }
+}
+
+TEST_P(NamedPools, AHookThatRefusesASegmentFailsTheAllocation) {
+  Ledger ledger;
+  const Pool pool(device(), ledger.Spec("nccl", false, true));
+  ledger.verdict = 5;
+  void* pointer = nullptr;
+  EXPECT_FAILS(forebay_allocate(pool.get(), kMiB, nullptr, &pointer), FOREBAY_REFUSED,
+               "returned 5");
+  EXPECT_EQ(pool.stats().reserved_bytes, 0U);
+  ledger.verdict = 0;
+  EXPECT_TRUE(IsInOneSegment(Buffer(pool, kMiB), ledger.added));
+}
+
+FOREBAY_RUN_ON(NamedPools, "sim", "host", "cuda");
+
+}  // namespace
+}  // namespace forebay::test

@@ -1,0 +1,136 @@
+#include "tests/pools/fixture.h"
+
+namespace forebay::test {
+namespace {
+
+class Sleep : public DeviceTest {
+ protected:
+  // Small, middling and stitched blocks, each filled with its index.
+  std::vector<Buffer> Populate(const Pool& pool) const {
+    std::vector<Buffer> blocks;
+    blocks.emplace_back(pool, 100);
+    blocks.emplace_back(pool, 300 * kKiB);
+    {
+      std::vector<Buffer> holes;
+      for (int i = 0; i < 2; ++i) {
+        holes.emplace_back(pool, 4 * kMiB);
+        blocks.emplace_back(pool, 2 * kMiB);
+      }
+    }
+    blocks.emplace_back(pool, 8 * kMiB);
+    EXPECT_EQ(pool.stats().views, 1U);
+    for (size_t i = 0; i < blocks.size(); ++i) Fill(blocks[i], static_cast<int>(i));
+    return blocks;
+  }
+
+  void ExpectIntact(const std::vector<Buffer>& blocks) const {
+    for (size_t i = 0; i < blocks.size(); ++i) EXPECT_EQ(Read(blocks[i]), i);
+  }
+
+  Pool NewPool() const { return PagedPool("weights", "limit=14MiB"); }
+};
+
+// S22
+TEST_P(Sleep, ReleasesAllOfOnePoolAndLeavesTheOthersAlone) {
+  const Pool pool = NewPool();
+  const Buffer before(DefaultPool(), 100);
+  const std::vector<Buffer> blocks = Populate(pool);
+  const Buffer after(DefaultPool(), 100);
+  Fill(before, 50);
+  Fill(after, 51);
+  const uint64_t others = DefaultPool().stats().reserved_bytes;
+
+  for (int round = 0; round < 2; ++round) {
+    pool.sleep();
+    EXPECT_EQ(pool.stats().reserved_bytes, 0U);
+    EXPECT_EQ(pool.stats().sleeping_bytes, 14 * kMiB);
+    EXPECT_EQ(DefaultPool().stats().reserved_bytes, others);
+    if (On("sim")) {
+      EXPECT_EQ(Counters().held_bytes, others);
+    }
+    EXPECT_EQ(Read(before), 50);
+    EXPECT_EQ(Read(after), 51);
+    Check(forebay_validate(pool.get()));
+    pool.wake();
+    ExpectIntact(blocks);
+  }
+}
+
+TEST_P(Sleep, DiscardingKeepsTheAddressesAndTheAliases) {
+  const Pool pool = NewPool();
+  std::vector<Buffer> blocks = Populate(pool);
+  pool.sleep(FOREBAY_DISCARD_CONTENTS);
+  pool.wake();
+  for (size_t i = 0; i < blocks.size(); ++i) Fill(blocks[i], static_cast<int>(i));
+  ExpectIntact(blocks);
+
+  Fill(blocks.back(), 60);
+  blocks.pop_back();
+  EXPECT_EQ(Read(Buffer(pool, 4 * kMiB)), 60) << "the view no longer shows the pages under it";
+}
+
+TEST_P(Sleep, ASleepingPoolRefusesAllocationsAndTakesFrees) {
+  const Pool pool = NewPool();
+  std::vector<Buffer> blocks = Populate(pool);
+  Buffer(pool, 100).size();  // the fast path could serve this size
+  pool.sleep();
+  void* pointer = nullptr;
+  EXPECT_FAILS(forebay_allocate(pool.get(), 100, nullptr, &pointer), FOREBAY_ASLEEP, "\"weights\"");
+  EXPECT_FAILS(forebay_pool_sleep(pool.get(), FOREBAY_DISCARD_CONTENTS), FOREBAY_ASLEEP,
+               "\"weights\"");
+  blocks.pop_back();
+  pool.trim();
+  pool.wake();
+  pool.wake();
+  ExpectIntact(blocks);
+  pool.sleep();  // and it is destroyed asleep
+}
+
+TEST_P(Sleep, AWakeWithoutRoomFailsAndCanBeTriedAgain) {
+  const Pool pool = NewPool();
+  const std::vector<Buffer> blocks = Populate(pool);
+  pool.sleep();
+  LeaveRoom(20 * kMiB);
+  Buffer squatter(DefaultPool(), 16 * kMiB);
+  EXPECT_FAILS(forebay_pool_wake(pool.get()), FOREBAY_OUT_OF_MEMORY, "needs 14");
+  EXPECT_EQ(pool.stats().reserved_bytes, 0U);
+  squatter = {};  // only cached now
+  pool.wake();
+  ExpectIntact(blocks);
+}
+
+TEST_P(Sleep, NeedsPages) {
+  const Pool pool(device(), "plain", "backing=chunks");
+  EXPECT_FAILS(forebay_pool_sleep(pool.get(), FOREBAY_KEEP_CONTENTS), FOREBAY_UNIMPLEMENTED,
+               "backing=chunks");
+  EXPECT_EQ(Buffer(pool, 100).size(), 100U);
+}
+
+FOREBAY_RUN_ON(Sleep, "sim", "host", "cuda");
+
+using SleepWithFaults = Sleep;
+
+TEST_P(SleepWithFaults, NoFailingDriverCallLosesAByte) {
+  const Pool pool = NewPool();
+  const std::vector<Buffer> blocks = Populate(pool);
+  int nth = 1;
+  for (;; ++nth) {
+    const bool& struck = FailCall(nth);
+    if (forebay_pool_sleep(pool.get(), FOREBAY_KEEP_CONTENTS) != FOREBAY_OK && nth % 2 == 0)
+      pool.sleep();
+    if (forebay_pool_wake(pool.get()) != FOREBAY_OK) {
+      EXPECT_EQ(Counters().held_bytes, pool.stats().reserved_bytes);
+      pool.wake();
+    }
+    if (!struck) break;
+    ExpectIntact(blocks);
+    ASSERT_EQ(Counters().held_bytes, 14 * kMiB) << nth;
+  }
+  FailCall(0);
+  EXPECT_GT(nth, 40);
+}
+
+FOREBAY_RUN_ON(SleepWithFaults, "sim");
+
+}  // namespace
+}  // namespace forebay::test
