@@ -32,7 +32,8 @@ absl::StatusCode NearestCanonicalCode(forebay_status code) {
 
 absl::Status MakeError(forebay_status code, const std::string& message) {
   absl::Status status(NearestCanonicalCode(code), message);
-  status.SetPayload(kCodePayload, absl::Cord(std::string(1, static_cast<char>(code))));
+  const char payload = static_cast<char>(code);
+  status.SetPayload(kCodePayload, absl::Cord(absl::string_view(&payload, 1)));
   return status;
 }
 

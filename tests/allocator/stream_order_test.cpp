@@ -204,14 +204,13 @@ TEST(BareStreams, ReuseTheirOwnBlocksAndGetAnEventAtEachFree) {
   EXPECT_EQ(rig.Allocate(kMiB, bare), block);
 }
 
-TEST(BareStreams, OneThatIsCapturingIsRefusedAndNothingChanges) {
+TEST(BareStreams, OneThatIsCapturingIsServedElsewhereAndCannotBeRegistered) {
   Rig rig;
   Stream bare = rig.NewBareStream();
   void* block = rig.Allocate(kMiB, bare);
-  void* refused = nullptr;
   ASSERT_OK(rig.sim().BeginCapture(bare, FOREBAY_CAPTURE_GLOBAL));
-  EXPECT_FAILS(forebay_allocate(rig.pool(), 1, bare, &refused), FOREBAY_STREAM_CAPTURING, "graph");
-  EXPECT_FAILS(forebay_free_on(block, bare), FOREBAY_STREAM_CAPTURING, "graph");
+  rig.FreeOn(rig.Allocate(kMiB, bare), bare);
+  EXPECT_EQ(rig.stats().allocations, 1);
   EXPECT_FAILS(forebay_stream_register(rig.device(), bare), FOREBAY_STREAM_CAPTURING, "graph");
   ASSERT_OK(rig.sim().DestroyGraph(rig.sim().EndCapture(bare).value()));
   rig.FreeOn(block, bare);
