@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # From the bottom up. A room may include its own headers, and those of the rooms below it.
-ROOMS = ["device", "policies", "stats", "allocator", "trace", "include", "cli"]
+ROOMS = ["device", "policies", "stats", "allocator", "trace", "include", "cli", "python"]
 ROOMS += ["examples", "bench", "tests"]
 # Users get these without the rest of the tree.
-PUBLIC_ROOMS = {"include", "examples"}
+PUBLIC_ROOMS = {"include", "python", "examples"}
 
 SOURCE_SUFFIXES = {".c", ".cpp", ".cu", ".h", ".hpp"}
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
