@@ -1,0 +1,44 @@
+"""Forebay as PyTorch's allocator.
+
+    import forebay.torch
+
+    forebay.torch.install()  # or install(device="cpu")
+"""
+
+import threading
+from typing import Literal
+
+from forebay.torch._errors import ShimError
+
+__all__ = ["ShimError", "install"]
+
+_lock = threading.RLock()
+_installed: set[str] = set()
+
+
+def install(device: Literal["cuda", "cpu"] = "cuda") -> None:
+    """Gives PyTorch's memory on `device` to Forebay, for the rest of the process.
+
+    For "cuda", call it before anything uses a GPU. For "cpu", any time will do: earlier tensors
+    stay where they are. A second call for the same device does nothing.
+
+    The first call with each PyTorch compiles a shim, and raises ShimError if it cannot.
+    """
+    if device not in ("cuda", "cpu"):
+        raise ValueError(f'device must be "cuda" (for all GPUs) or "cpu", not {device!r}')
+
+    # Outside the lock: under `python -m forebay`, importing PyTorch calls this function too.
+    import torch  # noqa: F401
+
+    with _lock:
+        if device in _installed:
+            return
+        if device == "cuda":
+            from forebay.torch._cuda import install_cuda
+
+            install_cuda()
+        else:
+            from forebay.torch._cpu import install_cpu
+
+            install_cpu()
+        _installed.add(device)

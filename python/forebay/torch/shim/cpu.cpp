@@ -1,0 +1,73 @@
+// PyTorch's CPU allocator, over the default pool of the host device.
+#include <c10/core/CPUAllocator.h>
+#include <c10/util/Exception.h>
+
+#include <cstddef>
+#include <cstdint>
+
+#include "forebay/forebay.h"
+
+namespace {
+
+constexpr size_t kAlignment = 64;  // PyTorch's promise to its vector kernels
+constexpr uint8_t kPriority = 1;   // above that of PyTorch's own, should it be registered again
+
+// A deleter is a plain function, so what it needs is global. Both are set before it can run.
+forebay_pool* host_pool = nullptr;
+c10::DeleterFnPtr earlier_deleter = nullptr;
+
+[[noreturn]] void ThrowFailure(forebay_status status, size_t bytes) {
+  const bool no_room = status == FOREBAY_OUT_OF_MEMORY || status == FOREBAY_SIZE_OVERFLOW;
+  TORCH_CHECK(no_room, "Forebay: ", forebay_last_error());
+  c10::profiledCPUMemoryReporter().OutOfMemory(bytes);
+  // Libraries that search for a batch size know the failure by PyTorch's own first words.
+  C10_THROW_ERROR(OutOfMemoryError,
+                  c10::str("DefaultCPUAllocator: can't allocate memory: you tried to allocate ",
+                           bytes, " bytes. Forebay: ", forebay_last_error()));
+}
+
+void Delete(void* pointer) {
+  if (pointer == nullptr) return;
+  c10::profiledCPUMemoryReporter().Delete(pointer);
+  // A tensor carries its own deleter. But oneDNN takes raw blocks, and returns each to whichever
+  // allocator is current by then.
+  if (forebay_free(pointer) == FOREBAY_FOREIGN_POINTER && earlier_deleter != nullptr) {
+    earlier_deleter(pointer);
+  }
+}
+
+class HostAllocator final : public c10::Allocator {
+ public:
+  c10::DataPtr allocate(size_t bytes) override {
+    void* pointer = nullptr;
+    const forebay_status status =
+        forebay_allocate_aligned(host_pool, bytes, kAlignment, /*stream=*/nullptr, &pointer);
+    if (status != FOREBAY_OK) ThrowFailure(status, bytes);
+    c10::profiledCPUMemoryReporter().New(pointer, bytes);
+    return {pointer, pointer, &Delete, c10::Device(c10::DeviceType::CPU)};
+  }
+
+  c10::DeleterFnPtr raw_deleter() const override { return &Delete; }
+
+  void copy_data(void* to, const void* from, size_t bytes) const override {
+    default_copy_data(to, from, bytes);
+  }
+};
+
+}  // namespace
+
+// Returns null, or why it failed.
+extern "C" FOREBAY_API const char* forebay_torch_install_cpu() {
+  static auto* const allocator = new HostAllocator;  // storages point to it until the process ends
+  if (c10::GetCPUAllocator() == allocator) return nullptr;
+
+  forebay_device* host = nullptr;
+  if (forebay_find_device("host", &host) != FOREBAY_OK ||
+      forebay_default_pool(host, &host_pool) != FOREBAY_OK) {
+    return forebay_last_error();
+  }
+  earlier_deleter = c10::GetCPUAllocator()->raw_deleter();
+  c10::SetCPUAllocator(allocator, kPriority);
+  if (c10::GetCPUAllocator() == allocator) return nullptr;
+  return "another library has replaced it, with a higher priority; use one of the two";
+}
