@@ -54,11 +54,12 @@ absl::StatusOr<Sharing::SharedEvent> CudaSharing::CreateSharedEvent() {
   FOREBAY_RETURN_IF_ERROR(
       context_.Call(driver_.cuEventCreate, &event, kEventInterprocess | kEventDisableTiming));
   IpcEventHandle handle;
-  const absl::Status exported = context_.Call(driver_.cuIpcGetEventHandle, &handle, event);
-  if (exported.ok())
-    return SharedEvent{reinterpret_cast<Event>(event), std::bit_cast<Token>(handle)};
-  context_.Call(driver_.cuEventDestroy, event).IgnoreError();
-  return exported;
+  absl::Status exported = context_.Call(driver_.cuIpcGetEventHandle, &handle, event);
+  if (!exported.ok()) {
+    context_.Call(driver_.cuEventDestroy, event).IgnoreError();
+    return exported;
+  }
+  return SharedEvent{reinterpret_cast<Event>(event), std::bit_cast<Token>(handle)};
 }
 
 absl::StatusOr<Event> CudaSharing::OpenSharedEvent(const Token& token) {

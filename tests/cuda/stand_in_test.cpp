@@ -46,9 +46,9 @@ CaptureStatus CaptureStatusOf(CUstream stream) {
   return status;
 }
 
-Result Order(CUstream first, CUstream then, CUevent event) {
-  EXPECT_SUCCESS(cuEventRecord(event, first));
-  return cuStreamWaitEvent(then, event, 0);
+Result Order(CUstream recorder, CUstream waiter, CUevent event) {
+  EXPECT_SUCCESS(cuEventRecord(event, recorder));
+  return cuStreamWaitEvent(waiter, event, 0);
 }
 
 void Signal(void* promise) { static_cast<std::promise<void>*>(promise)->set_value(); }
