@@ -13,8 +13,6 @@
 namespace forebay::cuda {
 namespace {
 
-using ::testing::HasSubstr;
-
 using OverCuda = StandInTest;
 
 TEST_F(OverCuda, FreesOnOneDeviceWhileAnotherIsCurrent) {
@@ -62,21 +60,28 @@ TEST_F(OverCuda, ThePerThreadHandleReusesItsOwnThreadsBlocksAtOnce) {
   stand_in::SetStalled(0, per_thread, false);
 }
 
-TEST_F(OverCuda, ACapturingBareStreamIsRefusedAndItsCaptureSurvives) {
-  const Pool pool(FindDevice("cuda:0"));
+TEST_F(OverCuda, ACaptureThatTheProgramBeganByItselfIsServedAndKeepsItsBlocks) {
+  forebay_pool* pool = nullptr;
+  Check(forebay_default_pool(FindDevice("cuda:0"), &pool));
   CUstream stream = BareStream();
-  void* earlier = pool.Allocate(kMiB, stream);
+  void* earlier = nullptr;
+  void* scratch = nullptr;
+  Check(forebay_allocate(pool, kMiB, stream, &earlier));
 
-  Check(cuStreamBeginCapture_v2(stream, CaptureMode::kGlobal));
-  void* block = nullptr;
-  EXPECT_EQ(forebay_allocate(pool.get(), kMiB, stream, &block), FOREBAY_STREAM_CAPTURING);
-  EXPECT_THAT(forebay_last_error(), HasSubstr("captur"));
-  EXPECT_EQ(forebay_record_stream(earlier, stream), FOREBAY_STREAM_CAPTURING);
-  EXPECT_EQ(forebay_free_on(earlier, stream), FOREBAY_STREAM_CAPTURING);
   CUgraph graph = nullptr;
-  EXPECT_EQ(cuStreamEndCapture(stream, &graph), Result::kSuccess);
-
+  Check(cuStreamBeginCapture_v2(stream, CaptureMode::kGlobal));
+  Check(forebay_allocate(pool, kMiB, stream, &scratch));
+  Check(cuMemcpyDtoDAsync_v2(ToAddress(scratch), ToAddress(earlier), kMiB, stream));
   Check(forebay_free_on(earlier, stream));
+  Check(forebay_free_on(scratch, stream));
+  Check(cuStreamEndCapture(stream, &graph));
+
+  void* later = nullptr;
+  Check(forebay_allocate(pool, kMiB, stream, &later));
+  EXPECT_FALSE(Overlap(later, earlier, kMiB));
+  EXPECT_FALSE(Overlap(later, scratch, kMiB));
+  Check(forebay_free_on(later, stream));
+  Check(cuGraphDestroy(graph));
 }
 
 TEST_F(OverCuda, BytesWrittenThroughAViewAreReadBackAndSpareItsNeighbours) {

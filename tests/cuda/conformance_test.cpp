@@ -24,7 +24,12 @@ Candidate Driver(const char* name, int version, Has device_events) {
           .make = [version] { return std::make_unique<OnStandIn>(version); },
           .copies = Has::kYes,
           .device_events = device_events,
-          .virtual_memory = Has::kYes};
+          .virtual_memory = Has::kYes,
+          .graphs = Has::kYes,
+          .peers = Has::kYes,
+          .sharing = Has::kYes,
+          .pinned_memory = Has::kYes,
+          .managed_memory = Has::kYes};
 }
 
 INSTANTIATE_TEST_SUITE_P(StandIn, Conformance,

@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "device/address.h"
+#include "tests/device/partner.h"
 #include "tests/support/status.h"
 
 namespace forebay::cuda {
@@ -372,6 +373,22 @@ TEST_F(StandIn, RefusesToOpenATokenInTheProcessThatMadeIt) {
   EXPECT_REFUSED(cuIpcOpenMemHandle_v2(&address, memory_handle, kIpcLazyPeerAccess),
                  kInvalidContext);
   EXPECT_REFUSED(cuIpcCloseMemHandle(address), kInvalidValue);
+}
+
+TEST_F(StandIn, ASharedEventCompletesWhileItsProcessMakesNoCall) {
+  test::Partner partner;
+  CUevent event = nullptr;
+  if (partner.is_second()) {
+    IpcEventHandle handle;
+    EXPECT_SUCCESS(cuEventCreate(&event, kEventInterprocess | kEventDisableTiming));
+    EXPECT_SUCCESS(cuIpcGetEventHandle(&handle, event));
+    EXPECT_SUCCESS(cuEventRecord(event, NewStream()));
+    partner.Send(handle);
+  } else {
+    EXPECT_SUCCESS(cuIpcOpenEventHandle(&event, partner.Receive<IpcEventHandle>()));
+    EXPECT_SUCCESS(cuEventSynchronize(event));
+  }
+  partner.Meet();
 }
 
 TEST_F(StandIn, RefusesToQueryACapturedEvent) {

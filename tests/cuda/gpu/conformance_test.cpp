@@ -9,10 +9,11 @@ namespace {
 
 std::unique_ptr<Subject> MakeSubject() { return std::make_unique<Subject>(MakeCudaBackend()); }
 
-INSTANTIATE_TEST_SUITE_P(Gpu, Conformance,
-                         testing::Values(Candidate{
-                             .name = "cuda", .make = MakeSubject, .copies = Has::kYes}),
-                         NameOf);
+INSTANTIATE_TEST_SUITE_P(
+    Gpu, Conformance,
+    testing::Values(Candidate{
+        .name = "cuda", .make = MakeSubject, .copies = Has::kYes, .graphs = Has::kYes}),
+    NameOf);
 
 }  // namespace
 }  // namespace forebay::test
