@@ -14,7 +14,7 @@ set -euo pipefail
 
 # ---- Groups ----
 # To add one, write a function group_NAME with a comment on its first line. It runs in the bundle's
-# folder, with bin/ on PATH, and fails if any of its commands does.
+# folder, with bin/ on PATH, and fails if any of its commands does. It may end by calling skip.
 
 group_conformance() { # the rules of the device interface, and what it assumes of CUDA's streams
   run_tests 'Gpu/Conformance.*:CudaStreams.*'
@@ -51,10 +51,34 @@ group_mapping() { # the wall time of mapping on those replays, beside sim's esti
   return $status
 }
 
+group_pools() { # graphs, sleep, sharing, peers, and pinned and managed memory
+  FOREBAY_EXPECT_CUDA=1 run_tests '*/cuda*' pools_test # without it, no GPU means skipped tests
+}
+
+group_examples() { # cuBLAS, cuDNN, cuRAND, NCCL and a captured graph, on Forebay's memory
+  local example missing ran=false status=0
+  if $stand_in; then skip "the stand-in driver cannot carry the real CUDA runtime"; fi
+  LD_LIBRARY_PATH+=$(nvidia_library_folders)
+  for example in examples/*; do
+    [[ -x $example ]] || skip "the machine that made this bundle had no CUDA toolkit"
+    missing=$(ldd "$example" | awk '/=> not found/ {printf " %s", $1}')
+    if [[ -n $missing ]]; then
+      echo "Skipping $example: neither Python's packages nor a CUDA toolkit has$missing."
+      continue
+    fi
+    echo "-- $example"
+    ran=true
+    timeout 90 "$example" || { echo "$example failed with status $?" && status=1; }
+  done
+  $ran || skip "no example has its libraries"
+  return $status
+}
+
 # ---- Running them ----
 
 SECONDS_PER_GROUP=470
 MOST_BUNDLE_MIB=40
+SKIPPED=77
 SELF=$(realpath "${BASH_SOURCE[0]}")
 
 fail() {
@@ -62,12 +86,29 @@ fail() {
   exit 2
 }
 
+skip() {
+  echo "Skipped: $*."
+  exit $SKIPPED
+}
+
 list_groups() { sed -n 's/^group_\([a-z_]*\)() { # /\1\t/p' "$SELF"; }
 
-# GoogleTest passes when a filter matches nothing.
+# run_tests FILTER [PROGRAM]. GoogleTest passes when a filter matches nothing.
 run_tests() {
-  [[ $(gpu_test --gtest_list_tests --gtest_filter="$1") == *$'\n  '* ]] || fail "no test is $1"
-  gpu_test --gtest_filter="$1"
+  local program=${2:-gpu_test}
+  [[ $("$program" --gtest_list_tests --gtest_filter="$1") == *$'\n  '* ]] || fail "no test is $1"
+  "$program" --gtest_filter="$1"
+}
+
+# Prints each after a colon. Python's come first: PyTorch installs a whole set that belongs together.
+nvidia_library_folders() {
+  local packages folder
+  python3 -c 'import sys; print(*filter(None, sys.path), sep="\n")' | while read -r packages; do
+    for folder in "$packages"/nvidia/*/lib; do
+      if [[ -d $folder ]]; then printf ':%s' "$folder"; fi
+    done
+  done
+  printf ':%s/lib64' "${CUDA_HOME:-/usr/local/cuda}"
 }
 
 make_bundle() {
@@ -83,9 +124,9 @@ make_bundle() {
   if [[ -e $bundle && ! -d $bundle/stand-in && -n $(ls -A "$bundle") ]]; then
     fail "$bundle exists, and is not a bundle"
   fi
-  rm -rf "${bundle:?}"/{bin,lib,stand-in,traces}
-  mkdir -p "$bundle"/{bin,lib,stand-in,traces}
-  cp "$build/bin/forebay" "$build"/tests/bin/gpu_{test,measure} "$bundle/bin"
+  rm -rf "${bundle:?}"/{bin,examples,lib,stand-in,traces}
+  mkdir -p "$bundle"/{bin,examples,lib,stand-in,traces}
+  cp "$build/bin/forebay" "$build"/tests/bin/{gpu_test,gpu_measure,pools_test} "$bundle/bin"
   cp "$build/tests/stand-in/libcuda.so.1" "$bundle/stand-in"
   cp "$root"/traces/*.csv.gz "$bundle/traces"
   cp "$SELF" "$root/tests/cuda/gpu/replay_beside_torch.py" "$bundle"
@@ -95,6 +136,11 @@ make_bundle() {
     grep -Ev '/(ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+))\.so' |
     while read -r library; do cp "$library" "$bundle/lib"; done
   strip --strip-debug "$bundle"/{bin,lib,stand-in}/*
+
+  # The examples need nothing more but NVIDIA's libraries, which are far too large to carry.
+  if [[ -d $build/examples/cuda/bin ]]; then
+    find "$build/examples/cuda/bin" -type f -exec install --strip {} "$bundle/examples" ';'
+  fi
 
   size=$(du -sm --exclude=results "$bundle" | cut -f1)
   ((size < MOST_BUNDLE_MIB)) || fail "the bundle is $size MiB; it must stay under $MOST_BUNDLE_MIB"
@@ -143,10 +189,11 @@ run_groups() {
       </dev/null 2>&1 | tee -a "$out/$group.txt" || status=$?
     case $status in
       0) verdict=passed ;;
+      "$SKIPPED") verdict=skipped ;;
       124 | 137) verdict="TIMED OUT" ;;
       *) verdict=FAILED ;;
     esac
-    ((status == 0)) || failures=$((failures + 1))
+    ((status == 0 || status == SKIPPED)) || failures=$((failures + 1))
     printf '%-12s %-10s %4d s\n' "$group" "$verdict" "$SECONDS" >>"$out/summary.txt"
   done
   printf '\n== Summary (the output is in %s)\n' "$out"
