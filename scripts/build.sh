@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds build/bin/forebay and build/lib/libforebay.so.
+# Builds build/bin/forebay, build/lib/libforebay.so, and the native part of the Python package.
 #
 #   scripts/build.sh [CMAKE_ARGUMENT...]
 # shellcheck source=scripts/common.sh
@@ -7,4 +7,4 @@ source "$(dirname "$0")/common.sh"
 
 scripts/setup.sh build
 configure build --log-level=WARNING "$@"
-cmake --build build --parallel "$JOBS" --target forebay forebay_cli
+cmake --build build --parallel "$JOBS" --target forebay forebay_cli forebay_python

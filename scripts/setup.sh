@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what is missing, and nothing else. The other scripts call it.
 #
-#   scripts/setup.sh [build|test|lint|sanitize|all]    the default is test, which later ones include
+#   scripts/setup.sh [build|test|python|lint|sanitize|all]    the default is test, which later ones include
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
@@ -70,7 +70,7 @@ pip_install() {
       fail "please install Python 3 with its venv module (Debian: python3-venv)"
     python3 -m venv "$venv"
   fi
-  "$venv/bin/pip" install --quiet --disable-pip-version-check "$@"
+  "$venv/bin/pip" install --quiet --no-compile --disable-pip-version-check "$@"
   mkdir -p "$TOOLS/bin"
   for tool in "$venv"/bin/{cmake,ctest,mypy,ruff}; do
     if [[ -x $tool ]]; then ln -sf "$tool" "$TOOLS/bin"; fi
@@ -82,8 +82,8 @@ cmake_is_recent() {
 }
 
 level=${1:-test}
-if [[ $# -gt 1 || ! $level =~ ^(build|test|lint|sanitize|all)$ ]]; then
-  echo "usage: scripts/setup.sh [build|test|lint|sanitize|all]" >&2
+if [[ $# -gt 1 || ! $level =~ ^(build|test|python|lint|sanitize|all)$ ]]; then
+  echo "usage: scripts/setup.sh [build|test|python|lint|sanitize|all]" >&2
   exit 2
 fi
 
@@ -97,4 +97,5 @@ if ! cmake_is_recent; then
   echo "CMake is older than $CMAKE_MINIMUM; installing a newer one in $TOOLS"
   pip_install "$CMAKE_FROM_PYPI"
 fi
+if [[ $level =~ python|lint|all ]]; then pip_install --requirement tests/python/requirements.txt; fi
 if [[ $level =~ lint|all ]]; then pip_install --requirement scripts/lint-requirements.txt; fi

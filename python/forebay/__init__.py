@@ -1,19 +1,81 @@
-"""Forebay, a caching allocator: one pool for every library in the process."""
+"""Forebay, a caching allocator: one pool for every library in the process.
 
-import ctypes
+Importing this package loads nothing else. Each framework has a module with an `install()`:
+forebay.torch, forebay.cupy, forebay.numba, forebay.rmm and forebay.numpy.
+"""
 
-from . import _native
-from ._native import include_dir
+from forebay import _native
+from forebay._buffer import Buffer
+from forebay._device import Backend, Device, Kind, Memory, OptionValue, PoolReport, backends
+from forebay._errors import (
+    AsleepError,
+    Error,
+    InUseError,
+    InvalidArgumentError,
+    OutOfMemoryError,
+    Status,
+    UnavailableError,
+    UnimplementedError,
+)
+from forebay._native import include_dir
+from forebay._pool import Holding, Pool, tag
+from forebay._streams import Stream
 
-__all__ = ["include_dir", "stats"]
+__all__ = [
+    "AsleepError",
+    "Backend",
+    "Buffer",
+    "Device",
+    "Error",
+    "Holding",
+    "InUseError",
+    "InvalidArgumentError",
+    "Kind",
+    "Memory",
+    "OptionValue",
+    "OutOfMemoryError",
+    "Pool",
+    "PoolReport",
+    "Status",
+    "Stream",
+    "UnavailableError",
+    "UnimplementedError",
+    "backends",
+    "configure",
+    "include_dir",
+    "set_limit",
+    "stats",
+    "tag",
+    "trim",
+    "version",
+]
 
 
-def stats(device: str = "cuda") -> dict[str, int]:
-    """The counters of the device's default pool."""
-    library = _native.library()
-    found, pool, counters = ctypes.c_void_p(), ctypes.c_void_p(), _native.Stats()
-    _native.check(library.forebay_find_device(device.encode(), ctypes.byref(found)))
-    _native.check(library.forebay_default_pool(found, ctypes.byref(pool)))
-    size = ctypes.c_size_t(ctypes.sizeof(counters))
-    _native.check(library.forebay_get_stats(pool, ctypes.byref(counters), size))
-    return {field[0]: getattr(counters, field[0]) for field in counters._fields_}
+def version() -> str:
+    """The version of the library."""
+    return _native.decode(_native.library().forebay_version())
+
+
+def configure(device: str | Device = "cuda", **options: OptionValue) -> None:
+    """Sets options, such as limit="20GiB". Raises InUseError once the device has a pool."""
+    Device(device).configure(**options)
+
+
+def set_limit(device: str | Device, nbytes: int | None) -> None:
+    """Changes the limit on all of the device's pools together, at any time. None lifts it."""
+    Device(device).set_limit(nbytes)
+
+
+def stats(device: str | Device = "cuda") -> dict[str, int]:
+    """The counters of the device's default pool, such as live_bytes and reserved_bytes.
+
+    All are 0 until the pool starts. Asking does not start it, so configure() may still follow.
+    """
+    found = Device(device)
+    started = any(pool.kind == "device" for pool in found.pools())
+    return Pool.default(found).stats() if started else _native.Stats().as_dict()
+
+
+def trim(device: str | Device = "cuda", target_bytes: int = 0) -> None:
+    """Returns the default pool's cached memory to the device, down to `target_bytes`."""
+    Pool.default(device).trim(target_bytes)

@@ -208,6 +208,13 @@ std::vector<std::string> TakeRefusals() {
   return std::exchange(state->refusals, {});
 }
 
+const char* forebay_stand_in_take_refusals() {
+  static auto* lines = new std::string;
+  lines->clear();
+  for (const std::string& refusal : TakeRefusals()) *lines += refusal + '\n';
+  return lines->c_str();
+}
+
 uint64_t CallsFromForkedChildren() { return *TheProcess().child_calls; }
 
 AllocationProperties LatestHandleProperties() { return Locked()->latest_handle_properties; }

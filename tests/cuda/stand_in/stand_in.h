@@ -57,6 +57,9 @@ void SetInterceptor(std::function<Result(std::string_view call)> interceptor);
 // Describes each rule broken since the last time this was called.
 std::vector<std::string> TakeRefusals();
 
+// The same for ctypes, one to a line. The text is valid until the next call.
+extern "C" const char* forebay_stand_in_take_refusals();
+
 // Counted in memory that parent and children share.
 uint64_t CallsFromForkedChildren();
 

@@ -1,0 +1,137 @@
+"""Devices, and the options and limit that all pools of a device share."""
+
+from collections.abc import Mapping
+from ctypes import c_void_p, sizeof
+from functools import cache
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from forebay import _native
+from forebay._errors import InvalidArgumentError
+from forebay._native import library
+
+Kind: TypeAlias = Literal["device", "pinned", "managed"]
+OptionValue: TypeAlias = str | int | float | bool | None
+
+KINDS: tuple[Kind, ...] = ("device", "pinned", "managed")  # in the order of _native.MemoryKind
+_NO_LIMIT = 2**64 - 1
+
+
+class Backend(NamedTuple):
+    name: str
+    available: bool
+    reason: str  # why it is unavailable
+    devices: list[str]
+
+
+class Memory(NamedTuple):
+    free_bytes: int
+    total_bytes: int
+
+
+class PoolReport(NamedTuple):
+    name: str
+    kind: Kind
+    stats: dict[str, int]
+
+
+def backends() -> list[Backend]:
+    """Every back end, with the names of its devices. This opens their drivers."""
+    found = []
+    for index in range(library().forebay_backend_count()):
+        info = _native.BackendInfo()
+        library().forebay_get_backend_info(index, info, sizeof(info))
+        name = _native.decode(info.name)
+        devices = [f"{name}:{number}" for number in range(info.num_devices)]
+        found.append(Backend(name, bool(info.available), _native.decode(info.reason), devices))
+    return found
+
+
+class Device:
+    """A device by name, such as "cuda:1" or "host". With no index it is the one that is current
+    for this thread now."""
+
+    def __init__(self, name: "str | Device" = "cuda") -> None:
+        self._as_parameter_ = c_void_p()
+        if isinstance(name, Device):
+            self._as_parameter_.value = name._as_parameter_.value
+        else:
+            library().forebay_find_device(_native.encode(name), self._as_parameter_)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Device) and self._as_parameter_.value == other._as_parameter_.value
+
+    def __hash__(self) -> int:
+        return hash(self._as_parameter_.value)
+
+    def __repr__(self) -> str:
+        return f"forebay.Device({self.name!r})"
+
+    @property
+    def name(self) -> str:
+        """With its index: "host:0"."""
+        return _name_of(self)
+
+    def memory(self) -> Memory:
+        """As the driver counts it: what the pools have cached is not free."""
+        info = self._info()
+        return Memory(info.free_bytes, info.total_bytes)
+
+    def configure(self, **options: OptionValue) -> None:
+        """Sets options, over FOREBAY_CONF and earlier calls. Raises InUseError once the device has
+        a pool."""
+        library().forebay_configure(self, spell_options(options))
+
+    def config(self) -> dict[str, Any]:
+        """What the options come to on the device as it is now."""
+        config = _native.Config()
+        library().forebay_get_config(self, config, sizeof(config))
+        return config.as_dict() | {"views": bool(config.views)}
+
+    def set_limit(self, nbytes: int | None) -> None:
+        """Limits all of the device's pools together, and trims them to it. None lifts the limit.
+        Raises InUseError if live blocks keep them above it."""
+        limit = _NO_LIMIT if nbytes is None else _native.unsigned("the limit", nbytes)
+        library().forebay_set_limit(self, limit)
+
+    def pools(self) -> list[PoolReport]:
+        """Every pool that the device has now, whoever made it."""
+        reports = []
+
+        def visit(_context: int, name: bytes, kind: int, stats: Any) -> None:
+            reports.append(PoolReport(_native.decode(name), KINDS[kind], stats.contents.as_dict()))
+
+        library().forebay_visit_pools(self, _native.PoolVisitor(visit), None)
+        return reports
+
+    def synchronize(self) -> None:
+        """Waits for all work on the device."""
+        library().forebay_device_synchronize(self)
+
+    def _info(self) -> _native.DeviceInfo:
+        info = _native.DeviceInfo()
+        library().forebay_get_device_info(self, info, sizeof(info))
+        return info
+
+
+@cache
+def _name_of(device: Device) -> str:
+    """Cached, because the call that gives it also asks the driver for the free bytes."""
+    return _native.decode(device._info().name)
+
+
+def kind_number(kind: Kind) -> _native.MemoryKind:
+    if kind not in KINDS:
+        raise InvalidArgumentError(f"kind must be one of {KINDS}, not {kind!r}")
+    return _native.MemoryKind(KINDS.index(kind))
+
+
+def spell_options(options: Mapping[str, OptionValue]) -> bytes:
+    """Keyword arguments, in the syntax of FOREBAY_CONF."""
+    items = []
+    for name, value in options.items():
+        if value is None:
+            value = "never" if name == "release_after_ms" else "none"
+        if "," in (item := f"{name}={value}"):
+            raise InvalidArgumentError(f"the option {item!r} contains a comma")
+        items.append(item)
+    return _native.encode(",".join(items))

@@ -1,0 +1,76 @@
+"""Forebay as CuPy's allocator, for device and pinned memory.
+
+A block belongs to the stream that is current when it is allocated, as in CuPy's own pool.
+"""
+
+import os
+from typing import Any
+
+import cupy
+
+import forebay
+from forebay import _cuda, _native, _pool, _streams
+
+__all__ = ["OutOfMemoryError", "allocate", "allocate_pinned", "install"]
+
+# CuPy reads this on import. With it, even Stream.null stands for the per-thread stream.
+_PER_THREAD = int(os.getenv("CUPY_CUDA_PER_THREAD_DEFAULT_STREAM", "0")) != 0
+_DEFAULT_STREAM = _streams.CUDA_PER_THREAD_STREAM if _PER_THREAD else 0
+
+
+class OutOfMemoryError(forebay.OutOfMemoryError, cupy.cuda.memory.OutOfMemoryError):
+    """CuPy and its users catch CuPy's class. The message is Forebay's."""
+
+    __init__ = MemoryError.__init__
+    __reduce__ = MemoryError.__reduce__
+
+
+def install(*, pinned: bool = True) -> None:
+    """Gives CuPy's new arrays, on every GPU, to Forebay, and its pinned memory too unless `pinned`
+    is false. Earlier arrays stay where they are."""
+    _cuda.device_count()
+    cupy.cuda.set_allocator(allocate)
+    if pinned:
+        cupy.cuda.set_pinned_memory_allocator(allocate_pinned)
+
+
+def allocate(size: int) -> Any:
+    """A cupy.cuda.MemoryPointer. This is the function for cupy.cuda.using_allocator."""
+    block = _Block(size, "device")
+    return cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(block.ptr, size, block, block.device), 0)
+
+
+def allocate_pinned(size: int) -> Any:
+    """A cupy.cuda.PinnedMemoryPointer."""
+    return cupy.cuda.PinnedMemoryPointer(_Block(size, "pinned"), 0)
+
+
+class _Block:
+    """Owns a block. It has the `ptr` and `size` that CuPy reads from pinned memory."""
+
+    __slots__ = ("_free", "_free_arguments", "_stream", "device", "ptr", "size")
+
+    def __init__(self, size: int, kind: forebay.Kind) -> None:
+        self.ptr = 0
+        self.size = size
+        self.device = cupy.cuda.runtime.getDevice()
+        self._stream = cupy.cuda.get_current_stream(self.device)
+        handle = self._stream.ptr or _DEFAULT_STREAM
+        try:
+            self.ptr = _pool.allocate(_cuda.default_pool(self.device, kind), size, handle)
+        except forebay.OutOfMemoryError as error:
+            raise OutOfMemoryError(str(error)) from None
+
+        # Holding the stream keeps its handle alive for the free, but for two cases. CuPy does not
+        # own an ExternalStream. And the collector sees through a pointer to pinned memory, so in a
+        # dead cycle it could finalise the stream first.
+        library = _native.library()
+        self._free_arguments: tuple[int, ...]
+        if kind == "device" and not isinstance(self._stream, cupy.cuda.ExternalStream):
+            self._free, self._free_arguments = library.forebay_free_on, (self.ptr, handle)
+        else:
+            self._free, self._free_arguments = library.forebay_free, (self.ptr,)
+
+    def __del__(self) -> None:
+        if self.ptr:
+            self._free(*self._free_arguments)

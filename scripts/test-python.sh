@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# Builds what the Python package needs, and runs its tests. They need no GPU.
+#
+#   scripts/test-python.sh [PYTEST_ARGUMENT...]    for example tests/python/test_numpy.py -k zeros
+#
+# PYTHON names an interpreter that has pytest, NumPy and the frameworks to test; a test that lacks
+# its framework is skipped. The default is an environment in .cache, with none. BUILD names CMake's
+# folder.
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/common.sh"
+
+BUILD=${BUILD:-build}
+
+scripts/setup.sh test
+configure "$BUILD" --log-level=WARNING -DFOREBAY_BUILD_TESTS=ON >/dev/null
+cmake --build "$BUILD" --parallel "$JOBS" --target forebay_cli forebay_python forebay_stand_in
+if [[ ! -v PYTHON ]]; then
+  scripts/setup.sh python
+  PYTHON=$TOOLS/venv/bin/python
+fi
+"$PYTHON" -m pytest --build="$BUILD" "$@"

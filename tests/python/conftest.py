@@ -1,0 +1,96 @@
+"""Points the tests, and the programs that they start, at a build."""
+
+import ctypes
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--build", default=ROOT / "build", help="CMake's folder (default: build)")
+    parser.addoption("--installed", action="store_true", help="test the package that pip installed")
+    parser.addoption("--gpu", action="store_true", help="use the real driver, not the stand-in")
+
+
+def pytest_configure(config):
+    os.environ.pop("FOREBAY_CONF", None)
+    if config.getoption("--installed"):
+        os.environ.pop("FOREBAY_LIBRARY", None)
+        return
+    library = Path(config.getoption("--build"), "lib/libforebay.so.0").resolve()
+    if not library.exists():
+        raise pytest.UsageError(f"there is no {library}; run scripts/test-python.sh")
+    os.environ["FOREBAY_LIBRARY"] = str(library)
+    os.environ["PYTHONPATH"] = prepend(ROOT / "python", "PYTHONPATH")
+    sys.path.insert(0, str(ROOT / "python"))
+
+
+def prepend(folder, variable):
+    return os.pathsep.join(filter(None, [str(folder), os.getenv(variable)]))
+
+
+@pytest.fixture(scope="session")
+def build_dir(pytestconfig):
+    return Path(pytestconfig.getoption("--build")).resolve()
+
+
+@pytest.fixture(scope="session")
+def stand_in_library(build_dir):
+    """The stand-in for the CUDA driver, from tests/cuda/stand_in."""
+    return build_dir / "tests/stand-in/libcuda.so.1"
+
+
+@pytest.fixture(scope="session")
+def cuda_env(pytestconfig, stand_in_library):
+    """The variables that give a new process a driver: the stand-in, unless --gpu is given."""
+    if pytestconfig.getoption("--gpu"):
+        return {}
+    return {
+        "LD_LIBRARY_PATH": prepend(stand_in_library.parent, "LD_LIBRARY_PATH"),
+        "FOREBAY_STAND_IN_GIB": "4",
+    }
+
+
+@pytest.fixture
+def cuda_driver(pytestconfig, stand_in_library, monkeypatch):
+    """The same driver in this process. The test fails if it breaks a rule of the stand-in."""
+    if pytestconfig.getoption("--gpu"):
+        yield ctypes.CDLL("libcuda.so.1")
+        return
+    monkeypatch.setenv("FOREBAY_STAND_IN_GIB", "4")
+    driver = ctypes.CDLL(str(stand_in_library))
+    driver.forebay_stand_in_take_refusals.restype = ctypes.c_char_p
+    yield driver
+    assert driver.forebay_stand_in_take_refusals().decode() == ""
+
+
+@pytest.fixture
+def run_python(tmp_path):
+    """Runs source text, or a Path, in a new interpreter in tmp_path. Returns the CompletedProcess.
+
+    `env` adds variables. Unless `check` is false, the test fails if the program does.
+    """
+
+    def run(program, *arguments, env=None, check=True, timeout=300):
+        if not isinstance(program, Path):
+            source, program = program, tmp_path / "program.py"
+            program.write_text(textwrap.dedent(source), "utf-8")
+        result = subprocess.run(
+            [sys.executable, program, *arguments],
+            cwd=tmp_path,
+            env=os.environ | (env or {}),
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+            check=False,
+        )
+        assert not check or result.returncode == 0, result.stdout + result.stderr
+        return result
+
+    return run
