@@ -95,14 +95,14 @@ absl::Status ReadOperands(Arguments operands, Request& request) {
 }
 
 absl::Status RefuseMeaninglessFlags(const std::vector<const Flag*>& flags, const Request& request) {
-  const auto given = [&](const char* name) {
-    return std::ranges::any_of(flags, [&](const Flag* flag) { return flag->name == name; });
-  };
   const bool simulated = request.target.simulated();
   const std::string device = absl::CHexEscape(request.target.device);
-  for (const Flag* flag : flags) {
-    if (!flag->AppliesTo(request.command->command)) {
-      return Error(kBadUsage, "--%s has no meaning for %s", flag->name, request.command->name);
+  for (const Flag* given : flags) {
+    const auto flag = std::ranges::find_if(AllFlags(), [&](const Flag& each) {
+      return each.name == given->name && each.AppliesTo(request.command->command);
+    });
+    if (flag == AllFlags().end()) {
+      return Error(kBadUsage, "--%s has no meaning for %s", given->name, request.command->name);
     }
     if (flag->group == FlagGroup::kSim && !simulated) {
       return Error(kBadUsage, "--%s needs the sim device, not \"%s\"%s", flag->name, device,
@@ -113,8 +113,11 @@ absl::Status RefuseMeaninglessFlags(const std::vector<const Flag*>& flags, const
     return Error(kBadUsage, "fit varies the capacity, so it needs the sim device, not \"%s\"",
                  device);
   }
-  if (given("seed") && !given("jitter")) return Error(kBadUsage, "--seed needs --jitter");
-  if (given("sweep_percent") && request.sweep.count == 0) {
+  const bool seeds_only_jitter = request.command->command != Command::kStress;
+  if (seeds_only_jitter && Contains(flags, "seed") && !Contains(flags, "jitter")) {
+    return Error(kBadUsage, "--seed needs --jitter");
+  }
+  if (Contains(flags, "sweep_percent") && request.sweep.count == 0) {
     return Error(kBadUsage, "--sweep_percent has no meaning with --sweep 0");
   }
   return absl::OkStatus();
@@ -135,11 +138,14 @@ absl::StatusOr<Request> ParseCommandLine(Arguments arguments) {
 
   FOREBAY_RETURN_IF_ERROR(scan.first_mistake);
   if (request.command == nullptr) {
-    return Error(kBadUsage, "name a command: replay, fit, config or devices");
+    return Error(kBadUsage, "name a command: replay, fit, config, devices or stress");
   }
   ReadFlags(scan.flags, request);
   FOREBAY_RETURN_IF_ERROR(ReadOperands(words, request));
   FOREBAY_RETURN_IF_ERROR(RefuseMeaninglessFlags(scan.flags, request));
+  if (request.command->command == Command::kStress) {
+    FOREBAY_ASSIGN_OR_RETURN(request.campaign, ReadStressFlags(scan.flags, request.target));
+  }
   return request;
 }
 

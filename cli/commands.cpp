@@ -1,8 +1,13 @@
 #include "cli/commands.h"
 
+#include <algorithm>
+#include <csignal>
 #include <utility>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "cli/progress.h"
 #include "policies/units.h"
 #include "trace/reader.h"
@@ -49,6 +54,14 @@ void AddViolations(const ReplayOutcome& outcome, uint64_t capacity_bytes, FitRep
     report.first_violations.push_back(
         absl::StrCat("with --capacity ", capacity_bytes, ": ", violation));
   }
+}
+
+volatile std::sig_atomic_t interrupted = 0;
+
+std::string ShellWord(const std::string& word) {
+  const bool plain = std::ranges::all_of(
+      word, [](char c) { return absl::ascii_isalnum(c) || absl::StrContains("+-./:_", c); });
+  return plain ? word : absl::StrCat("'", absl::StrReplaceAll(word, {{"'", "'\\''"}}), "'");
 }
 
 }  // namespace
@@ -136,6 +149,27 @@ absl::StatusOr<DevicesReport> RunDevices() {
     report.backends.push_back(std::move(backend));
   }
   return report;
+}
+
+absl::StatusOr<StressReport> RunStress(const Request& request) {
+  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { interrupted = 1; });
+  Progress progress;
+  const auto show = [&](const std::string& activity, std::optional<double> share) {
+    progress.Show(activity, share);
+    return interrupted == 0;
+  };
+  FOREBAY_ASSIGN_OR_RETURN(stress::Outcome outcome, stress::RunCampaign(request.campaign, show));
+  return StressReport{request.campaign, std::move(outcome)};
+}
+
+std::string StressReport::RerunCommand() const {
+  std::string command = absl::StrCat("forebay stress --case ", ShellWord(campaign.save_path));
+  if (const auto& library = campaign.foreign) {
+    absl::StrAppend(&command, " --allocator ", ShellWord(library->path), " --alloc_function ",
+                    ShellWord(library->alloc_function), " --free_function ",
+                    ShellWord(library->free_function));
+  }
+  return command;
 }
 
 }  // namespace forebay::cli

@@ -73,10 +73,20 @@ struct DevicesReport {
   static bool succeeded() { return true; }
 };
 
+struct StressReport {
+  stress::Campaign campaign;
+  stress::Outcome outcome;
+
+  bool succeeded() const { return outcome.violations == 0; }
+  // The command that runs the saved case.
+  std::string RerunCommand() const;
+};
+
 absl::StatusOr<ReplayReport> RunReplay(const Request& request);
 absl::StatusOr<FitReport> RunFit(const Request& request);
 absl::StatusOr<ConfigReport> RunConfig(const Request& request);
 absl::StatusOr<DevicesReport> RunDevices();
+absl::StatusOr<StressReport> RunStress(const Request& request);
 
 inline double Ratio(uint64_t bytes, uint64_t base) {
   return static_cast<double>(bytes) / static_cast<double>(base);

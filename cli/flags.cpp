@@ -1,7 +1,6 @@
 #include "cli/flags.h"
 
 #include <algorithm>
-#include <type_traits>
 
 #include "absl/flags/commandlineflag.h"
 #include "absl/flags/flag.h"
@@ -9,6 +8,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "cli/in_range.h"
 #include "policies/options.h"
 #include "policies/units.h"
 
@@ -16,21 +16,6 @@ namespace forebay::cli {
 namespace {
 
 constexpr forebay_sim_config kSimDefaults = FOREBAY_SIM_DEFAULTS;
-
-template <class T, uint64_t kMin, uint64_t kMax>
-struct InRange {
-  T value;
-
-  friend bool AbslParseFlag(absl::string_view text, InRange* flag, std::string* error) {
-    if (absl::ParseFlag(text, &flag->value, error) && kMin <= flag->value && flag->value <= kMax) {
-      return true;
-    }
-    *error = absl::StrCat("it takes ", std::is_integral_v<T> ? "a whole number" : "a number",
-                          " from ", kMin, " to ", kMax);
-    return false;
-  }
-  friend std::string AbslUnparseFlag(InRange flag) { return absl::UnparseFlag(flag.value); }
-};
 
 using Ticks = InRange<uint64_t, 0, 1'000'000'000>;
 using Seed = InRange<uint64_t, 0, UINT64_MAX>;
@@ -96,22 +81,43 @@ std::vector<Flag> ListFlags() {
   using enum Command;
   using enum FlagGroup;
   std::vector<Flag> flags = {
-      {"device", "NAME", kGeneral, {kReplay, kFit, kConfig}},
+      {"device", "NAME", kGeneral, {kReplay, kFit, kConfig, kStress}},
       {"time", "", kGeneral, {kReplay}},
       {"bare_streams", "", kGeneral, {kReplay, kFit}},
       {"sweep", "N", kGeneral, {kFit}},
       {"sweep_percent", "X", kGeneral, {kFit}},
-      {"json", "", kGeneral, {kReplay, kFit, kConfig, kDevices}},
+      {"seconds", "X", kGeneral, {kStress}},
+      {"operations", "N", kGeneral, {kStress}},
+      {"seed", "N", kGeneral, {kStress}, "Seeds the whole test. Default 0."},
+      {"threads", "N", kGeneral, {kStress}},
+      {"capacity", "SIZE", kGeneral, {kStress},
+       "The simulated device's memory, or the most to hold on a real one. Default 256 MiB of the "
+       "host's bytes, 90% of what a GPU has free, and else a size for each round."},
+      {"workload", "NAME", kGeneral, {kStress}},
+      {"without", "LIST", kGeneral, {kStress}},
+      {"round_operations", "N", kGeneral, {kStress}},
+      {"case", "FILE", kGeneral, {kStress}},
+      {"save", "FILE", kGeneral, {kStress}},
+      {"shrink_seconds", "N", kGeneral, {kStress}},
+      {"hang_seconds", "N", kGeneral, {kStress}},
+      {"allocator", "FILE", kGeneral, {kStress}},
+      {"alloc_function", "NAME", kGeneral, {kStress}},
+      {"free_function", "NAME", kGeneral, {kStress}},
+      {"json", "", kGeneral, {kReplay, kFit, kConfig, kDevices, kStress}},
       {"capacity", "SIZE", kSim, {kReplay, kConfig}},
       {"check", "", kSim, {kReplay, kFit}},
+      {"real_bytes", "", kSim, {kStress}},
       {"lag", "N", kSim, {kReplay, kFit}},
+      {"lag", "N", kSim, {kStress},
+       "Operations from queueing work or an event to its completion. Default: it varies."},
       {"jitter", "N", kSim, {kReplay, kFit}},
+      {"jitter", "N", kSim, {kStress}, "Up to this many more, at random. Default: it varies."},
       {"seed", "N", kSim, {kReplay, kFit}},
       {"price_scale", "X", kSim, {kReplay, kFit}},
-      {"no_virtual_memory", "", kSim, {kReplay, kFit, kConfig}},
+      {"no_virtual_memory", "", kSim, {kReplay, kFit, kConfig, kStress}},
   };
   for (const OptionDescription& option : DescribeOptions()) {
-    flags.push_back({option.name, "VALUE", kOption, {kReplay, kFit, kConfig}});
+    flags.push_back({option.name, "VALUE", kOption, {kReplay, kFit, kConfig, kStress}});
   }
   return flags;
 }
@@ -130,6 +136,7 @@ absl::Status CheckOption(const std::string& name, const std::string& value) {
 bool Flag::AppliesTo(Command command) const { return std::ranges::count(commands, command) > 0; }
 
 std::string Flag::Help() const {
+  if (help != nullptr) return help;
   for (const OptionDescription& option : DescribeOptions()) {
     if (option.name != name) continue;
     return absl::StrCat(option.meaning, " Takes ", option.allowed,
@@ -143,6 +150,10 @@ absl::Status Flag::Set(const std::string& value) const {
   std::string error;
   if (Storage(*this).ParseFrom(value, &error)) return absl::OkStatus();
   return MakeError(FOREBAY_INVALID_ARGUMENT, error);
+}
+
+bool Contains(const std::vector<const Flag*>& flags, const char* name) {
+  return std::ranges::any_of(flags, [&](const Flag* flag) { return flag->name == name; });
 }
 
 const std::vector<Flag>& AllFlags() {

@@ -17,6 +17,7 @@ struct Flag {
   std::string placeholder;  // for the value in the help; empty for a switch, which needs none
   FlagGroup group;
   std::vector<Command> commands;  // where it has a meaning
+  const char* help = nullptr;     // if that differs from its meaning to other commands
 
   bool is_switch() const { return placeholder.empty(); }
   bool AppliesTo(Command command) const;
@@ -24,10 +25,17 @@ struct Flag {
   absl::Status Set(const std::string& value) const;
 };
 
+// A name that means different things to different commands is listed for each.
 const std::vector<Flag>& AllFlags();
+
+bool Contains(const std::vector<const Flag*>& flags, const char* name);
 
 // Copies the flags' values. The allocator's options are passed on only if they were `given`.
 void ReadFlags(const std::vector<const Flag*>& given, Request& request);
+
+// Call it after ReadFlags.
+absl::StatusOr<stress::Campaign> ReadStressFlags(const std::vector<const Flag*>& given,
+                                                 const TargetSpec& target);
 
 bool WantsJson();
 

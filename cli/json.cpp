@@ -57,6 +57,25 @@ Json DescribeBackend(const BackendSummary& backend) {
           {"devices", devices}};
 }
 
+Json DescribeLatencies(const stress::Latencies& latencies) {
+  return {{"p50", latencies.Quantile(0.5)},
+          {"p99", latencies.Quantile(0.99)},
+          {"p99_9", latencies.Quantile(0.999)},
+          {"max", latencies.Quantile(1)}};
+}
+
+Json DescribeLevels(const std::vector<stress::Levels>& slices) {
+  const auto series = [&](uint64_t stress::Levels::* level) {
+    Json values = Json::array();
+    for (const stress::Levels& slice : slices) values.push_back(slice.*level);
+    return values;
+  };
+  return {{"host_bytes", series(&stress::Levels::host_bytes)},
+          {"events", series(&stress::Levels::events)},
+          {"views", series(&stress::Levels::views)},
+          {"handles", series(&stress::Levels::handles)}};
+}
+
 }  // namespace
 
 std::string ToJson(const ReplayReport& report) {
@@ -119,6 +138,43 @@ std::string ToJson(const DevicesReport& report) {
   for (const BackendSummary& backend : report.backends)
     backends.push_back(DescribeBackend(backend));
   return Serialize({{"backends", backends}});
+}
+
+std::string ToJson(const StressReport& report) {
+  const stress::Outcome& outcome = report.outcome;
+  const stress::Tally& tally = outcome.tally;
+  Json object = {{"operations", outcome.operations},
+                 {"violations", outcome.violations},
+                 {"first_violations", outcome.first_violations},
+                 {"interrupted", outcome.interrupted},
+                 {"device", outcome.device},
+                 {"seed", report.campaign.seed},
+                 {"rounds", outcome.rounds},
+                 {"seconds", Rounded(outcome.seconds)},
+                 {"operations_per_second", outcome.operations_per_second()},
+                 {"skipped_operations", tally.skipped},
+                 {"operations_near_limit", tally.near_limit},
+                 {"out_of_memory", tally.out_of_memory},
+                 {"injected_failures", tally.injected_failures},
+                 {"patterns_verified", tally.patterns_verified},
+                 {"allocate_ns", DescribeLatencies(tally.allocate)},
+                 {"free_ns", DescribeLatencies(tally.free)},
+                 {"peak_live_bytes", tally.peak_live_bytes},
+                 {"peak_reserved_bytes", tally.peak_reserved_bytes},
+                 {"peak_host_bytes", outcome.peak_host_bytes()},
+                 {"levels", DescribeLevels(outcome.levels)}};
+  for (size_t verb = 0; verb < stress::kVerbs; ++verb) {
+    object["by_verb"][Describe(static_cast<stress::Verb>(verb)).name] = tally.applied[verb];
+  }
+  if (const auto& failure = outcome.failure) {
+    object["case"] = {{"path", report.campaign.save_path},
+                      {"command", report.RerunCommand()},
+                      {"operations", failure->saved_operations},
+                      {"observed_operations", failure->observed_operations},
+                      {"reproduces", failure->reproduces}};
+    if (!failure->save_error.empty()) object["case"] = {{"error", failure->save_error}};
+  }
+  return Serialize(object);
 }
 
 std::string ToJson(const absl::Status& error) {

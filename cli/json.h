@@ -11,6 +11,7 @@ std::string ToJson(const ReplayReport& report);
 std::string ToJson(const FitReport& report);
 std::string ToJson(const ConfigReport& report);
 std::string ToJson(const DevicesReport& report);
+std::string ToJson(const StressReport& report);
 std::string ToJson(const absl::Status& error);
 
 }  // namespace forebay::cli

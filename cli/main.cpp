@@ -64,6 +64,8 @@ ExitStatus Run(const std::vector<std::string>& arguments) {
       return Finish(RunConfig(*request));
     case Command::kDevices:
       return Finish(RunDevices());
+    case Command::kStress:
+      return Finish(RunStress(*request));
   }
   return kBadInput;
 }

@@ -111,6 +111,46 @@ std::string SizeRow(const char* label, uint64_t bytes) {
   return Row(label, FormatSize(bytes), bytes < 1024 ? "" : Counted(bytes, "byte"));
 }
 
+std::string Duration(uint64_t nanoseconds) {
+  const auto value = static_cast<double>(nanoseconds);
+  if (value < 1e3) return absl::StrFormat("%.0f ns", value);
+  return value < 1e6 ? absl::StrFormat("%.1f us", value / 1e3)
+                     : absl::StrFormat("%.1f ms", value / 1e6);
+}
+
+std::string LatencyTable(const stress::Tally& tally) {
+  constexpr char kRow[] = "  %-18s%12s%12s%12s%12s\n";
+  std::string text = absl::StrFormat(kRow, "", "median", "99%", "99.9%", "longest");
+  for (const auto& [label, times] : {std::pair{"Allocate", &tally.allocate}, {"Free", &tally.free}}) {
+    text += absl::StrFormat(kRow, label, Duration(times->Quantile(0.5)),
+                            Duration(times->Quantile(0.99)), Duration(times->Quantile(0.999)),
+                            Duration(times->Quantile(1)));
+  }
+  return text;
+}
+
+std::string StressVerdict(const StressReport& report) {
+  const stress::Outcome& outcome = report.outcome;
+  std::string text = outcome.interrupted ? "Interrupted. " : "";
+  if (outcome.violations == 0) return text + "No violation.\n";
+  absl::StrAppend(&text, Counted(outcome.violations, "violation"), ":\n");
+  for (const std::string& violation : outcome.first_violations) {
+    text += Indented(Printable(violation));
+  }
+  const auto& failure = outcome.failure;
+  if (!failure) return text;
+  if (!failure->save_error.empty()) {
+    return absl::StrCat(text, "The case is lost: ", Printable(failure->save_error), "\n");
+  }
+  const std::string observed = Counted(failure->observed_operations, "operation");
+  return absl::StrCat(text,
+                      failure->reproduces
+                          ? absl::StrCat("Shrunk from ", observed, " to ",
+                                         Grouped(failure->saved_operations))
+                          : absl::StrCat("Saved ", observed, ", not yet seen to fail a second time"),
+                      ". To run them again:\n", Indented(Printable(report.RerunCommand())));
+}
+
 }  // namespace
 
 std::string ToText(const ReplayReport& report) {
@@ -168,6 +208,26 @@ std::string ToText(const DevicesReport& report) {
     if (!backend.reason.empty()) text += Indented(backend.reason);
   }
   return text;
+}
+
+std::string ToText(const StressReport& report) {
+  const stress::Outcome& outcome = report.outcome;
+  const stress::Tally& tally = outcome.tally;
+  const auto& library = report.campaign.foreign;
+  std::string text = absl::StrFormat("%s on %s: %s; %s in %.1f s\n\n",
+                                     library ? Printable(library->path) : "Forebay", outcome.device,
+                                     outcome.device_description, Counted(outcome.rounds, "round"),
+                                     outcome.seconds);
+  text += Row("Operations", Grouped(outcome.operations),
+              absl::StrCat(Grouped(outcome.operations_per_second()), " a second"));
+  text += Row("Near the limit", Grouped(tally.near_limit),
+              absl::StrCat(Grouped(tally.out_of_memory), " ran out of memory"));
+  text += Row("Injected failures", Grouped(tally.injected_failures));
+  text += Row("Patterns verified", Grouped(tally.patterns_verified));
+  text += Row("Peak live", FormatSize(tally.peak_live_bytes));
+  if (!library) text += Row("Peak reserved", FormatSize(tally.peak_reserved_bytes));
+  text += Row("Peak host memory", FormatSize(outcome.peak_host_bytes()));
+  return absl::StrCat(text, "\n", LatencyTable(tally), "\n", StressVerdict(report));
 }
 
 std::string ToText(const absl::Status& error) {

@@ -11,6 +11,7 @@ std::string ToText(const ReplayReport& report);
 std::string ToText(const FitReport& report);
 std::string ToText(const ConfigReport& report);
 std::string ToText(const DevicesReport& report);
+std::string ToText(const StressReport& report);
 std::string ToText(const absl::Status& error);
 
 }  // namespace forebay::cli

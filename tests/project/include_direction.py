@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # From the bottom up. A room may include its own headers, and those of the rooms below it.
-ROOMS = ["device", "policies", "stats", "allocator", "trace", "include", "cli", "python"]
+ROOMS = ["device", "policies", "stats", "allocator", "trace", "stress", "include", "cli", "python"]
 ROOMS += ["examples", "bench", "tests"]
 # Users get these without the rest of the tree.
 PUBLIC_ROOMS = {"include", "python", "examples"}

@@ -1,0 +1,238 @@
+// Holding the allocator to account: its counters, its limit, its refusals and its leaks.
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstdio>
+#include <cstring>
+#include <thread>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "stress/executor.h"
+
+namespace forebay::stress {
+namespace {
+
+// Resident and not shared, which leaves out the journal and a simulated device's bytes.
+uint64_t PrivateHostBytes() {
+  std::FILE* file = std::fopen("/proc/self/statm", "re");
+  if (file == nullptr) return 0;
+  std::array<char, 128> line{};
+  const bool read = std::fgets(line.data(), line.size(), file) != nullptr;
+  std::fclose(file);
+  const std::vector<absl::string_view> pages = absl::StrSplit(line.data(), ' ');
+  uint64_t resident = 0;
+  uint64_t shared = 0;
+  if (!read || pages.size() < 3 || !absl::SimpleAtoi(pages[1], &resident) ||
+      !absl::SimpleAtoi(pages[2], &shared)) {
+    return 0;
+  }
+  return (resident - shared) * sysconf(_SC_PAGESIZE);
+}
+
+}  // namespace
+
+// A mistake must be refused by name. The next audit shows whether it changed anything.
+bool Executor::Abuse(Worker& worker, const Operation& operation) {
+  const auto misuse = static_cast<Misuse>(operation.mode);
+  std::optional<Block>& block = slots_[operation.block].block;
+  if (misuse <= Misuse::kInteriorRecord && (!block || block->bytes() < 2)) return false;
+  if (misuse >= Misuse::kBadAlignment && misuse <= Misuse::kOverflow &&
+      (pools_[kDefaultPool].asleep || !worker.scopes.empty())) {
+    return false;
+  }
+  forebay_pool* pool = pools_[kDefaultPool].handle;
+  void* pointer = block ? block->pointer() : nullptr;
+  void* inside = block ? ToPointer(block->range().begin + (block->bytes() / 2)) : nullptr;
+  const forebay_share_handle blank{};
+  switch (misuse) {
+    case Misuse::kDoubleFree:
+      Discard(worker, block);
+      Expect("a second forebay_free", forebay_free(pointer),
+             {FOREBAY_DOUBLE_FREE, FOREBAY_FOREIGN_POINTER});
+      break;
+    case Misuse::kInteriorFree:
+      Expect("forebay_free inside a block", forebay_free(inside), {FOREBAY_INTERIOR_POINTER});
+      break;
+    case Misuse::kInteriorRecord:
+      Expect("forebay_record_stream inside a block", forebay_record_stream(inside, nullptr),
+             {FOREBAY_INTERIOR_POINTER});
+      break;
+    case Misuse::kForeignFree:
+      Expect("forebay_free of a stranger", forebay_free(&pointer), {FOREBAY_FOREIGN_POINTER});
+      break;
+    case Misuse::kBadAlignment:
+      Expect("forebay_allocate_aligned to 48",
+             forebay_allocate_aligned(pool, 1, 48, nullptr, &pointer), {FOREBAY_BAD_ALIGNMENT});
+      break;
+    case Misuse::kOverflow:
+      Expect("forebay_allocate of nearly SIZE_MAX",
+             forebay_allocate(pool, SIZE_MAX - operation.block, nullptr, &pointer),
+             {FOREBAY_SIZE_OVERFLOW});
+      break;
+    case Misuse::kDestroyDefaultPool:
+      Expect("forebay_pool_destroy of the default pool", forebay_pool_destroy(pool),
+             {FOREBAY_INVALID_ARGUMENT});
+      break;
+    case Misuse::kPopWithoutPush:
+      Expect("forebay_pool_pop with no push", forebay_pool_pop(pool), {FOREBAY_INVALID_ARGUMENT});
+      break;
+    case Misuse::kDamagedHandle:
+      Expect("forebay_import of a blank handle",
+             forebay_import(device_, &blank, nullptr, &pointer, nullptr),
+             {FOREBAY_BAD_HANDLE, FOREBAY_UNIMPLEMENTED});
+      break;
+  }
+  return true;
+}
+
+bool Executor::Audit(Worker& worker, const Operation& operation) {
+  Levels levels{.host_bytes = PrivateHostBytes(), .events = faults_.events()};
+  uint64_t reserved = 0;
+  uint64_t& peak = worker.tally.peak_reserved_bytes;
+  for (uint16_t number = 0; number < kPools; ++number) {
+    Pool& pool = pools_[number];
+    if (pool.handle == nullptr) continue;
+    const forebay_stats stats = StatsOf(pool);
+    AuditPool(number, stats);
+    levels.views += stats.views;
+    levels.handles += stats.handles;
+    if (pool.on_device()) {
+      reserved += stats.reserved_bytes;
+      peak = std::max({peak, reserved, stats.peak_reserved_bytes});
+    }
+    if (operation.mode != 0) ResetPeaks(pool);
+  }
+  board_.gauges.Raise(levels);
+  CheckLimit(reserved);
+  if (!setup_.simulated()) return true;
+
+  // The timer may have given memory back since, and unnamed pools have no counters to read.
+  const forebay_sim_counters counters = SimCounters();
+  peak = std::max(peak, counters.peak_held_bytes);
+  if ((counters.held_bytes < reserved && !has_idle_timer_) ||
+      (counters.held_bytes > reserved && !pools_[kUnnamedPool].had_graphs)) {
+    findings_.Report("wrong counter: the pools' reserved_bytes come to %d, but the device shows %d",
+                     reserved, counters.held_bytes);
+  }
+  CheckLimit(counters.held_bytes);
+  ReadChecker();
+  return true;
+}
+
+void Executor::AuditPool(uint16_t number, const forebay_stats& stats) {
+  const Pool& pool = pools_[number];
+  if (forebay_validate(pool.handle) != FOREBAY_OK) {
+    findings_.Report("broken invariant: pool %d: %s", number, forebay_last_error());
+  }
+  const auto compare = [&](const char* name, uint64_t shown, uint64_t least, uint64_t most) {
+    if (least <= shown && shown <= most) return;
+    findings_.Report("wrong counter: pool %d shows %s of %d, which should be %s %d", number, name,
+                     shown, shown < least ? "at least" : "at most", shown < least ? least : most);
+  };
+  compare("requested_bytes", stats.requested_bytes, pool.requested, pool.requested);
+  compare("live_blocks", stats.live_blocks, pool.blocks(), pool.blocks());
+  compare("live_bytes", stats.live_bytes, stats.requested_bytes,
+          pool.asleep ? UINT64_MAX : stats.reserved_bytes);
+  compare("peak_reserved_bytes", stats.peak_reserved_bytes, stats.reserved_bytes, pool.limit);
+  // With threads, a block is live a little longer than the accounts show.
+  compare("peak_requested_bytes", stats.peak_requested_bytes, pool.peak_requested,
+          setup_.threads == 1 ? pool.peak_requested.load() : UINT64_MAX);
+
+  std::array<uint64_t, kTags> tagged{};
+  const auto count = [](void* counts, const char* name, uint64_t /*live_bytes*/, uint64_t blocks) {
+    const size_t digit = static_cast<unsigned char>(name[std::strlen(name) - 1]) - size_t{'0'};
+    static_cast<uint64_t*>(counts)[digit < kTags ? digit : 0] += blocks;
+  };
+  Expect("forebay_visit_tags", forebay_visit_tags(pool.handle, count, tagged.data()));
+  for (size_t tag = 0; tag < kTags; ++tag) {
+    compare("a tag's blocks", tagged[tag], pool.blocks_by_tag[tag], pool.blocks_by_tag[tag]);
+  }
+}
+
+void Executor::CheckLimit(uint64_t held) {
+  if (held > limit_) findings_.Report("over the limit: %d bytes are held, of %d", held, limit_);
+}
+
+void Executor::ReadChecker() {
+  if (findings_.count() > 0 || SimCounters().violations == 0) return;
+  const auto add = [](void* findings, const char* text) {
+    static_cast<Findings*>(findings)->Add(text);
+  };
+  forebay_sim_visit_violations(device_, add, &findings_);
+}
+
+// A request has run out of memory. With nothing cached, the room that is left is known exactly, and
+// so is whether it had to. The margin is for how memory happens to be cut.
+forebay_status Executor::RetryWithEmptyCaches(const Operation& operation, uint16_t source,
+                                              Call request) {
+  const std::string refusal = forebay_last_error();
+  for (const Pool& pool : pools_) {
+    if (pool.handle != nullptr) Expect("forebay_trim", forebay_trim(pool.handle, 0));
+  }
+  const Pool& pool = pools_[source];
+  const uint64_t room = std::min(SaturatingSub(limit_, HeldOnDevice()),
+                                 SaturatingSub(pool.limit, StatsOf(pool).reserved_bytes));
+  const bool rounds_up = pool.recipe == Recipe::kBuddy || !pool.has_pages;
+  const uint64_t margin = (8 * kMiB) + (limit_ / 128) + (uint64_t{2} << operation.mode);
+  const uint64_t need = (operation.amount * (rounds_up ? 2 : 1)) + margin;
+  // Others use a real device too, and the unnamed pools' share of it is unknown.
+  const bool room_is_known = setup_.simulated() || setup_.on_host();
+  if (need <= room && room_is_known && pool.plain && pool.on_device()) {
+    findings_.Report("needless failure: %d bytes were refused, but a trim leaves room for %d: %s",
+                     operation.amount, room, refusal);
+  }
+  return request();
+}
+
+void Executor::CheckForLeaks() {
+  for (uint16_t number = 0; number < kPools; ++number) {
+    const Pool& pool = pools_[number];
+    if (pool.handle == nullptr) continue;
+    if (number >= kFirstNamedPool) {
+      findings_.Report("leak: pool %d is in use, with no block or graph left", number);
+      continue;
+    }
+    // A driver says that a graph is gone in its own time.
+    for (int tries = setup_.simulated() || captures_ == 0 ? 1 : 1000; tries > 0; --tries) {
+      Expect("forebay_trim", forebay_trim(pool.handle, 0));
+      if (tries == 1 || StatsOf(pool).reserved_bytes == 0) break;
+      std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    }
+    if (const forebay_stats stats = StatsOf(pool);
+        stats.reserved_bytes + stats.handles + stats.views > 0) {
+      findings_.Report("leak: pool %d is empty and trimmed, but holds %d bytes and %d views", number,
+                       stats.reserved_bytes, stats.views);
+    }
+  }
+  const forebay_sim_counters left = SimCounters();
+  if (const uint64_t bytes = left.held_bytes + left.pinned_bytes + left.managed_bytes; bytes > 0) {
+    findings_.Report("leak: every pool is empty and trimmed, but the device shows %d bytes", bytes);
+  }
+}
+
+forebay_stats Executor::StatsOf(const Pool& pool) {
+  forebay_stats stats{};
+  Expect("forebay_get_stats", forebay_get_stats(pool.handle, &stats, sizeof stats));
+  return stats;
+}
+
+uint64_t Executor::HeldOnDevice() {
+  if (setup_.simulated()) return SimCounters().held_bytes;
+  uint64_t held = 0;
+  for (const Pool& pool : pools_) {
+    if (pool.handle != nullptr && pool.on_device()) held += StatsOf(pool).reserved_bytes;
+  }
+  return held;
+}
+
+// All 0 on a real device.
+forebay_sim_counters Executor::SimCounters() {
+  forebay_sim_counters counters{};
+  if (setup_.simulated()) forebay_sim_get_counters(device_, &counters, sizeof counters);
+  return counters;
+}
+
+}  // namespace forebay::stress

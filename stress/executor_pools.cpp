@@ -1,0 +1,285 @@
+// Pools: limits, scopes, sleep and checkpoints.
+#include <algorithm>
+#include <cstring>
+#include <map>
+
+#include "absl/strings/str_cat.h"
+#include "stress/executor.h"
+
+namespace forebay::stress {
+namespace {
+
+std::string OptionsOf(Recipe recipe, uint64_t ceiling) {
+  if (recipe == Recipe::kChunks) return "backing=chunks";
+  if (recipe == Recipe::kBuddy) return "fit=buddy";
+  if (recipe == Recipe::kNoViews) return "views=off";
+  if (recipe == Recipe::kLimited) return absl::StrCat("limit=", (ceiling / 8) + 1);
+  if (recipe == Recipe::kDirect) return "max_chunk_size=3MiB";
+  return "";
+}
+
+// The live blocks of a pool: the size at each address.
+using Layout = std::map<Address, size_t>;
+
+}  // namespace
+
+absl::Status Executor::StartPools() {
+  forebay_config config{};
+  FOREBAY_RETURN_IF_ERROR(FromApi(forebay_get_config(device_, &config, sizeof config)));
+  least_alignment_ = config.min_chunk_bytes;
+  pools_[kDefaultPool].has_pages = std::strcmp(config.backing, "pages") == 0;
+  for (const auto kind : {FOREBAY_DEVICE_MEMORY, FOREBAY_PINNED_MEMORY, FOREBAY_MANAGED_MEMORY}) {
+    Pool& pool = pools_[kind];
+    pool.kind = kind;
+    const forebay_status status = forebay_default_pool_of(device_, kind, &pool.handle);
+    if (status == FOREBAY_UNIMPLEMENTED) continue;
+    FOREBAY_RETURN_IF_ERROR(FromApi(status));
+    FOREBAY_RETURN_IF_ERROR(FromApi(forebay_add_oom_callback(pool.handle, EvictVictim, this)));
+  }
+  return absl::OkStatus();
+}
+
+bool Executor::Trim(Worker& worker, const Operation& operation) {
+  forebay_pool* pool = pools_[operation.pool].handle;
+  if (pool == nullptr) return false;
+  const auto status = Attempt(worker, [&] { return forebay_trim(pool, operation.amount); });
+  if (Sabotaged(worker, status)) return true;
+  Expect("forebay_trim", status, {FOREBAY_OK, capture_ ? FOREBAY_STREAM_CAPTURING : FOREBAY_OK});
+  return true;
+}
+
+// 0 stands for the limit that the test began with.
+bool Executor::Limit(Worker& worker, const Operation& operation) {
+  const uint64_t bytes = operation.amount == 0 ? ceiling_ : std::min(operation.amount, ceiling_);
+  const auto status = Attempt(worker, [&] { return forebay_set_limit(device_, bytes); });
+  if (Sabotaged(worker, status)) return true;
+  const forebay_status refusal = bytes < limit_ ? FOREBAY_IN_USE : FOREBAY_OK;
+  if (Expect("forebay_set_limit", status, {FOREBAY_OK, refusal})) limit_ = bytes;
+  CheckLimit(HeldOnDevice());
+  return true;
+}
+
+bool Executor::CreatePool(Worker& worker, const Operation& operation) {
+  Pool& pool = pools_[operation.pool];
+  const auto recipe = static_cast<Recipe>(operation.mode);
+  if (operation.pool < kFirstNamedPool || pool.handle != nullptr) return false;
+  if (recipe == Recipe::kPinned && pools_[FOREBAY_PINNED_MEMORY].handle == nullptr) return false;
+  const std::string name = absl::StrCat("stress ", operation.pool);
+  const std::string options = OptionsOf(recipe, ceiling_);
+  forebay_pool_spec spec{};
+  spec.name = name.c_str();
+  spec.options = options.c_str();
+  spec.kind = recipe == Recipe::kPinned ? FOREBAY_PINNED_MEMORY : FOREBAY_DEVICE_MEMORY;
+  spec.communication = recipe == Recipe::kCommunication ? 1 : 0;
+  if (recipe == Recipe::kCommunication) pool.segments.Hook(spec);
+  if (recipe == Recipe::kUserMemory) pool.segments.Supply(spec);
+  const auto create = [&] {
+    return forebay_pool_create_from(device_, &spec, sizeof spec, &pool.handle);
+  };
+  if (!Expect("forebay_pool_create_from", Persist(worker, create))) return true;
+  Expect("forebay_add_oom_callback", forebay_add_oom_callback(pool.handle, EvictVictim, this));
+
+  const bool default_backing =
+      recipe == Recipe::kPlain || recipe == Recipe::kNoViews || recipe == Recipe::kLimited;
+  pool.kind = spec.kind;
+  pool.recipe = recipe;
+  pool.limit = recipe == Recipe::kLimited ? (ceiling_ / 8) + 1 : UINT64_MAX;
+  pool.plain = default_backing || recipe == Recipe::kChunks || recipe == Recipe::kBuddy;
+  pool.has_pages = default_backing && pools_[kDefaultPool].has_pages;
+  pool.asleep = pool.had_graphs = false;
+  pool.peak_requested = 0;
+  return true;
+}
+
+bool Executor::DestroyPool(Worker& worker, const Operation& operation) {
+  Pool& pool = pools_[operation.pool];
+  if (operation.pool < kFirstNamedPool || pool.handle == nullptr) return false;
+  const bool has_checkpoint = std::ranges::any_of(
+      checkpoints_, [&](const auto& each) { return each && each->pool == operation.pool; });
+  const bool in_use = pool.blocks() > 0 || pool.scopes > 0 || has_checkpoint ||
+                      HasGraphs(operation.pool, /*with_blocks=*/true);
+  if (!in_use && HasGraphs(operation.pool, /*with_blocks=*/false)) return false;
+  const auto status = Attempt(worker, [&] { return forebay_pool_destroy(pool.handle); });
+  if (Sabotaged(worker, status)) return true;
+  if (in_use) {
+    Expect("forebay_pool_destroy", status, {FOREBAY_IN_USE});
+  } else if (Expect("forebay_pool_destroy", status,
+                    {FOREBAY_OK, pool.had_graphs ? FOREBAY_IN_USE : FOREBAY_OK})) {
+    pool.handle = nullptr;
+    if (!pool.segments.AllRemoved()) {
+      findings_.Report("leak: pool %d did not give back each segment once", operation.pool);
+    }
+  }
+  return true;
+}
+
+bool Executor::Push(Worker& worker, const Operation& operation) {
+  constexpr size_t kDeepest = 4;
+  Pool& pool = pools_[operation.pool];
+  if (operation.pool < kFirstNamedPool || pool.handle == nullptr) return false;
+  if (worker.scopes.size() == kDeepest) return false;
+  Expect("forebay_pool_push", forebay_pool_push(pool.handle));
+  worker.scopes.push_back(operation.pool);
+  ++pool.scopes;
+  return true;
+}
+
+bool Executor::Pop(Worker& worker, const Operation& /*operation*/) {
+  if (worker.scopes.empty()) return false;
+  Pool& pool = pools_[worker.scopes.back()];
+  Expect("forebay_pool_pop", forebay_pool_pop(pool.handle));
+  worker.scopes.pop_back();
+  --pool.scopes;
+  return true;
+}
+
+bool Executor::Sleep(Worker& worker, const Operation& operation) {
+  Pool& pool = pools_[operation.pool];
+  if (pool.handle == nullptr || !pool.has_pages || pool.asleep) return false;
+  const auto mode = static_cast<forebay_sleep_mode>(operation.mode);
+  for (Slot& slot : slots_) {
+    if (!slot.block || slot.block->pool != operation.pool) continue;
+    Block& block = *slot.block;
+    VerifyEverywhere(worker, block);
+    if (mode == FOREBAY_DISCARD_CONTENTS) block.patterned = false;
+    if (block.state != Block::State::kWorking) continue;
+    block.state = Block::State::kSuspended;
+    if (IsChecked(block)) {
+      Expect("forebay_sim_suspend", forebay_sim_suspend(device_, block.pointer()));
+    }
+  }
+  if (mode == FOREBAY_DISCARD_CONTENTS && operation.pool == kDefaultPool) {
+    for (std::optional<Graph>& graph : graphs_) {
+      if (graph) graph->inputs_intact = false;
+    }
+  }
+
+  const auto status = Attempt(worker, [&] { return forebay_pool_sleep(pool.handle, mode); });
+  if (Sabotaged(worker, status)) {
+    SyncDevice(worker, operation);
+    ResumeBlocks(worker, operation.pool);
+  } else if (Expect("forebay_pool_sleep", status)) {
+    pool.asleep = true;
+    live_on_device_ -= pool.requested;
+    if (const uint64_t kept = StatsOf(pool).reserved_bytes;
+        kept > 0 && worker.plan.seen.failures == 0) {
+      findings_.Report("leak: pool %d sleeps, but holds %d bytes", operation.pool, kept);
+    }
+  }
+  return true;
+}
+
+bool Executor::Wake(Worker& worker, const Operation& operation) {
+  Pool& pool = pools_[operation.pool];
+  if (pool.handle == nullptr || !pool.asleep) return false;
+  const auto status = Attempt(worker, [&] { return forebay_pool_wake(pool.handle); });
+  if (Sabotaged(worker, status)) return true;
+  if (Expect("forebay_pool_wake", status, {FOREBAY_OK, FOREBAY_OUT_OF_MEMORY})) {
+    pool.asleep = false;
+    live_on_device_ += pool.requested;
+    ResumeBlocks(worker, operation.pool);
+  }
+  return true;
+}
+
+// Each block goes back to work on its own stream, if it still has one.
+void Executor::ResumeBlocks(const Worker& worker, uint16_t pool) {
+  for (Slot& slot : slots_) {
+    if (!slot.block || slot.block->pool != pool) continue;
+    Block& block = *slot.block;
+    if (block.state != Block::State::kSuspended || block.capture != 0) continue;
+    if (const std::optional<HeldStream> stream = Hold(worker, block.streams.front())) {
+      block.streams.resize(1);
+      BeginWork(block, stream->handle, /*write=*/!block.patterned);
+    }
+  }
+}
+
+bool Executor::TakeCheckpoint(Worker& worker, const Operation& operation) {
+  const Pool& pool = pools_[operation.pool];
+  if (operation.pool < kFirstNamedPool || pool.handle == nullptr || pool.asleep) return false;
+  if (checkpoints_[operation.other] || !pool.plain) return false;
+  Checkpoint checkpoint{.pool = operation.pool};
+  const auto create = [&] { return forebay_checkpoint_create(pool.handle, &checkpoint.handle); };
+  if (!Expect("forebay_checkpoint_create", Persist(worker, create))) return true;
+  for (size_t number = 0; number < slots_.size(); ++number) {
+    const std::optional<Block>& block = slots_[number].block;
+    if (block && block->pool == operation.pool) checkpoint.blocks.emplace_back(number, *block);
+  }
+  checkpoints_[operation.other] = std::move(checkpoint);
+  return true;
+}
+
+bool Executor::Restore(Worker& worker, const Operation& operation) {
+  const std::optional<Checkpoint>& checkpoint = checkpoints_[operation.other];
+  if (!checkpoint || pools_[checkpoint->pool].asleep) return false;
+  Pool& pool = pools_[checkpoint->pool];
+  Layout wanted;
+  std::vector<bool> kept(slots_.size());
+  for (const auto& [number, block] : checkpoint->blocks) {
+    std::optional<Block>& present = slots_[number].block;
+    wanted[block.range().begin] = block.bytes();
+    kept[number] = present && present->pattern.serial == block.pattern.serial;
+    if (present && present->pool != block.pool) Discard(worker, present);
+  }
+  struct Changes {
+    Layout live;
+    Layout revived;
+  } changes;
+  for (size_t number = 0; number < slots_.size(); ++number) {
+    std::optional<Block>& block = slots_[number].block;
+    if (!block || block->pool != checkpoint->pool) continue;
+    changes.live[block->range().begin] = block->bytes();
+    if (kept[number]) continue;
+    EndWork(worker, *block);
+    Strike(*std::exchange(block, std::nullopt));
+  }
+
+  const auto visit = [](void* context, void* pointer, size_t bytes, int live) {
+    auto& [all, revived] = *static_cast<Changes*>(context);
+    if (live == 0) {
+      all.erase(ToAddress(pointer));
+    } else {
+      all[ToAddress(pointer)] = revived[ToAddress(pointer)] = bytes;
+    }
+  };
+  const auto restore = [&] {
+    return forebay_checkpoint_restore(checkpoint->handle, visit, &changes);
+  };
+  if (!Expect("forebay_checkpoint_restore", Persist(worker, restore))) return true;
+  if (changes.live != wanted) {
+    findings_.Report("wrong restore: its visits leave %d blocks, which are not the checkpoint's %d",
+                     changes.live.size(), wanted.size());
+  }
+
+  for (const auto& [number, saved] : checkpoint->blocks) {
+    if (kept[number]) continue;
+    Block& block = slots_[number].block.emplace(saved);
+    block.state = Block::State::kIdle;
+    block.patterned = false;
+    block.streams.resize(std::min<size_t>(block.streams.size(), 1));
+    Enter(block, 1);
+    // In a graph pool it may lie where a graph works, so only a graph may use it.
+    if (pool.had_graphs || !changes.revived.contains(block.range().begin)) continue;
+    if (const std::optional<HeldStream> stream = Hold(worker, block.streams.front())) {
+      const auto record = [&] { return forebay_record_stream(block.pointer(), stream->handle); };
+      Expect("forebay_record_stream", Persist(worker, record));
+      BeginWork(block, stream->handle, /*write=*/true);
+    }
+  }
+  ResetPeaks(pool);
+  return true;
+}
+
+bool Executor::DropCheckpoint(Worker& /*worker*/, const Operation& operation) {
+  const std::optional<Checkpoint> dropped = std::exchange(checkpoints_[operation.other], {});
+  if (dropped) Expect("forebay_checkpoint_destroy", forebay_checkpoint_destroy(dropped->handle));
+  return dropped.has_value();
+}
+
+void Executor::ResetPeaks(Pool& pool) {
+  Expect("forebay_reset_peaks", forebay_reset_peaks(pool.handle));
+  pool.peak_requested = pool.requested.load();
+}
+
+}  // namespace forebay::stress
