@@ -15,8 +15,8 @@
 namespace forebay::cli {
 
 using Seconds = InRange<double, 0, 1'000'000'000>;
-using WholeSeconds = InRange<int64_t, 0, 1'000'000>;
-using Patience = InRange<int64_t, 1, 1'000'000>;
+using WholeSeconds = InRange<uint64_t, 0, 1'000'000>;
+using Patience = InRange<uint64_t, 1, 1'000'000>;
 using Operations = InRange<uint64_t, 1, UINT64_MAX>;
 using RoundLength = InRange<uint64_t, 0, UINT64_MAX>;
 using Threads = InRange<uint64_t, 1, stress::kThreads>;

@@ -2,10 +2,7 @@
 #include "stress/executor.h"
 
 #include <algorithm>
-#include <chrono>
-#include <thread>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
@@ -242,17 +239,7 @@ void Executor::Finish() {
   each(Verb::kFree, &Operation::block, setup_.blocks);
   if (findings_.count() > 0) return;
   Tidy({.verb = Verb::kSyncDevice});
-
-  // A driver says that a graph is gone from a thread of its own, in its own time.
-  const int most_tries = setup_.simulated() ? 1 : 1000;
-  const auto named_pools_left = [&] {
-    return std::any_of(pools_.begin() + kFirstNamedPool, pools_.end(),
-                       [](const Pool& pool) { return pool.handle != nullptr; });
-  };
-  for (int tries = 0; tries < most_tries && named_pools_left(); ++tries) {
-    if (tries > 0) std::this_thread::sleep_for(std::chrono::milliseconds(2));
-    each(Verb::kDestroyPool, &Operation::pool, kPools);
-  }
+  each(Verb::kWake, &Operation::pool, kPools);
   Tidy({.verb = Verb::kAudit});
   if (findings_.count() == 0 && !foreign_) CheckForLeaks();
   ReadChecker();

@@ -13,7 +13,6 @@
 #include <shared_mutex>
 #include <vector>
 
-#include "absl/container/inlined_vector.h"
 #include "absl/functional/function_ref.h"
 #include "forebay/pools.h"
 #include "forebay/sim.h"
@@ -57,7 +56,8 @@ class Executor {
   void Finish();
 
  private:
-  // Stands for the graph pools of unannounced captures, which have no handle.
+  // Stands for the graph pools that have no handle: those of unannounced captures, and those
+  // that were destroyed before their graphs.
   static constexpr uint16_t kUnnamedPool = kPools;
 
   struct Stream {
@@ -91,7 +91,7 @@ class Executor {
     uint64_t capture = 0;  // the one that allocated it, if any
     State state = State::kIdle;
     bool patterned = false;
-    absl::InlinedVector<StreamId, 3> streams{};  // its own comes first
+    std::vector<StreamId> streams{};  // its own comes first
 
     Range range() const { return pattern.range; }
     void* pointer() const { return ToPointer(pattern.range.begin); }
@@ -107,6 +107,7 @@ class Executor {
     forebay_pool* handle = nullptr;
     forebay_memory_kind kind = FOREBAY_DEVICE_MEMORY;
     Recipe recipe = Recipe::kPlain;
+    Ledger::Family family = Ledger::kNoFamily;
     uint64_t limit = UINT64_MAX;
     bool plain = false;  // it takes any request that fits, and its frees never wait
     bool has_pages = false;
@@ -120,6 +121,9 @@ class Executor {
     std::array<std::atomic<uint64_t>, kTags> blocks_by_tag{};
 
     bool on_device() const { return kind == FOREBAY_DEVICE_MEMORY && recipe != Recipe::kUserMemory; }
+    bool has_segments() const {
+      return recipe == Recipe::kCommunication || recipe == Recipe::kUserMemory;
+    }
     uint64_t blocks() const;
   };
 
@@ -139,9 +143,7 @@ class Executor {
     uint16_t pool = 0;
     uint64_t intrusions_before = 0;
     size_t steps = 0;
-    absl::InlinedVector<uint16_t, 4> streams{};  // the origin comes first
-
-    Ledger::Family family() const { return pool == kUnnamedPool ? kPools + serial : pool; }
+    std::vector<uint16_t> streams{};  // the origin comes first
   };
 
   struct Checkpoint {
@@ -204,7 +206,8 @@ class Executor {
   void VerifyEverywhere(const Worker& worker, const Block& block);
   void EndWork(const Worker& worker, Block& block);
   void Release(Worker& worker, const Block& block, std::optional<forebay_stream> stream);
-  void Discard(Worker& worker, std::optional<Block>& block);
+  void Discard(Worker& worker, Block& block);
+  void Vacate(Worker& worker, Slot& slot);
   bool MayFree(const Worker& worker, const Block& block) const;
   Patterns::Probe* TakeProbe(const Pattern& pattern);
   Reach ReachOf(const Pool& pool) const;
@@ -243,6 +246,7 @@ class Executor {
   bool DropCheckpoint(Worker& worker, const Operation& operation);
   absl::Status StartPools();
   void ResumeBlocks(const Worker& worker, uint16_t pool);
+  void Revive(Worker& worker, Block& block);
   void ResetPeaks(Pool& pool);
 
   // executor_graphs.cpp
@@ -257,7 +261,7 @@ class Executor {
   bool InCapture(const Block& block) const { return capture_ && block.capture == capture_->serial; }
   // Whether the thread may add a step to the capture.
   bool MayExtendCapture(const Worker& worker);
-  bool HasGraphs(uint16_t pool, bool with_blocks) const;
+  bool HasBlocksInGraphs(uint16_t pool) const;
 
   // executor_audit.cpp
   bool Abuse(Worker& worker, const Operation& operation);
@@ -266,9 +270,11 @@ class Executor {
   void CheckLimit(uint64_t held);
   void ReadChecker();
   forebay_status RetryWithEmptyCaches(const Operation& operation, uint16_t source, Call request);
+  std::string GiveEverythingBack();
   void CheckForLeaks();
   forebay_stats StatsOf(const Pool& pool);
-  uint64_t HeldOnDevice();
+  // The sums over all pools that count towards the limit, unnamed ones included.
+  forebay_stats TakeStock();
   forebay_sim_counters SimCounters();
 
   static inline thread_local Worker* current_worker = nullptr;
@@ -304,7 +310,7 @@ class Executor {
   std::array<std::optional<Graph>, kGraphs> graphs_;
   std::optional<Capture> capture_;
   uint64_t captures_ = 0;
-  bool can_capture_ = false;
+  Ledger::Family last_family_ = Ledger::kNoFamily;
   // Each launch comes behind this stream, and the stream behind each launch and all that a graph
   // reads. So graphs run one at a time.
   forebay_stream relay_ = nullptr;

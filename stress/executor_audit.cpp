@@ -49,7 +49,7 @@ bool Executor::Abuse(Worker& worker, const Operation& operation) {
   const forebay_share_handle blank{};
   switch (misuse) {
     case Misuse::kDoubleFree:
-      Discard(worker, block);
+      Vacate(worker, slots_[operation.block]);
       Expect("a second forebay_free", forebay_free(pointer),
              {FOREBAY_DOUBLE_FREE, FOREBAY_FOREIGN_POINTER});
       break;
@@ -89,35 +89,29 @@ bool Executor::Abuse(Worker& worker, const Operation& operation) {
 }
 
 bool Executor::Audit(Worker& worker, const Operation& operation) {
-  Levels levels{.host_bytes = PrivateHostBytes(), .events = faults_.events()};
-  uint64_t reserved = 0;
+  const forebay_stats stock = TakeStock();
+  board_.gauges.Raise({PrivateHostBytes(), faults_.events(), stock.views, stock.handles});
+  CheckLimit(stock.reserved_bytes);
+  uint64_t on_device = stock.reserved_bytes;
   uint64_t& peak = worker.tally.peak_reserved_bytes;
   for (uint16_t number = 0; number < kPools; ++number) {
     Pool& pool = pools_[number];
     if (pool.handle == nullptr) continue;
     const forebay_stats stats = StatsOf(pool);
     AuditPool(number, stats);
-    levels.views += stats.views;
-    levels.handles += stats.handles;
-    if (pool.on_device()) {
-      reserved += stats.reserved_bytes;
-      peak = std::max({peak, reserved, stats.peak_reserved_bytes});
-    }
+    if (pool.recipe == Recipe::kUserMemory) on_device -= stats.reserved_bytes;
+    if (pool.on_device()) peak = std::max(peak, stats.peak_reserved_bytes);
     if (operation.mode != 0) ResetPeaks(pool);
   }
-  board_.gauges.Raise(levels);
-  CheckLimit(reserved);
-  if (!setup_.simulated()) return true;
 
-  // The timer may have given memory back since, and unnamed pools have no counters to read.
   const forebay_sim_counters counters = SimCounters();
-  peak = std::max(peak, counters.peak_held_bytes);
-  if ((counters.held_bytes < reserved && !has_idle_timer_) ||
-      (counters.held_bytes > reserved && !pools_[kUnnamedPool].had_graphs)) {
+  peak = std::max({peak, on_device, counters.peak_held_bytes});
+  // The timer may have given memory back meanwhile.
+  if (setup_.simulated() && (counters.held_bytes > on_device ||
+                             (counters.held_bytes < on_device && !has_idle_timer_))) {
     findings_.Report("wrong counter: the pools' reserved_bytes come to %d, but the device shows %d",
-                     reserved, counters.held_bytes);
+                     on_device, counters.held_bytes);
   }
-  CheckLimit(counters.held_bytes);
   ReadChecker();
   return true;
 }
@@ -173,12 +167,12 @@ forebay_status Executor::RetryWithEmptyCaches(const Operation& operation, uint16
     if (pool.handle != nullptr) Expect("forebay_trim", forebay_trim(pool.handle, 0));
   }
   const Pool& pool = pools_[source];
-  const uint64_t room = std::min(SaturatingSub(limit_, HeldOnDevice()),
+  const uint64_t room = std::min(SaturatingSub(limit_, TakeStock().reserved_bytes),
                                  SaturatingSub(pool.limit, StatsOf(pool).reserved_bytes));
-  const bool rounds_up = pool.recipe == Recipe::kBuddy || !pool.has_pages;
+  const bool rounds_up = !pool.has_pages;
   const uint64_t margin = (8 * kMiB) + (limit_ / 128) + (uint64_t{2} << operation.mode);
   const uint64_t need = (operation.amount * (rounds_up ? 2 : 1)) + margin;
-  // Others use a real device too, and the unnamed pools' share of it is unknown.
+  // Others use a GPU too.
   const bool room_is_known = setup_.simulated() || setup_.on_host();
   if (need <= room && room_is_known && pool.plain && pool.on_device()) {
     findings_.Report("needless failure: %d bytes were refused, but a trim leaves room for %d: %s",
@@ -187,30 +181,36 @@ forebay_status Executor::RetryWithEmptyCaches(const Operation& operation, uint16
   return request();
 }
 
-void Executor::CheckForLeaks() {
-  for (uint16_t number = 0; number < kPools; ++number) {
-    const Pool& pool = pools_[number];
+// Returns what is left, if anything is.
+std::string Executor::GiveEverythingBack() {
+  for (uint16_t number = kFirstNamedPool; number < kPools; ++number) {
+    Tidy({.verb = Verb::kDestroyPool, .pool = number});
+    if (pools_[number].handle != nullptr) return absl::StrFormat("pool %d is in use", number);
+  }
+  for (const Pool& pool : pools_) {
     if (pool.handle == nullptr) continue;
-    if (number >= kFirstNamedPool) {
-      findings_.Report("leak: pool %d is in use, with no block or graph left", number);
-      continue;
-    }
-    // A driver says that a graph is gone in its own time.
-    for (int tries = setup_.simulated() || captures_ == 0 ? 1 : 1000; tries > 0; --tries) {
-      Expect("forebay_trim", forebay_trim(pool.handle, 0));
-      if (tries == 1 || StatsOf(pool).reserved_bytes == 0) break;
-      std::this_thread::sleep_for(std::chrono::milliseconds(2));
-    }
-    if (const forebay_stats stats = StatsOf(pool);
-        stats.reserved_bytes + stats.handles + stats.views > 0) {
-      findings_.Report("leak: pool %d is empty and trimmed, but holds %d bytes and %d views", number,
-                       stats.reserved_bytes, stats.views);
+    Expect("forebay_trim", forebay_trim(pool.handle, 0));
+    if (const uint64_t bytes = StatsOf(pool).reserved_bytes; bytes > 0) {
+      return absl::StrFormat("a default pool holds %d bytes", bytes);
     }
   }
-  const forebay_sim_counters left = SimCounters();
-  if (const uint64_t bytes = left.held_bytes + left.pinned_bytes + left.managed_bytes; bytes > 0) {
-    findings_.Report("leak: every pool is empty and trimmed, but the device shows %d bytes", bytes);
+  if (const forebay_stats left = TakeStock(); left.reserved_bytes + left.handles + left.views > 0) {
+    return absl::StrFormat("the pools hold %d bytes and %d views", left.reserved_bytes, left.views);
   }
+  const forebay_sim_counters shown = SimCounters();
+  const uint64_t bytes = shown.held_bytes + shown.pinned_bytes + shown.managed_bytes;
+  return bytes == 0 ? "" : absl::StrFormat("the device shows %d bytes", bytes);
+}
+
+void Executor::CheckForLeaks() {
+  std::string left = GiveEverythingBack();
+  // A GPU's driver says that a graph is gone from a thread of its own, in its own time.
+  for (int tries = setup_.simulated() || captures_ == 0 ? 0 : 500; tries > 0 && !left.empty();
+       --tries) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    left = GiveEverythingBack();
+  }
+  if (!left.empty()) findings_.Report("leak: with all blocks freed and trimmed away, %s", left);
 }
 
 forebay_stats Executor::StatsOf(const Pool& pool) {
@@ -219,13 +219,18 @@ forebay_stats Executor::StatsOf(const Pool& pool) {
   return stats;
 }
 
-uint64_t Executor::HeldOnDevice() {
-  if (setup_.simulated()) return SimCounters().held_bytes;
-  uint64_t held = 0;
-  for (const Pool& pool : pools_) {
-    if (pool.handle != nullptr && pool.on_device()) held += StatsOf(pool).reserved_bytes;
-  }
-  return held;
+forebay_stats Executor::TakeStock() {
+  const auto add = [](void* context, const char* /*name*/, forebay_memory_kind kind,
+                      const forebay_stats* stats) {
+    if (kind != FOREBAY_DEVICE_MEMORY) return;
+    auto& sums = *static_cast<forebay_stats*>(context);
+    sums.reserved_bytes += stats->reserved_bytes;
+    sums.views += stats->views;
+    sums.handles += stats->handles;
+  };
+  forebay_stats sums{};
+  Expect("forebay_visit_pools", forebay_visit_pools(device_, add, &sums));
+  return sums;
 }
 
 // All 0 on a real device.

@@ -118,7 +118,7 @@ bool Executor::Free(Worker& worker, const Operation& operation) {
   const std::lock_guard lock(slot.mutex);
   if (!slot.block || !MayFree(worker, *slot.block)) return false;
   if (operation.verb == Verb::kFree) {
-    Discard(worker, slot.block);
+    Vacate(worker, slot);
     return true;
   }
   Block& block = *slot.block;
@@ -196,7 +196,7 @@ std::optional<Executor::Block> Executor::Obtain(Worker& worker, const Operation&
   Enter(block, foreign_ ? 1 : size_t{1} << operation.mode);
   if (InCapture(block)) {
     graphs_[capture_->graph]->has_blocks = true;
-    ledger_.HoldForGraph(capture_->graph, range, capture_->family());
+    ledger_.HoldForGraph(capture_->graph, range, pools_[source].family);
   }
   BeginWork(block, stream.handle, /*write=*/true);
   return block;
@@ -232,7 +232,7 @@ bool Executor::JudgeRequest(Worker& worker, const Operation& operation, uint16_t
     Expect(kCall, status, {FOREBAY_OK, if_graphs, pool.asleep ? FOREBAY_ASLEEP : FOREBAY_OK});
   } else if (pool.asleep) {
     Expect(kCall, status, {FOREBAY_ASLEEP, pool.had_graphs ? FOREBAY_GRAPH_POOL : FOREBAY_ASLEEP});
-  } else if (if_graphs != FOREBAY_OK && HasGraphs(source, /*with_blocks=*/true)) {
+  } else if (if_graphs != FOREBAY_OK && HasBlocksInGraphs(source)) {
     Expect(kCall, status, {FOREBAY_GRAPH_POOL});
   } else {
     Expect(kCall, status, {FOREBAY_OK, FOREBAY_OUT_OF_MEMORY, if_graphs});
@@ -247,12 +247,10 @@ void Executor::Enter(const Block& block, size_t alignment) {
   if (block.range().begin % alignment != 0) {
     findings_.Report("misaligned: the block at %p is not aligned to %d", block.pointer(), alignment);
   }
-  const bool segmented = pool.recipe == Recipe::kCommunication || pool.recipe == Recipe::kUserMemory;
-  if (segmented && !pool.segments.Cover(block.range())) {
+  if (pool.has_segments() && !pool.segments.Cover(block.range())) {
     findings_.Report("unknown segment: the block at %p lies in none of its pool's", block.pointer());
   }
-  const Ledger::Family family = block.pool < kFirstNamedPool ? Ledger::kNoFamily : block.pool;
-  ledger_.Add(block.range(), InCapture(block) ? capture_->family() : family);
+  ledger_.Add(block.range(), pool.family);
   pool.blocks_by_tag[block.tag].fetch_add(1, std::memory_order_relaxed);
   RaiseTo(pool.peak_requested,
           pool.requested.fetch_add(block.bytes(), std::memory_order_relaxed) + block.bytes());
@@ -333,11 +331,14 @@ void Executor::Release(Worker& worker, const Block& block, std::optional<forebay
   }
 }
 
-void Executor::Discard(Worker& worker, std::optional<Block>& block) {
-  if (!block) return;
-  EndWork(worker, *block);
-  Release(worker, *block, std::nullopt);
-  block.reset();
+void Executor::Discard(Worker& worker, Block& block) {
+  EndWork(worker, block);
+  Release(worker, block, std::nullopt);
+}
+
+void Executor::Vacate(Worker& worker, Slot& slot) {
+  Discard(worker, *slot.block);
+  slot.block.reset();
 }
 
 bool Executor::MayFree(const Worker& worker, const Block& block) const {

@@ -17,7 +17,7 @@ bool Executor::BeginCapture(Worker& worker, const Operation& operation) {
   const bool announced = operation.pool != kDefaultPool;
   const Stream& origin = streams_[operation.stream];
   Pool& pool = pools_[announced ? operation.pool : kUnnamedPool];
-  if (!can_capture_ || operation.stream < kFirstCreatedStream) return false;
+  if (setup_.on_host() || operation.stream < kFirstCreatedStream) return false;
   if (graphs_[operation.other] || !worker.scopes.empty() || pools_[kDefaultPool].asleep) {
     return false;
   }
@@ -35,8 +35,7 @@ bool Executor::BeginCapture(Worker& worker, const Operation& operation) {
   const auto allocate_and_free = [&](uint64_t bytes) {
     const Operation request{
         .verb = Verb::kAllocate, .stream = operation.stream, .pool = operation.pool, .amount = bytes};
-    std::optional<Block> block = Obtain(worker, request, capture.pool);
-    Discard(worker, block);
+    if (std::optional<Block> block = Obtain(worker, request, capture.pool)) Discard(worker, *block);
   };
   if (announced) {
     const auto announce = [&] { return forebay_announce_capture(pool.handle, origin.handle); };
@@ -45,6 +44,7 @@ bool Executor::BeginCapture(Worker& worker, const Operation& operation) {
   capture_ = capture;
   graphs_[capture.graph] = Graph{.pool = capture.pool};
   pool.had_graphs = true;
+  if (!announced) pool.family = ++last_family_;
   if (announced && operation.amount > 0) {
     Order(origin.handle, relay_);  // the warm-up may use the memory of the pool's other graphs
     allocate_and_free(operation.amount);
@@ -138,8 +138,7 @@ bool Executor::UseAsInput(Worker& worker, const Block& block, uint16_t index) {
   if (IsChecked(block)) {
     Expect("forebay_sim_use", forebay_sim_use(device_, block.pointer(), stream));
   }
-  ledger_.HoldForGraph(capture_->graph, block.range(),
-                       shared ? capture_->family() : Ledger::kNoFamily);
+  ledger_.HoldForGraph(capture_->graph, block.range(), pools_[block.pool].family);
   if (block.patterned && !shared) ReadInGraph(block, stream, graphs_[capture_->graph]->input_probes);
   return true;
 }
@@ -160,9 +159,9 @@ bool Executor::MayExtendCapture(const Worker& worker) {
   return worker.thread == capture_->thread && capture_->steps++ < kMostSteps;
 }
 
-bool Executor::HasGraphs(uint16_t pool, bool with_blocks) const {
+bool Executor::HasBlocksInGraphs(uint16_t pool) const {
   return std::ranges::any_of(graphs_, [&](const std::optional<Graph>& graph) {
-    return graph && graph->pool == pool && (!with_blocks || graph->has_blocks);
+    return graph && graph->pool == pool && graph->has_blocks;
   });
 }
 

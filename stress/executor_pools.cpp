@@ -21,6 +21,14 @@ std::string OptionsOf(Recipe recipe, uint64_t ceiling) {
 // The live blocks of a pool: the size at each address.
 using Layout = std::map<Address, size_t>;
 
+void Follow(void* layout, void* pointer, size_t bytes, int live) {
+  if (live == 0) {
+    static_cast<Layout*>(layout)->erase(ToAddress(pointer));
+  } else {
+    static_cast<Layout*>(layout)->emplace(ToAddress(pointer), bytes);
+  }
+}
+
 }  // namespace
 
 absl::Status Executor::StartPools() {
@@ -55,7 +63,7 @@ bool Executor::Limit(Worker& worker, const Operation& operation) {
   if (Sabotaged(worker, status)) return true;
   const forebay_status refusal = bytes < limit_ ? FOREBAY_IN_USE : FOREBAY_OK;
   if (Expect("forebay_set_limit", status, {FOREBAY_OK, refusal})) limit_ = bytes;
-  CheckLimit(HeldOnDevice());
+  CheckLimit(TakeStock().reserved_bytes);
   return true;
 }
 
@@ -83,6 +91,7 @@ bool Executor::CreatePool(Worker& worker, const Operation& operation) {
       recipe == Recipe::kPlain || recipe == Recipe::kNoViews || recipe == Recipe::kLimited;
   pool.kind = spec.kind;
   pool.recipe = recipe;
+  pool.family = ++last_family_;
   pool.limit = recipe == Recipe::kLimited ? (ceiling_ / 8) + 1 : UINT64_MAX;
   pool.plain = default_backing || recipe == Recipe::kChunks || recipe == Recipe::kBuddy;
   pool.has_pages = default_backing && pools_[kDefaultPool].has_pages;
@@ -96,19 +105,21 @@ bool Executor::DestroyPool(Worker& worker, const Operation& operation) {
   if (operation.pool < kFirstNamedPool || pool.handle == nullptr) return false;
   const bool has_checkpoint = std::ranges::any_of(
       checkpoints_, [&](const auto& each) { return each && each->pool == operation.pool; });
-  const bool in_use = pool.blocks() > 0 || pool.scopes > 0 || has_checkpoint ||
-                      HasGraphs(operation.pool, /*with_blocks=*/true);
-  if (!in_use && HasGraphs(operation.pool, /*with_blocks=*/false)) return false;
   const auto status = Attempt(worker, [&] { return forebay_pool_destroy(pool.handle); });
   if (Sabotaged(worker, status)) return true;
-  if (in_use) {
+  if (pool.blocks() > 0 || pool.scopes > 0 || has_checkpoint) {
     Expect("forebay_pool_destroy", status, {FOREBAY_IN_USE});
-  } else if (Expect("forebay_pool_destroy", status,
-                    {FOREBAY_OK, pool.had_graphs ? FOREBAY_IN_USE : FOREBAY_OK})) {
-    pool.handle = nullptr;
-    if (!pool.segments.AllRemoved()) {
-      findings_.Report("leak: pool %d did not give back each segment once", operation.pool);
-    }
+    return true;
+  }
+  // A graph may hold a block that was freed during its capture, and the hooks cannot wait for it.
+  const forebay_status refusal = pool.has_segments() && captures_ > 0 ? FOREBAY_IN_USE : FOREBAY_OK;
+  if (!Expect("forebay_pool_destroy", status, {FOREBAY_OK, refusal})) return true;
+  pool.handle = nullptr;
+  for (std::optional<Graph>& graph : graphs_) {
+    if (graph && graph->pool == operation.pool) graph->pool = kUnnamedPool;
+  }
+  if (!pool.segments.AllRemoved()) {
+    findings_.Report("leak: pool %d did not give back each segment once", operation.pool);
   }
   return true;
 }
@@ -136,35 +147,36 @@ bool Executor::Pop(Worker& worker, const Operation& /*operation*/) {
 bool Executor::Sleep(Worker& worker, const Operation& operation) {
   Pool& pool = pools_[operation.pool];
   if (pool.handle == nullptr || !pool.has_pages || pool.asleep) return false;
-  const auto mode = static_cast<forebay_sleep_mode>(operation.mode);
+  const bool keeps = operation.mode == 0 && ReachOf(pool) != Reach::kNone;
+  const forebay_sleep_mode mode = keeps ? FOREBAY_KEEP_CONTENTS : FOREBAY_DISCARD_CONTENTS;
   for (Slot& slot : slots_) {
     if (!slot.block || slot.block->pool != operation.pool) continue;
     Block& block = *slot.block;
     VerifyEverywhere(worker, block);
-    if (mode == FOREBAY_DISCARD_CONTENTS) block.patterned = false;
+    if (!keeps) block.patterned = false;
     if (block.state != Block::State::kWorking) continue;
     block.state = Block::State::kSuspended;
     if (IsChecked(block)) {
       Expect("forebay_sim_suspend", forebay_sim_suspend(device_, block.pointer()));
     }
   }
-  if (mode == FOREBAY_DISCARD_CONTENTS && operation.pool == kDefaultPool) {
+  if (!keeps && operation.pool == kDefaultPool) {
     for (std::optional<Graph>& graph : graphs_) {
       if (graph) graph->inputs_intact = false;
     }
   }
 
-  const auto status = Attempt(worker, [&] { return forebay_pool_sleep(pool.handle, mode); });
-  if (Sabotaged(worker, status)) {
+  // A block above `max_chunk_size` is no part of the pages, and keeps the pool awake.
+  const auto status = Persist(worker, [&] { return forebay_pool_sleep(pool.handle, mode); });
+  if (!Expect("forebay_pool_sleep", status, {FOREBAY_OK, pool.plain ? FOREBAY_OK : FOREBAY_IN_USE})) {
     SyncDevice(worker, operation);
     ResumeBlocks(worker, operation.pool);
-  } else if (Expect("forebay_pool_sleep", status)) {
-    pool.asleep = true;
-    live_on_device_ -= pool.requested;
-    if (const uint64_t kept = StatsOf(pool).reserved_bytes;
-        kept > 0 && worker.plan.seen.failures == 0) {
-      findings_.Report("leak: pool %d sleeps, but holds %d bytes", operation.pool, kept);
-    }
+    return true;
+  }
+  pool.asleep = true;
+  live_on_device_ -= pool.requested;
+  if (const uint64_t held = StatsOf(pool).reserved_bytes; held > 0) {
+    findings_.Report("leak: pool %d sleeps, but holds %d bytes", operation.pool, held);
   }
   return true;
 }
@@ -213,62 +225,55 @@ bool Executor::TakeCheckpoint(Worker& worker, const Operation& operation) {
 bool Executor::Restore(Worker& worker, const Operation& operation) {
   const std::optional<Checkpoint>& checkpoint = checkpoints_[operation.other];
   if (!checkpoint || pools_[checkpoint->pool].asleep) return false;
-  Pool& pool = pools_[checkpoint->pool];
   Layout wanted;
   std::vector<bool> kept(slots_.size());
   for (const auto& [number, block] : checkpoint->blocks) {
-    std::optional<Block>& present = slots_[number].block;
+    Slot& slot = slots_[number];
     wanted[block.range().begin] = block.bytes();
-    kept[number] = present && present->pattern.serial == block.pattern.serial;
-    if (present && present->pool != block.pool) Discard(worker, present);
+    kept[number] = slot.block && slot.block->pattern.serial == block.pattern.serial;
+    if (slot.block && slot.block->pool != block.pool) Vacate(worker, slot);
   }
-  struct Changes {
-    Layout live;
-    Layout revived;
-  } changes;
+  Layout live;
+  std::vector<Slot*> surplus;
   for (size_t number = 0; number < slots_.size(); ++number) {
     std::optional<Block>& block = slots_[number].block;
     if (!block || block->pool != checkpoint->pool) continue;
-    changes.live[block->range().begin] = block->bytes();
+    live[block->range().begin] = block->bytes();
     if (kept[number]) continue;
     EndWork(worker, *block);
-    Strike(*std::exchange(block, std::nullopt));
+    surplus.push_back(&slots_[number]);
   }
 
-  const auto visit = [](void* context, void* pointer, size_t bytes, int live) {
-    auto& [all, revived] = *static_cast<Changes*>(context);
-    if (live == 0) {
-      all.erase(ToAddress(pointer));
-    } else {
-      all[ToAddress(pointer)] = revived[ToAddress(pointer)] = bytes;
-    }
-  };
-  const auto restore = [&] {
-    return forebay_checkpoint_restore(checkpoint->handle, visit, &changes);
-  };
-  if (!Expect("forebay_checkpoint_restore", Persist(worker, restore))) return true;
-  if (changes.live != wanted) {
+  const auto restore = [&] { return forebay_checkpoint_restore(checkpoint->handle, Follow, &live); };
+  // Another pool's graph may hold a block that was freed during its capture.
+  if (!Expect("forebay_checkpoint_restore", Persist(worker, restore),
+              {FOREBAY_OK, captures_ > 0 ? FOREBAY_IN_USE : FOREBAY_OK})) {
+    return true;
+  }
+  if (live != wanted) {
     findings_.Report("wrong restore: its visits leave %d blocks, which are not the checkpoint's %d",
-                     changes.live.size(), wanted.size());
+                     live.size(), wanted.size());
   }
-
+  for (Slot* slot : surplus) Strike(*std::exchange(slot->block, std::nullopt));
   for (const auto& [number, saved] : checkpoint->blocks) {
-    if (kept[number]) continue;
-    Block& block = slots_[number].block.emplace(saved);
-    block.state = Block::State::kIdle;
-    block.patterned = false;
-    block.streams.resize(std::min<size_t>(block.streams.size(), 1));
-    Enter(block, 1);
-    // In a graph pool it may lie where a graph works, so only a graph may use it.
-    if (pool.had_graphs || !changes.revived.contains(block.range().begin)) continue;
-    if (const std::optional<HeldStream> stream = Hold(worker, block.streams.front())) {
-      const auto record = [&] { return forebay_record_stream(block.pointer(), stream->handle); };
-      Expect("forebay_record_stream", Persist(worker, record));
-      BeginWork(block, stream->handle, /*write=*/true);
-    }
+    if (!kept[number]) Revive(worker, slots_[number].block.emplace(saved));
   }
-  ResetPeaks(pool);
+  ResetPeaks(pools_[checkpoint->pool]);
   return true;
+}
+
+void Executor::Revive(Worker& worker, Block& block) {
+  block.state = Block::State::kIdle;
+  block.patterned = false;
+  block.streams.resize(1);
+  Enter(block, 1);
+  // In a graph pool it may lie where a graph works, so only a graph may use it.
+  if (pools_[block.pool].had_graphs) return;
+  if (const std::optional<HeldStream> stream = Hold(worker, block.streams.front())) {
+    const auto record = [&] { return forebay_record_stream(block.pointer(), stream->handle); };
+    Expect("forebay_record_stream", Persist(worker, record));
+    BeginWork(block, stream->handle, /*write=*/true);
+  }
 }
 
 bool Executor::DropCheckpoint(Worker& /*worker*/, const Operation& operation) {

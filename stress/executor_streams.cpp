@@ -21,7 +21,6 @@ absl::Status Executor::StartStreams() {
     if (!stream.registered) continue;
     FOREBAY_RETURN_IF_ERROR(FromApi(forebay_stream_create(device_, 0, &stream.handle)));
   }
-  can_capture_ = !setup_.on_host();
   return FromApi(forebay_stream_create(device_, 0, &relay_));
 }
 

@@ -46,7 +46,7 @@ Setup TakeSetup(std::span<const uint8_t>& bytes) {
           .streams = kFuzzStreams,
           .blocks = kFuzzBlocks,
           .lag = uint64_t{1} << (timing & 7),
-          .jitter = timing >> 3U,
+          .jitter = uint64_t{timing} >> 3,
           .jitter_seed = shape,
           .virtual_memory = options.needs_pages || (shape & 0x1c) != 0x1c,
           .real_bytes = (shape & 0xe0) == 0xe0};
