@@ -23,6 +23,7 @@ add_subdirectory(fuzz)
 add_subdirectory(policies)
 add_subdirectory(pools)
 add_subdirectory(project)
+add_subdirectory(stress)
 add_subdirectory(trace)
 
 # Only the bundle's test runs the GPU check's programs, and a sanitized build has no bundle.
