@@ -5,6 +5,9 @@ if(NOT FOREBAY_BUILD_CLI)
 endif()
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
+add_test(NAME Stress.PlantedBugsApply
+         COMMAND Python3::Interpreter ${PROJECT_SOURCE_DIR}/scripts/plant-bugs.py --check)
+
 add_library(other_allocator MODULE other_allocator.c)
 forebay_configure_target(other_allocator)
 target_link_libraries(other_allocator PRIVATE Threads::Threads)

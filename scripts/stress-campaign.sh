@@ -1,0 +1,74 @@
+#!/usr/bin/env bash
+# The long stress runs. Each part prints a line of totals; its reports stay in build/campaign.
+#
+#   scripts/stress-campaign.sh [PART...]    of mixed, real, limit, level and tsan; the default is all
+#
+# PERCENT=10 does a tenth as much. FIRST_SEED=1000 takes other seeds.
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/common.sh"
+
+OUT=build/campaign
+PERCENT=${PERCENT:-100}
+FIRST_SEED=${FIRST_SEED:-0}
+COMMAND=build/bin/forebay
+
+# seeds NAME FIRST COUNT OPERATIONS FLAG...: one run for each seed.
+seeds() {
+  local name=$1 first=$((FIRST_SEED + $2)) count=$3 operations=$(($4 * PERCENT / 100)) seed
+  shift 4
+  rm -f "$OUT/$name"-*
+  for ((seed = first; seed < first + count; ++seed)); do
+    "$COMMAND" stress --json --seed "$seed" --operations "$operations" \
+      --save "$OUT/$name-$seed.case" "$@" >"$OUT/$name-$seed.json" || failed=1
+  done
+  reports+=("$OUT/$name"-*.json)
+  total "$name" "$OUT/$name"-*.json
+}
+
+# total LABEL REPORT...
+total() {
+  python3 - "$@" <<'PYTHON'
+import json, sys
+label, reports = sys.argv[1], [json.load(open(path)) for path in sys.argv[2:]]
+total = lambda key: round(sum(report.get(key, 0) for report in reports))
+print(f"{label}: {total('operations'):,} operations, {total('violations')} violations;",
+      f"{len(reports)} seeds, {total('rounds'):,} rounds, {total('seconds'):,} s;",
+      f"{total('operations_near_limit'):,} near the limit,",
+      f"{total('patterns_verified'):,} patterns, {total('injected_failures'):,} injected failures")
+for report in reports:
+    if label != "all" and "case" in report:
+        print(f"  {report['first_violations'][0]}\n  {report['case'].get('command')}")
+    if label == "level":
+        for name, highest in report["levels"].items():
+            print(f"  {name}, the highest in each tenth:", *highest)
+PYTHON
+}
+
+part_mixed() { seeds mixed 0 70 1000000; }
+part_real() {
+  seeds real-sim 100 10 500000 --real_bytes
+  seeds real-host 200 10 500000 --device host
+}
+part_limit() { seeds limit 300 20 1000000 --workload limit --capacity 256MiB; }
+part_level() { seeds level 400 1 10000000 --round_operations 0 --workload random --threads 1; }
+part_tsan() {
+  configure_sanitized build/tsan thread >/dev/null
+  cmake --build build/tsan --parallel "$JOBS" --target forebay_cli >/dev/null
+  local COMMAND=build/tsan/bin/forebay
+  export TSAN_OPTIONS=halt_on_error=1
+  seeds tsan-sim 500 9 1000000 --threads 4 --capacity 256MiB
+  seeds tsan-host 600 2 500000 --threads 4 --device host
+}
+
+(($#)) || set -- mixed real limit level tsan
+for part in "$@"; do
+  declare -F "part_$part" >/dev/null || fail "no part '$part'; try mixed, real, limit, level or tsan"
+done
+
+scripts/build.sh >/dev/null
+mkdir -p "$OUT"
+failed=0
+reports=()
+for part in "$@"; do "part_$part"; done
+total all "${reports[@]}"
+exit "$failed"
