@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
-"""Plants bugs in a copy of the allocator, one at a time, and sees whether the stress test finds them.
+"""Plants bugs in a copy of the allocator, one at a time, for the stress test to find.
 
 It needs a build of the command (scripts/build.sh), and changes nothing outside build/planted.
 """
 
 import argparse
+import configparser
 import json
 import os
 import re
@@ -12,7 +13,6 @@ import shutil
 import subprocess
 import sys
 import time
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,8 +52,9 @@ class Catch:
 
 
 def read_bugs() -> list[Bug]:
-    table = tomllib.loads((ROOT / "scripts" / "planted-bugs.toml").read_text())
-    return [Bug(name, **fields) for name, fields in table.items()]
+    table = configparser.ConfigParser(interpolation=None)
+    table.read_string((ROOT / "scripts" / "planted-bugs.ini").read_text())
+    return [Bug(name, **table[name]) for name in table.sections()]
 
 
 def run_quietly(*command: str | Path) -> None:

@@ -108,7 +108,7 @@ class Usage(StressTest):
             stdout=subprocess.PIPE,
             stderr=theirs,
             text=True,
-            process_group=0,
+            start_new_session=True,
         ) as process:
             shown = os.read(terminal, 999) if select.select([terminal], [], [], 100)[0] else b""
             os.killpg(process.pid, signal.SIGINT)
