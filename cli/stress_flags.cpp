@@ -26,7 +26,8 @@ using Threads = InRange<uint64_t, 1, stress::kThreads>;
 // Abseil wants flags in the global namespace.
 namespace cli = forebay::cli;
 
-ABSL_FLAG(cli::Seconds, seconds, {10}, "How long to run. Default 10, unless --operations is given.");
+ABSL_FLAG(cli::Seconds, seconds, {10},
+          "How long to run. Default 10, unless --operations is given.");
 ABSL_FLAG(cli::Operations, operations, {1}, "Stop after this many operations.");
 ABSL_FLAG(cli::Threads, threads, {1}, "Up to 64. Default: from 1 to 4, by the round.");
 ABSL_FLAG(std::string, workload, "",
@@ -39,8 +40,9 @@ ABSL_FLAG(cli::RoundLength, round_operations, {0},
           "Operations before starting afresh; 0 for one long round. Default 20000, and 100000 on a "
           "GPU.");
 ABSL_FLAG(std::string, case, "", "Run a saved case instead.");
-ABSL_FLAG(std::string, save, "",
-          "Where a failure's case goes. Default forebay-stress-SEED.case, and nowhere with --case.");
+ABSL_FLAG(
+    std::string, save, "",
+    "Where a failure's case goes. Default forebay-stress-SEED.case, and nowhere with --case.");
 ABSL_FLAG(cli::WholeSeconds, shrink_seconds, {forebay::stress::kShrinkTime.count()},
           "The most time to spend shrinking a failure. Default 30.");
 ABSL_FLAG(cli::Patience, hang_seconds, {forebay::stress::kPatience.count()},

@@ -121,7 +121,8 @@ std::string Duration(uint64_t nanoseconds) {
 std::string LatencyTable(const stress::Tally& tally) {
   constexpr char kRow[] = "  %-18s%12s%12s%12s%12s\n";
   std::string text = absl::StrFormat(kRow, "", "median", "99%", "99.9%", "longest");
-  for (const auto& [label, times] : {std::pair{"Allocate", &tally.allocate}, {"Free", &tally.free}}) {
+  for (const auto& [label, times] :
+       {std::pair{"Allocate", &tally.allocate}, {"Free", &tally.free}}) {
     text += absl::StrFormat(kRow, label, Duration(times->Quantile(0.5)),
                             Duration(times->Quantile(0.99)), Duration(times->Quantile(0.999)),
                             Duration(times->Quantile(1)));
@@ -143,12 +144,12 @@ std::string StressVerdict(const StressReport& report) {
     return absl::StrCat(text, "The case is lost: ", Printable(failure->save_error), "\n");
   }
   const std::string observed = Counted(failure->observed_operations, "operation");
-  return absl::StrCat(text,
-                      failure->reproduces
-                          ? absl::StrCat("Shrunk from ", observed, " to ",
-                                         Grouped(failure->saved_operations))
-                          : absl::StrCat("Saved ", observed, ", not yet seen to fail a second time"),
-                      ". To run them again:\n", Indented(Printable(report.RerunCommand())));
+  return absl::StrCat(
+      text,
+      failure->reproduces
+          ? absl::StrCat("Shrunk from ", observed, " to ", Grouped(failure->saved_operations))
+          : absl::StrCat("Saved ", observed, ", not yet seen to fail a second time"),
+      ". To run them again:\n", Indented(Printable(report.RerunCommand())));
 }
 
 }  // namespace

@@ -85,13 +85,16 @@ class Runner {
     outcome_.first_violations = verdict_.violations;
     std::erase_if(outcome_.levels, [](const Levels& levels) { return levels.host_bytes == 0; });
     if (verdict_.failed() && !campaign_.save_path.empty()) {
-      FOREBAY_ASSIGN_OR_RETURN(outcome_.failure, Keep({setup_, false, supervisor.journal().Read()}));
+      FOREBAY_ASSIGN_OR_RETURN(outcome_.failure,
+                               Keep({setup_, false, supervisor.journal().Read()}));
     }
     return std::move(outcome_);
   }
 
  private:
-  const ForeignLibrary* foreign() const { return campaign_.foreign ? &*campaign_.foreign : nullptr; }
+  const ForeignLibrary* foreign() const {
+    return campaign_.foreign ? &*campaign_.foreign : nullptr;
+  }
 
   double ShareDone(const Board& board) const {
     const auto operations = static_cast<double>(board.operations);
@@ -103,7 +106,8 @@ class Runner {
     const double share = std::min(ShareDone(board), 1.0);
     outcome_.levels.resize(kSlices);
     board.gauges.TakeInto(outcome_.levels[std::min<size_t>(share * kSlices, kSlices - 1)]);
-    Tell(absl::StrFormat("%d operations, round %d", board.operations.load(), outcome_.rounds), share);
+    Tell(absl::StrFormat("%d operations, round %d", board.operations.load(), outcome_.rounds),
+         share);
     return share < 1 && !outcome_.interrupted;
   }
 
@@ -144,15 +148,17 @@ class Runner {
   absl::Status RunSavedCase(Supervisor& supervisor) {
     FOREBAY_ASSIGN_OR_RETURN(const Case test, LoadCase(campaign_.case_path));
     if ((test.setup.foreign != 0) != campaign_.foreign.has_value()) {
-      return Error(FOREBAY_INVALID_ARGUMENT, "%s tests %s --allocator", campaign_.case_path,
-                   campaign_.foreign ? "Forebay, so it takes no" : "another allocator; name it with");
+      return Error(
+          FOREBAY_INVALID_ARGUMENT, "%s tests %s --allocator", campaign_.case_path,
+          campaign_.foreign ? "Forebay, so it takes no" : "another allocator; name it with");
     }
     if (test.setup.simulated() && campaign_.foreign) {
       return Error(FOREBAY_INVALID_ARGUMENT, "another allocator cannot get memory from sim");
     }
     setup_ = test.setup;
     const uint64_t runs = test.repeats() ? 1 : kMostRuns;
-    for (; outcome_.rounds < runs && !verdict_.failed() && !outcome_.interrupted; ++outcome_.rounds) {
+    for (; outcome_.rounds < runs && !verdict_.failed() && !outcome_.interrupted;
+         ++outcome_.rounds) {
       FOREBAY_ASSIGN_OR_RETURN(verdict_, Replay(supervisor, test));
     }
     return absl::OkStatus();
@@ -195,7 +201,8 @@ class Runner {
     const auto fails = [&](Case& candidate) {
       if (!fails_once(candidate)) return false;
       if (candidate.repeats()) {
-        candidate.operations.resize(std::min(candidate.operations.size(), trials.journal().count()));
+        candidate.operations.resize(
+            std::min(candidate.operations.size(), trials.journal().count()));
       } else if (!fails_once(candidate) && !fails_once(candidate)) {
         return false;
       }

@@ -131,7 +131,8 @@ std::string FormatCase(const Case& test, const std::string& comment) {
   }
   absl::StrAppend(&text, "device ", test.setup.device, "\n");
   if (!test.setup.options.empty()) {
-    absl::StrAppend(&text, "options ", absl::StrReplaceAll(test.setup.options, {{"\n", " "}}), "\n");
+    absl::StrAppend(&text, "options ", absl::StrReplaceAll(test.setup.options, {{"\n", " "}}),
+                    "\n");
   }
   for (const Setting& setting : kSettings) {
     const uint64_t value = test.setup.*setting.member;

@@ -120,7 +120,9 @@ class Executor {
     std::atomic<uint64_t> peak_requested = 0;
     std::array<std::atomic<uint64_t>, kTags> blocks_by_tag{};
 
-    bool on_device() const { return kind == FOREBAY_DEVICE_MEMORY && recipe != Recipe::kUserMemory; }
+    bool on_device() const {
+      return kind == FOREBAY_DEVICE_MEMORY && recipe != Recipe::kUserMemory;
+    }
     bool has_segments() const {
       return recipe == Recipe::kCommunication || recipe == Recipe::kUserMemory;
     }
@@ -134,6 +136,7 @@ class Executor {
     std::vector<Patterns::Probe*> probes{};        // of its own blocks
     std::vector<Patterns::Probe*> input_probes{};  // of older ones that it reads
     bool inputs_intact = true;
+    bool stranded = false;  // its pool was destroyed asleep, so it can never run again
   };
 
   struct Capture {
@@ -256,7 +259,8 @@ class Executor {
   bool Launch(Worker& worker, const Operation& operation);
   bool DestroyGraph(Worker& worker, const Operation& operation);
   bool UseAsInput(Worker& worker, const Block& block, uint16_t index);
-  void ReadInGraph(const Block& block, forebay_stream stream, std::vector<Patterns::Probe*>& probes);
+  void ReadInGraph(const Block& block, forebay_stream stream,
+                   std::vector<Patterns::Probe*>& probes);
   bool IsCapturing(uint16_t index) const;
   bool InCapture(const Block& block) const { return capture_ && block.capture == capture_->serial; }
   // Whether the thread may add a step to the capture.

@@ -91,7 +91,6 @@ bool Executor::Abuse(Worker& worker, const Operation& operation) {
 bool Executor::Audit(Worker& worker, const Operation& operation) {
   const forebay_stats stock = TakeStock();
   board_.gauges.Raise({PrivateHostBytes(), faults_.events(), stock.views, stock.handles});
-  CheckLimit(stock.reserved_bytes);
   uint64_t on_device = stock.reserved_bytes;
   uint64_t& peak = worker.tally.peak_reserved_bytes;
   for (uint16_t number = 0; number < kPools; ++number) {
@@ -104,11 +103,12 @@ bool Executor::Audit(Worker& worker, const Operation& operation) {
     if (operation.mode != 0) ResetPeaks(pool);
   }
 
+  CheckLimit(on_device);
   const forebay_sim_counters counters = SimCounters();
   peak = std::max({peak, on_device, counters.peak_held_bytes});
   // The timer may have given memory back meanwhile.
-  if (setup_.simulated() && (counters.held_bytes > on_device ||
-                             (counters.held_bytes < on_device && !has_idle_timer_))) {
+  if (setup_.simulated() &&
+      (counters.held_bytes > on_device || (counters.held_bytes < on_device && !has_idle_timer_))) {
     findings_.Report("wrong counter: the pools' reserved_bytes come to %d, but the device shows %d",
                      on_device, counters.held_bytes);
   }

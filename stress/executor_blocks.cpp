@@ -245,10 +245,12 @@ void Executor::Enter(const Block& block, size_t alignment) {
   Pool& pool = pools_[block.pool];
   if (block.pool == kDefaultPool) alignment = std::max(alignment, least_alignment_);
   if (block.range().begin % alignment != 0) {
-    findings_.Report("misaligned: the block at %p is not aligned to %d", block.pointer(), alignment);
+    findings_.Report("misaligned: the block at %p is not aligned to %d", block.pointer(),
+                     alignment);
   }
   if (pool.has_segments() && !pool.segments.Cover(block.range())) {
-    findings_.Report("unknown segment: the block at %p lies in none of its pool's", block.pointer());
+    findings_.Report("unknown segment: the block at %p lies in none of its pool's",
+                     block.pointer());
   }
   ledger_.Add(block.range(), pool.family);
   pool.blocks_by_tag[block.tag].fetch_add(1, std::memory_order_relaxed);
@@ -292,7 +294,8 @@ void Executor::VerifyEverywhere(const Worker& worker, const Block& block) {
     if (!stream) continue;
     if (InCapture(block)) {
       ReadInGraph(block, stream->handle, graphs_[capture_->graph]->probes);
-    } else if (Patterns::Probe* probe = IsCapturing(id.index) ? nullptr : TakeProbe(block.pattern)) {
+    } else if (Patterns::Probe* probe =
+                   IsCapturing(id.index) ? nullptr : TakeProbe(block.pattern)) {
       patterns_->Verify(*probe, stream->handle);
     }
   }
@@ -324,7 +327,8 @@ void Executor::Release(Worker& worker, const Block& block, std::optional<forebay
   }
   worker.plan.seen.host_wait = false;
   Expect(stream ? "forebay_free_on" : "forebay_free", timed([&] {
-           return stream ? forebay_free_on(block.pointer(), *stream) : forebay_free(block.pointer());
+           return stream ? forebay_free_on(block.pointer(), *stream)
+                         : forebay_free(block.pointer());
          }));
   if (worker.plan.seen.host_wait && worker.plan.seen.failures == 0 && pools_[block.pool].plain) {
     findings_.Report("needless wait: the host waited in the free of %p", block.pointer());

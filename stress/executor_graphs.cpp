@@ -33,8 +33,10 @@ bool Executor::BeginCapture(Worker& worker, const Operation& operation) {
                         .pool = announced ? operation.pool : kUnnamedPool,
                         .intrusions_before = SimCounters().intrusions};
   const auto allocate_and_free = [&](uint64_t bytes) {
-    const Operation request{
-        .verb = Verb::kAllocate, .stream = operation.stream, .pool = operation.pool, .amount = bytes};
+    const Operation request{.verb = Verb::kAllocate,
+                            .stream = operation.stream,
+                            .pool = operation.pool,
+                            .amount = bytes};
     if (std::optional<Block> block = Obtain(worker, request, capture.pool)) Discard(worker, *block);
   };
   if (announced) {
@@ -99,7 +101,7 @@ bool Executor::Launch(Worker& worker, const Operation& operation) {
   const std::optional<Graph>& graph = graphs_[operation.other];
   const uint16_t index = IndexOf(worker, operation.stream);
   if (!graph || graph->handle == nullptr || IsCapturing(index)) return false;
-  if (pools_[graph->pool].asleep || pools_[kDefaultPool].asleep) return false;
+  if (graph->stranded || pools_[graph->pool].asleep || pools_[kDefaultPool].asleep) return false;
   forebay_stream stream = streams_[index].handle;
   Order(stream, relay_);
   Expect("forebay_graph_launch", forebay_graph_launch(device_, graph->handle, stream));
@@ -139,7 +141,8 @@ bool Executor::UseAsInput(Worker& worker, const Block& block, uint16_t index) {
     Expect("forebay_sim_use", forebay_sim_use(device_, block.pointer(), stream));
   }
   ledger_.HoldForGraph(capture_->graph, block.range(), pools_[block.pool].family);
-  if (block.patterned && !shared) ReadInGraph(block, stream, graphs_[capture_->graph]->input_probes);
+  if (block.patterned && !shared)
+    ReadInGraph(block, stream, graphs_[capture_->graph]->input_probes);
   return true;
 }
 

@@ -59,10 +59,11 @@ bool Executor::Trim(Worker& worker, const Operation& operation) {
 // 0 stands for the limit that the test began with.
 bool Executor::Limit(Worker& worker, const Operation& operation) {
   const uint64_t bytes = operation.amount == 0 ? ceiling_ : std::min(operation.amount, ceiling_);
+  const forebay_status refusal = bytes < TakeStock().reserved_bytes ? FOREBAY_IN_USE : FOREBAY_OK;
   const auto status = Attempt(worker, [&] { return forebay_set_limit(device_, bytes); });
   if (Sabotaged(worker, status)) return true;
-  const forebay_status refusal = bytes < limit_ ? FOREBAY_IN_USE : FOREBAY_OK;
-  if (Expect("forebay_set_limit", status, {FOREBAY_OK, refusal})) limit_ = bytes;
+  if (!Expect("forebay_set_limit", status, {FOREBAY_OK, refusal})) return true;
+  limit_ = bytes;
   CheckLimit(TakeStock().reserved_bytes);
   return true;
 }
@@ -116,7 +117,9 @@ bool Executor::DestroyPool(Worker& worker, const Operation& operation) {
   if (!Expect("forebay_pool_destroy", status, {FOREBAY_OK, refusal})) return true;
   pool.handle = nullptr;
   for (std::optional<Graph>& graph : graphs_) {
-    if (graph && graph->pool == operation.pool) graph->pool = kUnnamedPool;
+    if (!graph || graph->pool != operation.pool) continue;
+    graph->pool = kUnnamedPool;
+    graph->stranded = pool.asleep;
   }
   if (!pool.segments.AllRemoved()) {
     findings_.Report("leak: pool %d did not give back each segment once", operation.pool);
@@ -168,7 +171,8 @@ bool Executor::Sleep(Worker& worker, const Operation& operation) {
 
   // A block above `max_chunk_size` is no part of the pages, and keeps the pool awake.
   const auto status = Persist(worker, [&] { return forebay_pool_sleep(pool.handle, mode); });
-  if (!Expect("forebay_pool_sleep", status, {FOREBAY_OK, pool.plain ? FOREBAY_OK : FOREBAY_IN_USE})) {
+  if (!Expect("forebay_pool_sleep", status,
+              {FOREBAY_OK, pool.plain ? FOREBAY_OK : FOREBAY_IN_USE})) {
     SyncDevice(worker, operation);
     ResumeBlocks(worker, operation.pool);
     return true;
@@ -244,7 +248,9 @@ bool Executor::Restore(Worker& worker, const Operation& operation) {
     surplus.push_back(&slots_[number]);
   }
 
-  const auto restore = [&] { return forebay_checkpoint_restore(checkpoint->handle, Follow, &live); };
+  const auto restore = [&] {
+    return forebay_checkpoint_restore(checkpoint->handle, Follow, &live);
+  };
   // Another pool's graph may hold a block that was freed during its capture.
   if (!Expect("forebay_checkpoint_restore", Persist(worker, restore),
               {FOREBAY_OK, captures_ > 0 ? FOREBAY_IN_USE : FOREBAY_OK})) {

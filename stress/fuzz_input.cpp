@@ -65,8 +65,8 @@ Case DecodeFuzzInput(std::span<const uint8_t> bytes) {
     for (const Field& field : syntax.fields) {
       const uint8_t value = TakeByte(bytes);
       // Most requests are for the default pool, and have no alignment.
-      const bool usually_zero = code < 128 && (field.member == &Operation::pool ||
-                                               field.member == &Operation::mode);
+      const bool usually_zero =
+          code < 128 && (field.member == &Operation::pool || field.member == &Operation::mode);
       operation.*field.member = usually_zero && value < 192 ? 0 : value % CountOf(field);
     }
     if (syntax.amount != nullptr) operation.amount = TakeAmount(bytes, syntax.most);

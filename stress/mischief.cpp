@@ -72,7 +72,9 @@ class Mischief final : public Script {
           .amount = random().Pick<uint64_t>({1, 1, 1, 2, 3, 8})});
   }
 
-  void Delay() { Emit({.verb = Verb::kDelay, .other = Below(64), .amount = random().Magnitude(8)}); }
+  void Delay() {
+    Emit({.verb = Verb::kDelay, .other = Below(64), .amount = random().Magnitude(8)});
+  }
 
   void Stall() {
     Emit({.verb = Verb::kStall, .stream = AnyStream(), .amount = random().Magnitude(2000)});
@@ -94,7 +96,8 @@ class Mischief final : public Script {
   }
 
   void Squeeze() {
-    Emit({.verb = Verb::kLimit, .amount = random().Between(stage().capacity / 2, stage().capacity)});
+    Emit(
+        {.verb = Verb::kLimit, .amount = random().Between(stage().capacity / 2, stage().capacity)});
     Pause(4);
     Emit({.verb = Verb::kLimit});
   }

@@ -12,7 +12,8 @@ namespace {
 // A workload, with mischief woven in.
 class Program {
  public:
-  Program(const Round& round, uint16_t thread, uint64_t capacity) : random_(round.seed, thread + 1) {
+  Program(const Round& round, uint16_t thread, uint64_t capacity)
+      : random_(round.seed, thread + 1) {
     const auto streams = static_cast<uint16_t>(round.setup.streams);
     Stage stage{thread, static_cast<uint16_t>(round.setup.threads), capacity};
     for (uint64_t count = random_.Pick<uint64_t>({1, 2, 3, 4, streams}); count > 0; --count) {

@@ -21,6 +21,7 @@ class Shrinker {
   Case Run() && {
     for (Case before; before != best_ && keep_going_();) {
       before = best_;
+      KeepOnlyTheEnd();
       DropVerbs();
       DropRuns(/*shortest=*/size() / 16);
       DropBlocks();
@@ -49,9 +50,27 @@ class Shrinker {
     Try([&](Case& test) { std::erase_if(test.operations, unwanted); });
   }
 
+  // Many bugs need little history, and a short case is quick to try. Pools are made long before.
+  void KeepOnlyTheEnd() {
+    for (size_t kept = 16; kept < size(); kept *= 2) {
+      Try([&](Case& test) {
+        const auto end = test.operations.end() - static_cast<ptrdiff_t>(kept);
+        const auto dispensable = [](const Operation& each) {
+          return each.verb != Verb::kCreatePool;
+        };
+        test.operations.erase(std::remove_if(test.operations.begin(), end, dispensable), end);
+      });
+    }
+  }
+
+  // The commonest first, which makes the other trials quicker.
   void DropVerbs() {
-    for (size_t verb = 0; verb < kVerbs; ++verb) {
-      TryWithout([&](const Operation& each) { return each.verb == static_cast<Verb>(verb); });
+    std::map<Verb, size_t> counts;
+    for (const Operation& operation : best_.operations) ++counts[operation.verb];
+    std::multimap<size_t, Verb, std::greater<>> by_count;
+    for (const auto& [verb, count] : counts) by_count.emplace(count, verb);
+    for (const auto& entry : by_count) {
+      TryWithout([&](const Operation& each) { return each.verb == entry.second; });
     }
   }
 

@@ -21,7 +21,8 @@ namespace {
 constexpr std::chrono::milliseconds kGlance{100};
 
 absl::Status SystemError(const char* action) {
-  return Error(FOREBAY_UNAVAILABLE, "cannot %s: %s", action, std::generic_category().message(errno));
+  return Error(FOREBAY_UNAVAILABLE, "cannot %s: %s", action,
+               std::generic_category().message(errno));
 }
 
 // Empty if the process ended well.
@@ -109,7 +110,8 @@ void Supervisor::BeChild(absl::FunctionRef<absl::Status(const Bench&)> test) {
     dup2(nowhere, STDERR_FILENO);
   }
 
-  if (const absl::Status status = test({board(), &shared_->journal, rules_.foreign}); !status.ok()) {
+  if (const absl::Status status = test({board(), &shared_->journal, rules_.foreign});
+      !status.ok()) {
     shared_->why.Set(std::string(status.message()));
     shared_->error = CodeOf(status);
   }

@@ -20,7 +20,9 @@ struct Verdict {
 
   bool failed() const { return count > 0; }
   // Of the first violation.
-  std::string kind() const { return failed() ? violations[0].substr(0, violations[0].find(':')) : ""; }
+  std::string kind() const {
+    return failed() ? violations[0].substr(0, violations[0].find(':')) : "";
+  }
 };
 
 // The calling process must have no other thread, and must not have used the device.

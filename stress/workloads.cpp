@@ -29,7 +29,8 @@ class Workload : public Script {
     spare_.pop_back();
     live_bytes_ += live.bytes;
     const uint16_t align = random().OneIn(32) ? Below(random().OneIn(8) ? 25 : 16) : 0;
-    Emit({.verb = verb, .block = live.block, .stream = stream, .mode = align, .amount = live.bytes});
+    Emit(
+        {.verb = verb, .block = live.block, .stream = stream, .mode = align, .amount = live.bytes});
     return live;
   }
 

@@ -8,8 +8,8 @@
 
 namespace forebay::stress {
 
-inline constexpr std::array kWorkloads = {"random",        "training", "serving", "producer_consumer",
-                                          "fragmentation", "limit"};
+inline constexpr std::array kWorkloads = {
+    "random", "training", "serving", "producer_consumer", "fragmentation", "limit"};
 
 // `workload` is an index into kWorkloads.
 std::unique_ptr<Script> MakeWorkload(size_t workload, const Stage& stage, Random random);
