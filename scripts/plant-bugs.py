@@ -16,8 +16,6 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-
-
 ROOT = Path(__file__).resolve().parents[1]
 SCRATCH = ROOT / "build" / "planted"
 SOURCE = SCRATCH / "source"
@@ -88,7 +86,9 @@ def build() -> None:
     run_quietly("cmake", "--build", BUILD, "--parallel", jobs, "--target", "forebay")
 
 
-def hunt(name: str, attempts: list[tuple[int, list[str]]], asked: argparse.Namespace) -> Catch | None:
+def hunt(
+    name: str, attempts: list[tuple[int, list[str]]], asked: argparse.Namespace
+) -> Catch | None:
     """Runs the command on the scratch library."""
     environment = {**os.environ, "LD_PRELOAD": str(BUILD / "lib" / "libforebay.so")}
     command = [asked.command, "stress", "--json", "--hang_seconds=5"]

@@ -71,4 +71,4 @@ failed=0
 reports=()
 for part in "$@"; do "part_$part"; done
 total all "${reports[@]}"
-exit "$failed"
+((failed == 0))

@@ -240,7 +240,6 @@ void Executor::Finish() {
   each(Verb::kFree, &Operation::block, setup_.blocks);
   if (findings_.count() > 0) return;
   Tidy({.verb = Verb::kSyncDevice});
-  each(Verb::kWake, &Operation::pool, kPools);
   Tidy({.verb = Verb::kAudit});
   if (findings_.count() == 0 && !foreign_) CheckForLeaks();
   ReadChecker();

@@ -172,8 +172,8 @@ forebay_status Executor::RetryWithEmptyCaches(const Operation& operation, uint16
   const bool rounds_up = !pool.has_pages;
   const uint64_t margin = (8 * kMiB) + (limit_ / 128) + (uint64_t{2} << operation.mode);
   const uint64_t need = (operation.amount * (rounds_up ? 2 : 1)) + margin;
-  // Others use a GPU too.
-  const bool room_is_known = setup_.simulated() || setup_.on_host();
+  // Others use a GPU too, and the device's options, such as `headroom`, bind every pool.
+  const bool room_is_known = (setup_.simulated() || setup_.on_host()) && pools_[kDefaultPool].plain;
   if (need <= room && room_is_known && pool.plain && pool.on_device()) {
     findings_.Report("needless failure: %d bytes were refused, but a trim leaves room for %d: %s",
                      operation.amount, room, refusal);
@@ -187,6 +187,8 @@ std::string Executor::GiveEverythingBack() {
     Tidy({.verb = Verb::kDestroyPool, .pool = number});
     if (pools_[number].handle != nullptr) return absl::StrFormat("pool %d is in use", number);
   }
+  Tidy({.verb = Verb::kLimit});
+  Tidy({.verb = Verb::kWake, .pool = kDefaultPool});
   for (const Pool& pool : pools_) {
     if (pool.handle == nullptr) continue;
     Expect("forebay_trim", forebay_trim(pool.handle, 0));
@@ -195,7 +197,8 @@ std::string Executor::GiveEverythingBack() {
     }
   }
   if (const forebay_stats left = TakeStock(); left.reserved_bytes + left.handles + left.views > 0) {
-    return absl::StrFormat("the pools hold %d bytes and %d views", left.reserved_bytes, left.views);
+    return absl::StrFormat("the pools hold %d bytes, %d handles and %d views", left.reserved_bytes,
+                           left.handles, left.views);
   }
   const forebay_sim_counters shown = SimCounters();
   const uint64_t bytes = shown.held_bytes + shown.pinned_bytes + shown.managed_bytes;

@@ -141,8 +141,9 @@ bool Executor::UseAsInput(Worker& worker, const Block& block, uint16_t index) {
     Expect("forebay_sim_use", forebay_sim_use(device_, block.pointer(), stream));
   }
   ledger_.HoldForGraph(capture_->graph, block.range(), pools_[block.pool].family);
-  if (block.patterned && !shared)
+  if (block.patterned && !shared) {
     ReadInGraph(block, stream, graphs_[capture_->graph]->input_probes);
+  }
   return true;
 }
 

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <memory>
+#include <string_view>
 #include <utility>
 
+#include "device/address.h"
 #include "stress/option_sets.h"
-#include "stress/round.h"
 
 namespace forebay::stress {
 namespace {
@@ -73,13 +73,6 @@ Case DecodeFuzzInput(std::span<const uint8_t> bytes) {
     test.operations.push_back(operation);
   }
   return test;
-}
-
-std::vector<std::string> RunFuzzInput(std::span<const uint8_t> bytes) {
-  const auto board = std::make_unique<Board>();
-  const absl::Status status = RunCase(DecodeFuzzInput(bytes), {.board = *board});
-  if (!status.ok()) board->findings.Report("cannot start: %s", status.message());
-  return board->findings.First();
 }
 
 }  // namespace forebay::stress

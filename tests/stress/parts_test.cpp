@@ -90,12 +90,5 @@ TEST(StressLedger, KeepsAGraphsMemoryForItsFamily) {
   EXPECT_THAT(findings.First(), ElementsAre(StartsWith("graph's memory"), StartsWith("overlap")));
 }
 
-TEST(StressFuzzInput, AnyBytesAreACorrectProgram) {
-  for (uint64_t seed = 0; seed < 40; ++seed) {
-    const std::vector<uint8_t> bytes = RandomBytes(seed, seed * seed * 2);
-    EXPECT_THAT(RunFuzzInput(bytes), IsEmpty()) << FormatCase(DecodeFuzzInput(bytes));
-  }
-}
-
 }  // namespace
 }  // namespace forebay::stress

@@ -124,14 +124,14 @@ class Usage(StressTest):
         for arguments, cause in [
             (["--workload", "trainin"], "--workload takes random, training"),
             (["--without", "graphs,x"], 'not "x"'),
-            (["--threads", 0], "from 1 to 64"),
-            (["--seconds", 0], "--seconds must be above 0"),
+            (["--threads", "0"], "from 1 to 64"),
+            (["--seconds", "0"], "--seconds must be above 0"),
             (["--device", "tpu"], "unknown device"),
             (["--device", "host", "--real_bytes"], "--real_bytes needs the sim device"),
-            (["--device", "host", "--fit", "buddy", "--slack", 1], "conflicts"),
+            (["--device", "host", "--fit", "buddy", "--slack", "1"], "conflicts"),
             (["--case", "missing"], "cannot read missing"),
             (["--case", "bad"], 'bad: line 3: free has no field "blok"'),
-            (["--case", "bad", "--threads", 2], "--threads has no meaning with --case"),
+            (["--case", "bad", "--threads", "2"], "--threads has no meaning with --case"),
             (other, "go together"),
             ([*other, "--free_function", "good_free"], "add --device host or cuda"),
             ([*other, "--free_function", "nil", "--device", "host"], 'no function "nil"'),
@@ -145,8 +145,8 @@ class AnotherAllocator(StressTest):
         return ["--allocator", OTHER_ALLOCATOR, "--alloc_function", alloc, "--free_function", free]
 
     def failure(self, kind, library, *flags):
-        flags = ["--device", "host", "--seconds", 200, "--save", "saved.case", *flags]
-        report = self.report(*library, *flags, status=1)
+        usual = ["--device", "host", "--seconds", 200, "--save", "saved.case"]
+        report = self.report(*library, *usual, *flags, status=1)
         self.assertGreater(report["violations"], 0)
         self.assertEqual(report["first_violations"][0].split(":")[0], kind)
         self.assertTrue((self.folder / "saved.case").exists())
