@@ -73,4 +73,5 @@ ExitStatus Run(const std::vector<std::string>& arguments) {
 }  // namespace
 }  // namespace forebay::cli
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the JSON library throws only on mistakes in our code
 int main(int argc, char** argv) { return forebay::cli::Run({argv + 1, argv + argc}); }

@@ -105,7 +105,8 @@ class Runner {
   bool Watch(Board& board) {
     const double share = std::min(ShareDone(board), 1.0);
     outcome_.levels.resize(kSlices);
-    board.gauges.TakeInto(outcome_.levels[std::min<size_t>(share * kSlices, kSlices - 1)]);
+    const size_t slice = std::min(static_cast<size_t>(share * kSlices), kSlices - 1);
+    board.gauges.TakeInto(outcome_.levels[slice]);
     Tell(absl::StrFormat("%d operations, round %d", board.operations.load(), outcome_.rounds),
          share);
     return share < 1 && !outcome_.interrupted;
@@ -191,19 +192,20 @@ class Runner {
       if (verdict.kind() == verdict_.kind()) comment = verdict.violations.front();
       return verdict.kind() == verdict_.kind();
     };
-    const auto reproduces = [&] {
-      for (int runs = test.repeats() ? 1 : kMostRuns; runs > 0 && keep_going(); --runs) {
-        if (fails_once(test)) return true;
+    const auto fails_within = [&](const Case& candidate, int runs) {
+      for (; runs > 0 && keep_going(); --runs) {
+        if (fails_once(candidate)) return true;
       }
       return false;
     };
+    const auto reproduces = [&] { return fails_within(test, test.repeats() ? 1 : kMostRuns); };
     // A case that fails only by luck must not be shrunk until it hardly ever does.
     const auto fails = [&](Case& candidate) {
       if (!fails_once(candidate)) return false;
       if (candidate.repeats()) {
         candidate.operations.resize(
             std::min(candidate.operations.size(), trials.journal().count()));
-      } else if (!fails_once(candidate) && !fails_once(candidate)) {
+      } else if (!fails_within(candidate, 2)) {
         return false;
       }
       shortest = candidate.operations.size();

@@ -132,23 +132,23 @@ Executor::Rule Executor::RuleOf(Verb verb) {
   constexpr int kQuiet = kAlone | kNoCapture | kOnlyForebay;
   // clang-format off
   switch (verb) {
-    case Verb::kAllocate:       return {&Executor::Allocate, 0};
+    case Verb::kAllocate:
     case Verb::kReallocate:     return {&Executor::Allocate, 0};
     case Verb::kInsist:         return {&Executor::Allocate, kAlone | kNoCapture};
     case Verb::kBurst:          return {&Executor::Burst, 0};
     case Verb::kUse:            return {&Executor::Use, 0};
-    case Verb::kFree:           return {&Executor::Free, 0};
+    case Verb::kFree:
     case Verb::kFreeOn:         return {&Executor::Free, 0};
     case Verb::kTag:            return {&Executor::Tag, kOnlyForebay};
     case Verb::kReplaceStream:  return {&Executor::ReplaceStream, kOnlyForebay};
-    case Verb::kRegister:       return {&Executor::SetRegistered, kOnlyForebay};
+    case Verb::kRegister:
     case Verb::kUnregister:     return {&Executor::SetRegistered, kOnlyForebay};
     case Verb::kWait:           return {&Executor::Wait, 0};
     case Verb::kSyncStream:     return {&Executor::SyncStream, kNoCapture};
     case Verb::kSyncDevice:     return {&Executor::SyncDevice, kNoCapture};
     case Verb::kIdle:           return {&Executor::Idle, kOnlySim};
     case Verb::kStall:          return {&Executor::Stall, kAlone};
-    case Verb::kFail:           return {&Executor::PlanFault, kOnlySim};
+    case Verb::kFail:
     case Verb::kDelay:          return {&Executor::PlanFault, kOnlySim};
     case Verb::kTrim:           return {&Executor::Trim, kOnlyForebay};
     case Verb::kLimit:          return {&Executor::Limit, kQuiet};

@@ -80,7 +80,8 @@ bool Executor::EndCapture(Worker& worker, const Operation& /*operation*/) {
     VerifyEverywhere(worker, *slot.block);
     slot.block->patterned = false;  // from now on, other graphs may overwrite it
   }
-  const Capture capture = *std::exchange(capture_, std::nullopt);
+  const Capture capture = std::move(*capture_);
+  capture_.reset();
   forebay_stream origin = streams_[capture.streams.front()].handle;
   for (const uint16_t fork : std::span(capture.streams).subspan(1)) {
     Order(origin, streams_[fork].handle);

@@ -12,7 +12,7 @@ absl::Status Bind(void* handle, const std::string& path, const std::string& name
                   Function& function) {
   function = reinterpret_cast<Function>(dlsym(handle, name.c_str()));
   if (function != nullptr) return absl::OkStatus();
-  return Error(FOREBAY_INVALID_ARGUMENT, "%s exports no function \"%s\"; is it extern \"C\"?", path,
+  return Error(FOREBAY_INVALID_ARGUMENT, R"(%s exports no function "%s"; is it extern "C"?)", path,
                name);
 }
 

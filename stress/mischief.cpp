@@ -37,7 +37,10 @@ class Mischief final : public Script {
     uint64_t roll = random().Below(64);
     for (size_t feature = 0; feature < kEpisodes.size(); ++feature) {
       const Episode& episode = kEpisodes[feature];
-      if (roll < episode.weight) return features_[feature] ? (this->*episode.emit)() : Pause(1);
+      if (roll < episode.weight) {
+        features_[feature] ? (this->*episode.emit)() : Pause(1);
+        return;
+      }
       roll -= episode.weight;
     }
     GoAboutBusiness();
@@ -134,9 +137,8 @@ class Mischief final : public Script {
   }
 
   void Sleep() {
-    const uint16_t pool = random().OneIn(4)   ? kDefaultPool
-                          : random().OneIn(2) ? GraphPool()
-                                              : NamedPool(Recipe::kPlain);
+    uint16_t pool = kDefaultPool;
+    if (!random().OneIn(4)) pool = random().OneIn(2) ? GraphPool() : NamedPool(Recipe::kPlain);
     Churn(pool);
     Emit({.verb = Verb::kSleep, .pool = pool, .mode = Below(2)});
     if (pool != kDefaultPool) Pause(2);
@@ -225,7 +227,10 @@ class Mischief final : public Script {
     const uint16_t block = ScratchBlock();
     const Verb verb = random().Pick(
         {Verb::kReallocate, Verb::kReallocate, Verb::kReallocate, Verb::kUse, Verb::kFreeOn});
-    if (verb != Verb::kReallocate) return Emit({.verb = verb, .block = block, .stream = stream});
+    if (verb != Verb::kReallocate) {
+      Emit({.verb = verb, .block = block, .stream = stream});
+      return;
+    }
     if (random().OneIn(2)) Emit({.verb = Verb::kFree, .block = block});
     Emit({.verb = random().OneIn(32) ? Verb::kInsist : verb,
           .block = block,

@@ -16,7 +16,7 @@ class Program {
       : random_(round.seed, thread + 1) {
     const auto streams = static_cast<uint16_t>(round.setup.streams);
     Stage stage{thread, static_cast<uint16_t>(round.setup.threads), capacity};
-    for (uint64_t count = random_.Pick<uint64_t>({1, 2, 3, 4, streams}); count > 0; --count) {
+    for (auto count = random_.Pick<uint64_t>({1, 2, 3, 4, streams}); count > 0; --count) {
       stage.streams.push_back(random_.Below(streams));
     }
     workload_ = MakeWorkload(round.workload, stage, Random(random_.Bits()));

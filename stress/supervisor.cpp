@@ -105,9 +105,10 @@ void Supervisor::BeChild(absl::FunctionRef<absl::Status(const Bench&)> test) {
   if (rules_.silent) {
     const rlimit no_core{};
     setrlimit(RLIMIT_CORE, &no_core);
-    const int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
-    dup2(nowhere, STDOUT_FILENO);
-    dup2(nowhere, STDERR_FILENO);
+    if (const int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC); nowhere >= 0) {
+      dup2(nowhere, STDOUT_FILENO);
+      dup2(nowhere, STDERR_FILENO);
+    }
   }
 
   if (const absl::Status status = test({board(), &shared_->journal, rules_.foreign});

@@ -85,9 +85,8 @@ class RandomWorkload final : public Workload {
     const bool full = lives_.size() >= most_blocks_ || live_bytes() > most_bytes_;
     const uint64_t roll = random().Below(100);
     if (lives_.empty() || (!full && roll < 52)) {
-      const uint64_t bytes = random().OneIn(1000) ? random().Below(stage().capacity)
-                             : random().OneIn(4)  ? random().Below(largest_)
-                                                  : AnySize(largest_);
+      uint64_t bytes = random().OneIn(4) ? random().Below(largest_) : AnySize(largest_);
+      if (random().OneIn(1000)) bytes = random().Below(stage().capacity);
       lives_.push_back(Allocate(bytes, AnyStream()));
     } else if (roll < 88) {
       FreeAny(lives_);

@@ -8,14 +8,14 @@
 
 #define EXPORT __attribute__((visibility("default")))
 
-typedef struct spare {
-  struct spare* next;
+typedef struct Spare {
+  struct Spare* next;
   void* block;
   void* stream;
-} spare;
+} Spare;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static spare* spares[64]; /* blocks of 2^index bytes */
+static Spare* spares[64]; /* blocks of 2^index bytes */
 
 static int ClassOf(ssize_t size) {
   int index = 12;
@@ -25,9 +25,9 @@ static int ClassOf(ssize_t size) {
 
 static void* Take(ssize_t size, const void* stream, int from_any_stream) {
   pthread_mutex_lock(&mutex);
-  spare** link = &spares[ClassOf(size)];
+  Spare** link = &spares[ClassOf(size)];
   while (*link && !from_any_stream && (*link)->stream != stream) link = &(*link)->next;
-  spare* found = *link;
+  Spare* found = *link;
   if (found) *link = found->next;
   pthread_mutex_unlock(&mutex);
 
@@ -38,7 +38,7 @@ static void* Take(ssize_t size, const void* stream, int from_any_stream) {
   return block == MAP_FAILED ? NULL : block;
 }
 
-// NOLINTBEGIN(readability-identifier-naming): the names are a foreign library's
+// NOLINTBEGIN(readability-identifier-naming,misc-use-internal-linkage): dlsym finds them
 
 EXPORT void* good_alloc(ssize_t size, int device, void* stream) {
   (void)device;
@@ -47,10 +47,10 @@ EXPORT void* good_alloc(ssize_t size, int device, void* stream) {
 
 EXPORT void good_free(void* block, ssize_t size, int device, void* stream) {
   (void)device;
-  spare* freed = malloc(sizeof *freed);
+  Spare* freed = malloc(sizeof *freed);
   if (!freed) return;
   pthread_mutex_lock(&mutex);
-  *freed = (spare){spares[ClassOf(size)], block, stream};
+  *freed = (Spare){spares[ClassOf(size)], block, stream};
   spares[ClassOf(size)] = freed;
   pthread_mutex_unlock(&mutex);
 }
@@ -80,8 +80,8 @@ EXPORT void crashing_free(void* block, ssize_t size, int device, void* stream) {
 }
 
 EXPORT void hanging_free(void* block, ssize_t size, int device, void* stream) {
-  while (size > 100000) pause();
+  if (size > 100000) pause(); /* no signal is ever handled */
   good_free(block, size, device, stream);
 }
 
-// NOLINTEND(readability-identifier-naming)
+// NOLINTEND(readability-identifier-naming,misc-use-internal-linkage)
