@@ -1,13 +1,14 @@
 # An object library, so that tests can reach inside what libforebay.so hides.
 add_library(forebay_allocator OBJECT
   abi/allocation.cpp abi/devices.cpp abi/errors.cpp abi/graphs.cpp abi/pools.cpp abi/sharing.cpp
-  abi/sim.cpp abi/work.cpp
+  abi/segments.cpp abi/sim.cpp abi/work.cpp
   backing/chunks.cpp backing/mappings.cpp backing/memory_driver.cpp backing/pages.cpp
   backing/saved_contents.cpp backing/stitch.cpp backing/supply.cpp backing/views.cpp
   fit/buddy.cpp fit/fit.cpp fit/holes.cpp
   order/branch.cpp order/captures.cpp order/events.cpp order/timeline.cpp
   pool/checkpoint.cpp pool/free.cpp pool/graphs.cpp pool/inspect.cpp pool/lane.cpp pool/miss.cpp
   pool/miss_views.cpp pool/pool.cpp pool/run_finder.cpp pool/slab.cpp pool/sleep.cpp pool/trim.cpp
+  pool/segments.cpp
   service/allocate.cpp service/graph_pools.cpp service/idle_timer.cpp service/served_device.cpp
   service/served_pool.cpp service/service.cpp
   sharing/exporter.cpp sharing/importer.cpp sharing/protocol.cpp sharing/socket.cpp)

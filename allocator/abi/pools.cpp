@@ -140,6 +140,7 @@ forebay_status forebay_visit_pools(forebay_device* device,
 forebay_status forebay_reset_peaks(forebay_pool* pool) {
   return WithPool(pool, [](ServedPool& served) {
     served.pool.ResetPeaks();
+    if (served.is_default) served.device->budget(served.kind()).ResetPeak();
     return absl::OkStatus();
   });
 }

@@ -27,10 +27,19 @@ class DeviceBudget {
   }
   void Return(size_t bytes) { held_ -= bytes; }
 
+  // Bytes that were taken count only once the driver has given them.
+  size_t peak() const { return peak_; }
+  void NotePeak() {
+    for (size_t peak = peak_; peak < held_ && !peak_.compare_exchange_weak(peak, held_);) {
+    }
+  }
+  void ResetPeak() { peak_ = held(); }
+
  private:
   const Settings settings_;
   std::atomic<size_t> limit_;
   std::atomic<size_t> held_{0};
+  std::atomic<size_t> peak_{0};
 };
 
 // One pool's share. Bytes are taken before the driver is asked and returned after it has let go, so
@@ -66,6 +75,7 @@ class Budget {
     if (result.ok()) {
       held_ += bytes;
       peak_ = std::max(peak_, held_);
+      shared_.NotePeak();
     } else {
       shared_.Return(bytes);
     }
@@ -86,6 +96,7 @@ class Budget {
   bool Resume(MemoryInfo memory) {
     if (suspended_ && held_ <= Available(memory) && shared_.Take(held_)) suspended_ = false;
     peak_ = std::max(peak_, resident());
+    shared_.NotePeak();
     return !suspended_;
   }
 

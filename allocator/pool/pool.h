@@ -6,6 +6,7 @@
 //   miss.h         the slow path: what to do when a lane has no hole that fits
 //   trim.cpp       giving memory back
 //   inspect.cpp    counters, reports and invariants
+//   segments.cpp   where the pool's memory lies
 //   graphs.cpp     what graph captures mean for a pool's lanes and memory
 //   sleep.cpp      sleep and wake
 //   checkpoint.h   saving and restoring which blocks are live
@@ -55,6 +56,12 @@ struct Exposure {
   size_t offset = 0;              // from the start of the handles, or of the allocation
   std::vector<Physical> handles;  // side by side; empty if the block is in a plain allocation
   Range allocation;
+};
+
+// See forebay_segment.
+struct Segment {
+  Range range;
+  bool plain = false;
 };
 
 class Pool {
@@ -142,6 +149,7 @@ class Pool {
   forebay_stats Stats();
   void ResetPeaks();
   Holdings SumTags();
+  std::vector<Segment> Segments();
   // All of a Shortage but the holders.
   Shortage DescribeShortage(const Request& request);
   // What is wrong with a pointer that starts no live block; OK if it is not in this pool's memory.

@@ -59,6 +59,26 @@ FOREBAY_API forebay_status forebay_visit_pools(forebay_device* device,
                                                              const forebay_stats* stats),
                                                void* context);
 
+/* What the device's pools of its own memory hold together, and the most that they have held since
+ * forebay_reset_peaks on the default pool. It starts that pool. */
+FOREBAY_API forebay_status forebay_get_reserved(forebay_device* device, uint64_t* bytes,
+                                                uint64_t* peak_bytes);
+
+/* A stretch of addresses with a pool's memory. Every live block lies within one. */
+typedef struct forebay_segment {
+  forebay_pool* pool;
+  void* address;
+  size_t bytes;
+  int32_t plain; /* 1 for one whole allocation, as from cudaMalloc; 0 for mapped pages */
+} forebay_segment;
+
+/* Calls `visit` for each segment of those pools, with no lock held. Bytes that are in use through a
+ * view are listed only there. */
+FOREBAY_API forebay_status forebay_visit_segments(forebay_device* device,
+                                                  void (*visit)(void* context,
+                                                                const forebay_segment* segment),
+                                                  void* context);
+
 /* ---- Scopes ---- */
 
 /* Until the matching pop, what this thread asks of the default pool of the same device and kind

@@ -1,0 +1,32 @@
+// The memory of all of a device's pools together.
+#include "allocator/abi/boundary.h"
+
+using namespace forebay;  // NOLINT(google-build-using-namespace): the C ABI has no namespace
+
+forebay_status forebay_get_reserved(forebay_device* device, uint64_t* bytes, uint64_t* peak_bytes) {
+  return WithDevice(device, [&](ServedDevice& served) -> absl::Status {
+    FOREBAY_REQUIRE(bytes);
+    FOREBAY_REQUIRE(peak_bytes);
+    FOREBAY_RETURN_IF_ERROR(served.DefaultPool().status());
+    const DeviceBudget& budget = served.budget(FOREBAY_DEVICE_MEMORY);
+    *bytes = budget.held();
+    *peak_bytes = std::max<uint64_t>(*bytes, budget.peak());
+    return absl::OkStatus();
+  });
+}
+
+forebay_status forebay_visit_segments(forebay_device* device,
+                                      void (*visit)(void* context, const forebay_segment* segment),
+                                      void* context) {
+  return WithDevice(device, [&](ServedDevice& served) -> absl::Status {
+    FOREBAY_REQUIRE(visit);
+    for (const SharedPool& each : served.Pools(FOREBAY_DEVICE_MEMORY)) {
+      for (const auto& [range, plain] : each->pool.Segments()) {
+        const forebay_segment segment{ToC(each.get()), ToPointer(range.begin), range.size(),
+                                      plain ? 1 : 0};
+        visit(context, &segment);
+      }
+    }
+    return absl::OkStatus();
+  });
+}
