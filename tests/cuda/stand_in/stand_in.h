@@ -60,6 +60,16 @@ std::vector<std::string> TakeRefusals();
 // The same for ctypes, one to a line. The text is valid until the next call.
 extern "C" const char* forebay_stand_in_take_refusals();
 
+// Queues a kernel that touches nothing.
+Result LaunchNothing(CUstream stream);
+
+// A buffer's life, for the checker, as in forebay/sim.h. A mistake is a refusal.
+void AcquireBuffer(void* buffer, size_t bytes, CUstream stream);
+void UseBuffer(void* buffer, CUstream stream);
+void ReleaseBuffer(void* buffer);
+
+bool IsPinned(const void* pointer);
+
 // Counted in memory that parent and children share.
 uint64_t CallsFromForkedChildren();
 
