@@ -60,7 +60,7 @@ group_examples() { # cuBLAS, cuDNN, cuRAND, NCCL and a captured graph, on Foreba
   if $stand_in; then skip "the stand-in driver cannot carry the real CUDA runtime"; fi
   LD_LIBRARY_PATH+=$(nvidia_library_folders)
   for example in examples/*; do
-    [[ -x $example ]] || skip "the machine that made this bundle had no CUDA toolkit"
+    [[ -f $example ]] || continue
     missing=$(ldd "$example" | awk '/=> not found/ {printf " %s", $1}')
     if [[ -n $missing ]]; then
       echo "Skipping $example: neither Python's packages nor a CUDA toolkit has$missing."
@@ -70,8 +70,15 @@ group_examples() { # cuBLAS, cuDNN, cuRAND, NCCL and a captured graph, on Foreba
     ran=true
     timeout 90 "$example" || { echo "$example failed with status $?" && status=1; }
   done
-  $ran || skip "no example has its libraries"
+  $ran || skip "the bundle was made with no CUDA toolkit, or no example has its libraries"
   return $status
+}
+
+group_python() { # the Python package, with NumPy, CuPy, Numba, RMM and DLPack
+  local options=(--gpu)
+  if $stand_in; then options=(); fi
+  python3 -c 'import numpy, pytest' 2>/dev/null || skip "python3 lacks NumPy or pytest"
+  python3 -m pytest --build="$PWD" "${options[@]}" --ignore=tests/python/torch tests/python
 }
 
 # ---- Running them ----
@@ -111,6 +118,14 @@ nvidia_library_folders() {
   printf ':%s/lib64' "${CUDA_HOME:-/usr/local/cuda}"
 }
 
+# bundle_python ROOT. To the package and its tests, the bundle is both a checkout and its build.
+bundle_python() {
+  cp "$build/lib/libforebay_python.so" "$bundle/lib"
+  tar -C "$1" -c --exclude=__pycache__ examples/python include pyproject.toml python/forebay \
+    tests/python | tar -C "$bundle" -x
+  ln -s ../stand-in "$bundle/tests/stand-in"
+}
+
 make_bundle() {
   local root library size
   root=$(dirname "$SELF")/..
@@ -124,12 +139,13 @@ make_bundle() {
   if [[ -e $bundle && ! -d $bundle/stand-in && -n $(ls -A "$bundle") ]]; then
     fail "$bundle exists, and is not a bundle"
   fi
-  rm -rf "${bundle:?}"/{bin,examples,lib,stand-in,traces}
+  rm -rf "${bundle:?}"/{bin,examples,include,lib,python,stand-in,tests,traces}
   mkdir -p "$bundle"/{bin,examples,lib,stand-in,traces}
   cp "$build/bin/forebay" "$build"/tests/bin/{gpu_test,gpu_measure,pools_test} "$bundle/bin"
   cp "$build/tests/stand-in/libcuda.so.1" "$bundle/stand-in"
   cp "$root"/traces/*.csv.gz "$bundle/traces"
   cp "$SELF" "$root/tests/cuda/gpu/replay_beside_torch.py" "$bundle"
+  bundle_python "$root"
 
   # The C and C++ runtimes stay the machine's own, since its driver and its Python load them too.
   ldd "$bundle"/{bin,stand-in}/* | awk '$2 == "=>" {print $3}' | sort -u |
@@ -179,6 +195,7 @@ run_groups() {
   cd "$bundle"
   unset FOREBAY_CONF
   export PATH=$bundle/bin:$PATH LD_LIBRARY_PATH=$bundle/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+  export PYTHONPATH=$bundle/python${PYTHONPATH:+:$PYTHONPATH} FOREBAY_LIBRARY=$bundle/lib/libforebay.so.0
   choose_driver
 
   echo "$driver" >"$out/summary.txt"

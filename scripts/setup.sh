@@ -98,4 +98,5 @@ if ! cmake_is_recent; then
   pip_install "$CMAKE_FROM_PYPI"
 fi
 if [[ $level =~ python|lint|all ]]; then pip_install --requirement tests/python/requirements.txt; fi
+if [[ $level =~ python|all ]]; then pip_install --requirement tests/python/frameworks.txt; fi
 if [[ $level =~ lint|all ]]; then pip_install --requirement scripts/lint-requirements.txt; fi

@@ -3,9 +3,8 @@
 #
 #   scripts/test-python.sh [PYTEST_ARGUMENT...]    for example tests/python/test_numpy.py -k zeros
 #
-# PYTHON names an interpreter that has pytest, NumPy and the frameworks to test; a test that lacks
-# its framework is skipped. The default is an environment in .cache, with none. BUILD names CMake's
-# folder.
+# They run in an environment in .cache, with NumPy, CuPy, Numba and RMM, unless PYTHON names another
+# interpreter. A test that lacks its framework is skipped. BUILD names CMake's folder.
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 

@@ -43,7 +43,6 @@ __all__ = [
     "backends",
     "configure",
     "include_dir",
-    "set_limit",
     "stats",
     "tag",
     "trim",
@@ -61,21 +60,19 @@ def configure(device: str | Device = "cuda", **options: OptionValue) -> None:
     Device(device).configure(**options)
 
 
-def set_limit(device: str | Device, nbytes: int | None) -> None:
-    """Changes the limit on all of the device's pools together, at any time. None lifts it."""
-    Device(device).set_limit(nbytes)
-
-
 def stats(device: str | Device = "cuda") -> dict[str, int]:
     """The counters of the device's default pool, such as live_bytes and reserved_bytes.
 
     All are 0 until the pool starts. Asking does not start it, so configure() may still follow.
     """
-    found = Device(device)
-    started = any(pool.kind == "device" for pool in found.pools())
-    return Pool.default(found).stats() if started else _native.Stats().as_dict()
+    return Pool.default(device).stats() if _started(device) else _native.Stats().as_dict()
 
 
 def trim(device: str | Device = "cuda", target_bytes: int = 0) -> None:
     """Returns the default pool's cached memory to the device, down to `target_bytes`."""
-    Pool.default(device).trim(target_bytes)
+    if _started(device):
+        Pool.default(device).trim(target_bytes)
+
+
+def _started(device: str | Device) -> bool:
+    return any(pool.kind == "device" for pool in Device(device).pools())

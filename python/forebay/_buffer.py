@@ -95,7 +95,7 @@ class Buffer:
         max_version: tuple[int, int] | None = None,
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
-    ) -> object:
+    ) -> Any:
         """Exports the bytes as a writable vector of uint8, with no copy."""
         share = self._open_share()
         device = self.__dlpack_device__()

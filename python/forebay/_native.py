@@ -128,6 +128,7 @@ PARAMETERS: dict[str, tuple[Any, ...]] = {
     "forebay_find_device": (c_char_p, POINTER(c_void_p)),
     "forebay_get_device_info": (c_void_p, POINTER(DeviceInfo), c_size_t),
     "forebay_device_synchronize": (c_void_p,),
+    "forebay_stream_create": (c_void_p, c_int, POINTER(c_void_p)),
     "forebay_stream_synchronize": (c_void_p, c_void_p),
     "forebay_stream_wait": (c_void_p, c_void_p, c_void_p),
     "forebay_configure": (c_void_p, c_char_p),

@@ -135,10 +135,12 @@ def allocate(pool: Pool, nbytes: int, stream: int, alignment: int = 1) -> int:
     pointer = c_void_p()
     size = _native.unsigned("the size", nbytes)
     arguments = (pool.handle, size, _native.unsigned("the alignment", alignment), stream, pointer)
-    with contextlib.suppress(OutOfMemoryError):
+    try:
         library().forebay_allocate_aligned(*arguments)
+    except OutOfMemoryError:
+        gc.collect()  # arrays in a dead cycle may hold what is needed
+    else:
         return pointer.value or 0
-    gc.collect()  # arrays in a dead cycle may hold what is needed
     library().forebay_allocate_aligned(*arguments)
     return pointer.value or 0
 

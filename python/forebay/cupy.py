@@ -25,13 +25,12 @@ class OutOfMemoryError(forebay.OutOfMemoryError, cupy.cuda.memory.OutOfMemoryErr
     __reduce__ = MemoryError.__reduce__
 
 
-def install(*, pinned: bool = True) -> None:
-    """Gives CuPy's new arrays, on every GPU, to Forebay, and its pinned memory too unless `pinned`
-    is false. Earlier arrays stay where they are."""
+def install() -> None:
+    """Gives CuPy's new arrays, on every GPU, and its pinned memory to Forebay. Earlier arrays stay
+    where they are."""
     _cuda.device_count()
     cupy.cuda.set_allocator(allocate)
-    if pinned:
-        cupy.cuda.set_pinned_memory_allocator(allocate_pinned)
+    cupy.cuda.set_pinned_memory_allocator(allocate_pinned)
 
 
 def allocate(size: int) -> Any:
@@ -48,29 +47,21 @@ def allocate_pinned(size: int) -> Any:
 class _Block:
     """Owns a block. It has the `ptr` and `size` that CuPy reads from pinned memory."""
 
-    __slots__ = ("_free", "_free_arguments", "_stream", "device", "ptr", "size")
+    __slots__ = ("_free", "device", "ptr", "size")
 
     def __init__(self, size: int, kind: forebay.Kind) -> None:
         self.ptr = 0
         self.size = size
         self.device = cupy.cuda.runtime.getDevice()
-        self._stream = cupy.cuda.get_current_stream(self.device)
-        handle = self._stream.ptr or _DEFAULT_STREAM
+        # The free names no stream. Even one that we held could be gone by then: the collector
+        # finalises a dead cycle in any order, and an external stream has another owner.
+        self._free = _native.library().forebay_free
+        stream = cupy.cuda.get_current_stream(self.device).ptr or _DEFAULT_STREAM
         try:
-            self.ptr = _pool.allocate(_cuda.default_pool(self.device, kind), size, handle)
+            self.ptr = _pool.allocate(_cuda.default_pool(self.device, kind), size, stream)
         except forebay.OutOfMemoryError as error:
             raise OutOfMemoryError(str(error)) from None
 
-        # Holding the stream keeps its handle alive for the free, but for two cases. CuPy does not
-        # own an ExternalStream. And the collector sees through a pointer to pinned memory, so in a
-        # dead cycle it could finalise the stream first.
-        library = _native.library()
-        self._free_arguments: tuple[int, ...]
-        if kind == "device" and not isinstance(self._stream, cupy.cuda.ExternalStream):
-            self._free, self._free_arguments = library.forebay_free_on, (self.ptr, handle)
-        else:
-            self._free, self._free_arguments = library.forebay_free, (self.ptr,)
-
     def __del__(self) -> None:
         if self.ptr:
-            self._free(*self._free_arguments)
+            self._free(self.ptr)

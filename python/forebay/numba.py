@@ -3,14 +3,17 @@
 Call install(), or set NUMBA_CUDA_MEMORY_MANAGER=forebay.numba.
 """
 
+import contextlib
 import ctypes
 import weakref
-from functools import partial
+from collections.abc import Iterator
+from functools import cache, partial
 from typing import Any
 
+from cuda.bindings.driver import CUdeviceptr
 from numba import cuda
 
-from forebay import InUseError, Pool, UnimplementedError, _cuda, _native, _pool
+from forebay import Device, InUseError, Pool, UnimplementedError, _cuda, _native, _pool
 
 __all__ = ["MemoryManager", "install"]
 
@@ -42,18 +45,31 @@ class MemoryManager(cuda.GetIpcHandleMixin, cuda.HostOnlyCUDAMemoryManager):
         """Numba calls this whenever it activates the context. There is nothing to prepare."""
 
     def memalloc(self, size: int) -> Any:
-        pool = self._pool
-        address = _pool.allocate(pool, size, stream=0)
-        # Numba never says which streams use an array, and counts on cuMemFree to wait for all.
-        _native.library().forebay_record_peer(address, pool.device)
+        pool, library = self._pool, _native.library()
+        stream = _idle_stream(pool.device)
+        address = _pool.allocate(pool, size, stream)
         finalizer = partial(self._release, address, size)
-        return cuda.MemoryPointer(
-            weakref.proxy(self.context), ctypes.c_void_p(address), size, finalizer=finalizer
-        )
+        pointer = CUdeviceptr(address)
+        memory = cuda.MemoryPointer(weakref.proxy(self.context), pointer, size, finalizer=finalizer)
+        # Numba never says which streams use an array. As with cuMemAlloc and cuMemFree, the block
+        # must be ready for all of them now, and later be reused only behind all of them.
+        if address:
+            library.forebay_record_peer(address, pool.device)
+            library.forebay_stream_synchronize(pool.device, stream)
+        return memory
 
     def _release(self, address: int, size: int) -> None:
         # This queue frees at once, except within defer_cleanup().
         self.deallocations.add_item(_native.library().forebay_free, address, size)
+
+    @contextlib.contextmanager
+    def defer_cleanup(self) -> Iterator[None]:
+        """Numba's own would hold the blocks until some later free."""
+        try:
+            with super().defer_cleanup():
+                yield
+        finally:
+            self.deallocations.clear()
 
     def get_memory_info(self) -> Any:
         """Counts the pool's cache as free, since an array can have it."""
@@ -71,6 +87,14 @@ class MemoryManager(cuda.GetIpcHandleMixin, cuda.HostOnlyCUDAMemoryManager):
     @property
     def _pool(self) -> Pool:
         return _cuda.default_pool(self.context.device.id)
+
+
+@cache
+def _idle_stream(device: Device) -> int:
+    """It gets no work, so to wait for it is to wait only for a block's last user."""
+    stream = ctypes.c_void_p()
+    _native.library().forebay_stream_create(device, 0, stream)
+    return stream.value or 0
 
 
 _numba_memory_manager = MemoryManager  # the name that NUMBA_CUDA_MEMORY_MANAGER looks for

@@ -94,3 +94,35 @@ def run_python(tmp_path):
         return result
 
     return run
+
+
+@pytest.fixture
+def gpu(cuda_driver):
+    """A support.Driver, with cuda:0 current."""
+    from tests.python.support import Driver  # it imports the package, which needs the above
+
+    driver = Driver(cuda_driver)
+    driver.select(0)
+    return driver
+
+
+@pytest.fixture
+def one_block(gpu):
+    """A pool on cuda:0 with room for one block of 4 MiB. It takes the default pool's requests."""
+    import forebay
+
+    with forebay.Pool("one block", "cuda:0", limit="4MiB") as pool, pool.use():
+        yield pool
+
+
+@pytest.fixture
+def stalled(gpu, pytestconfig):
+    if pytestconfig.getoption("--gpu"):
+        pytest.skip("on a real GPU, a stalled stream may hold up others")
+    return gpu.stalled
+
+
+@pytest.fixture
+def real_gpu(pytestconfig):
+    if not pytestconfig.getoption("--gpu"):
+        pytest.skip("it needs a real GPU, and --gpu")

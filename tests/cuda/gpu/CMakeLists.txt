@@ -29,10 +29,11 @@ else()
 endif()
 
 # The bundle is for shipping, and a sanitized one would carry its sanitizer's runtime.
-if(FOREBAY_BUILD_CLI AND NOT FOREBAY_SANITIZE)
+if(FOREBAY_BUILD_CLI AND FOREBAY_BUILD_PYTHON AND NOT FOREBAY_SANITIZE)
   add_custom_target(gpu_check_programs)
   add_dependencies(gpu_check_programs
-    forebay_cli forebay_cuda_examples forebay_stand_in gpu_measure gpu_test pools_test)
+    forebay_cli forebay_cuda_examples forebay_python forebay_stand_in gpu_measure gpu_test
+    pools_test)
 
   set(bundle ${CMAKE_CURRENT_BINARY_DIR}/bundle)
   add_test(NAME GpuCheck.Bundles

@@ -108,6 +108,15 @@ Result cuMemFree_v2(CUdeviceptr address) {
   });
 }
 
+Result cuMemGetAddressRange_v2(CUdeviceptr* base, size_t* bytes, CUdeviceptr address) {
+  return Enter(__func__, [&](State& state) {
+    const Range allocation = state.Current().sim->AllocationAt(address);
+    Require(allocation.size() > 0, kNotFound, "no allocation holds the address");
+    *base = allocation.begin;
+    *bytes = allocation.size();
+  });
+}
+
 Result cuMemHostAlloc(void** pointer, size_t bytes, unsigned flags) {
   return Enter(__func__, [&](State& state) {
     Require(flags <= kHostAllocFlags, kInvalidValue, "unknown flags");

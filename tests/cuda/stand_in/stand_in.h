@@ -24,6 +24,10 @@ FOREBAY_CUDA_EDGELESS_CALLS(FOREBAY_DECLARE)
 FOREBAY_CUDA_EXTRA_CALLS(FOREBAY_DECLARE)
 #undef FOREBAY_DECLARE
 
+// Gives the one form of the call that the stand-in has, whichever version is asked for.
+extern "C" Result cuGetProcAddress_v2(const char* name, void** function, int version,
+                                      uint64_t flags, int* verdict);
+
 namespace stand_in {
 
 struct Settings {

@@ -1,0 +1,94 @@
+"""Puts the real CuPy on the stand-in driver, without kernels.
+
+CuPy links NVIDIA's runtime statically, and that needs a real driver. But all of CuPy reaches the
+runtime through one Cython module, whose table of functions is read when the rest is imported.
+"""
+
+import ctypes
+import importlib
+from ctypes import byref, c_int, c_size_t, c_ssize_t, c_uint, c_void_p, py_object
+
+_new_capsule = ctypes.PYFUNCTYPE(py_object, c_void_p, c_void_p, c_void_p)(
+    ("PyCapsule_New", ctypes.pythonapi)
+)
+_capsule_name = ctypes.PYFUNCTYPE(c_void_p, py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+_keep_forever = ctypes.PYFUNCTYPE(None, py_object)(("Py_IncRef", ctypes.pythonapi))
+
+_HOST_TO_DEVICE, _DEVICE_TO_HOST = 1, 2
+_PAGEABLE = 0  # so that CuPy stages every copy through its pinned memory
+
+
+def route_to(driver):
+    """Call it once, before importing cupy. `driver` is a support.Driver."""
+    module = importlib.import_module("cupy_backends.cuda.api.runtime")
+
+    def replace(name, result, *parameters):
+        def install(function):
+            # Cython's calls have one more argument, which says how to dispatch.
+            prototype = ctypes.CFUNCTYPE(result, *parameters, c_int)
+            callback = prototype(lambda *arguments: function(*arguments[:-1]))
+            original = module.__pyx_capi__[name]
+            _keep_forever((callback, original))
+            address = ctypes.cast(callback, c_void_p)
+            module.__pyx_capi__[name] = _new_capsule(address, _capsule_name(original), None)
+            setattr(module, name, function)
+            return function
+
+        return install
+
+    def forward(name, call, *parameters):
+        @replace(name, py_object, *parameters)
+        def _(*arguments):
+            getattr(driver, call)(
+                *(kind(each) for kind, each in zip(parameters, arguments, strict=True))
+            )
+
+    @replace("getDevice", c_int)
+    def _():
+        device = c_int()
+        return 0 if driver.library.cuCtxGetDevice(byref(device)) else device.value
+
+    @replace("getDeviceCount", c_int)
+    def _():
+        count = c_int()
+        driver.cuDeviceGetCount(byref(count))
+        return count.value
+
+    @replace("eventCreateWithFlags", c_ssize_t, c_uint)
+    def _(flags):
+        event = c_void_p()
+        driver.cuEventCreate(byref(event), flags)
+        return event.value
+
+    @replace("streamIsCapturing", c_int, c_ssize_t)
+    def _(stream):
+        status = c_int()
+        driver.cuStreamIsCapturing(c_void_p(stream), byref(status))
+        return status.value != 0
+
+    @replace("memcpyAsync", py_object, c_ssize_t, c_ssize_t, c_size_t, c_int, c_ssize_t)
+    def copy(to, source, nbytes, kind, stream):
+        direction = {_HOST_TO_DEVICE: "HtoD", _DEVICE_TO_HOST: "DtoH"}.get(kind, "DtoD")
+        arguments = c_void_p(to), c_void_p(source), c_size_t(nbytes), c_void_p(stream)
+        getattr(driver, f"cuMemcpy{direction}Async_v2")(*arguments)
+
+    @replace("memcpy", py_object, c_ssize_t, c_ssize_t, c_size_t, c_int)
+    def _(to, source, nbytes, kind):
+        copy(to, source, nbytes, kind, 0)
+        driver.cuStreamSynchronize(None)
+
+    replace("pointerGetMemoryType", c_int, c_ssize_t)(lambda _pointer: _PAGEABLE)
+    replace("setDevice", py_object, c_int)(driver.select)
+    replace("streamCreate", c_ssize_t)(lambda: driver.create_stream(0))
+    replace("streamCreateWithFlags", c_ssize_t, c_uint)(driver.create_stream)
+    replace("streamCreateWithPriority", c_ssize_t, c_uint, c_int)(
+        lambda flags, _priority: driver.create_stream(flags)
+    )
+    replace("eventQuery", py_object, c_ssize_t)(
+        lambda event: driver.library.cuEventQuery(c_void_p(event))
+    )
+    forward("streamDestroy", "cuStreamDestroy_v2", c_ssize_t)
+    forward("streamSynchronize", "cuStreamSynchronize", c_ssize_t)
+    forward("eventRecord", "cuEventRecord", c_ssize_t, c_ssize_t)
+    forward("eventDestroy", "cuEventDestroy_v2", c_ssize_t)
+    forward("memsetAsync", "cuMemsetD8Async", c_ssize_t, c_int, c_size_t, c_ssize_t)

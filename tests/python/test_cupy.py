@@ -1,0 +1,154 @@
+"""The real CuPy. With no GPU it runs no kernel; see cupy_runtime.py."""
+
+import ctypes
+import gc
+import pickle
+import sys
+
+import forebay
+import numpy as np
+import pytest
+
+from tests.python import cupy_runtime
+from tests.python.support import MIB, live_blocks, run_example
+
+
+@pytest.fixture
+def cupy(gpu, pytestconfig):
+    pytest.importorskip("cupy_backends", reason="CuPy is not installed")
+    if "cupy" not in sys.modules and not pytestconfig.getoption("--gpu"):
+        cupy_runtime.route_to(gpu)
+    import cupy
+    import forebay.cupy
+
+    forebay.cupy.install()
+    return cupy
+
+
+def test_an_array_holds_a_block_until_its_last_view_dies(cupy):
+    before, values = live_blocks("cuda:0"), np.arange(1000)
+    view = cupy.asarray(values)[500:]
+    assert live_blocks("cuda:0") == before + 1
+    assert (view.get() == values[500:]).all()
+    del view
+    assert live_blocks("cuda:0") == before
+    assert cupy.empty(0).size == 0
+    assert cupy.get_default_memory_pool().total_bytes() == 0
+
+
+def test_an_array_is_on_the_current_device(cupy):
+    if len(next(each for each in forebay.backends() if each.name == "cuda").devices) < 2:
+        pytest.skip("it needs two GPUs")
+    with cupy.cuda.Device(1):
+        array = cupy.empty(100)
+    assert (array.device.id, live_blocks("cuda:1")) == (1, 1)
+    del array
+    assert live_blocks("cuda:1") == 0
+
+
+def test_pinned_memory_comes_from_the_pinned_pool(cupy):
+    import cupyx
+
+    pool = forebay.Pool.default("cuda:0", kind="pinned")
+    with forebay.tag("staging"):
+        staging = cupyx.empty_pinned(1000, np.uint8)
+    assert pool.tags()["staging"].blocks == 1
+    cupy.asarray(np.full(1000, 3, np.uint8)).get(out=staging)
+    assert (staging == 3).all()
+    del staging
+    assert "staging" not in pool.tags()
+
+
+def test_the_current_stream_reuses_its_block_at_once_and_another_waits(
+    cupy, gpu, stalled, one_block
+):
+    first, second = cupy.cuda.Stream(non_blocking=True), cupy.cuda.Stream(non_blocking=True)
+    with first:
+        array = cupy.empty(4 * MIB, np.uint8)
+    with stalled(first.ptr):
+        del array  # while another stream is current
+        with first:
+            cupy.empty(4 * MIB, np.uint8)
+        assert one_block.stats()["stream_waits"] == one_block.stats()["host_waits"] == 0
+        with second:
+            cupy.empty(4 * MIB, np.uint8)
+        assert not gpu.becomes_idle(second.ptr)
+
+
+@pytest.mark.parametrize("allocate", ["alloc", "alloc_pinned_memory"])
+def test_memory_may_die_in_a_cycle_with_its_stream(cupy, allocate):
+    with cupy.cuda.Stream() as stream, forebay.tag("cyclic"):
+        cycle = [stream, getattr(cupy.cuda, allocate)(100)]
+    cycle.append(cycle)
+    del cycle, stream
+    gc.collect()
+    for kind in "device", "pinned":
+        assert "cyclic" not in forebay.Pool.default("cuda:0", kind=kind).tags()
+
+
+@pytest.mark.filterwarnings("ignore:.*ExternalStream.*")
+def test_an_array_may_outlive_an_external_stream(cupy, gpu, one_block):
+    handle = gpu.create_stream()
+    with cupy.cuda.ExternalStream(handle):
+        array = cupy.empty(100)
+    gpu.destroy_stream(handle)
+    del array
+    assert one_block.stats()["live_blocks"] == 0
+
+
+def test_a_temporary_of_a_captured_graph_serves_no_later_array(cupy, gpu):
+    graph = ctypes.c_void_p()
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        with gpu.capturing(stream.ptr, graph):
+            captured = cupy.zeros(MIB, np.uint8).data.ptr
+        assert abs(cupy.empty(MIB, np.uint8).data.ptr - captured) >= MIB
+    gpu.cuGraphDestroy(graph)
+
+
+def test_running_out_raises_cupys_error_with_forebays_message(cupy, one_block):
+    with pytest.raises(cupy.cuda.memory.OutOfMemoryError, match="one block") as caught:
+        cupy.empty(5 * MIB, np.uint8)
+    assert isinstance(caught.value, forebay.OutOfMemoryError)
+    assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
+    assert cupy.empty(4 * MIB, np.uint8).nbytes == 4 * MIB
+
+
+def test_it_takes_a_buffer_through_dlpack(cupy, one_block):
+    with forebay.Buffer(one_block, 100) as buffer, cupy.cuda.Stream():
+        array = cupy.from_dlpack(buffer)
+        assert (array.data.ptr, array.shape, array.dtype) == (buffer.address, (100,), np.uint8)
+    assert one_block.stats()["live_blocks"] == 1
+    del array
+    assert one_block.stats()["live_blocks"] == 0
+
+
+def test_the_example(cupy, capsys):
+    run_example("with_cupy.py")
+    assert capsys.readouterr().out.splitlines() == ["True", "Holding(live_bytes=4000000, blocks=1)"]
+
+
+def test_kernels_on_two_streams_share_a_small_pool(real_gpu, cupy):
+    streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(2)]
+    sums = []
+    with forebay.Pool("shared", "cuda:0", limit=256 * MIB) as pool:
+        for number in range(200):
+            with streams[number % 2]:
+                with pool.use():
+                    array = cupy.full(40 * MIB, number, np.int32)
+                sums.append(array.sum(dtype=np.int64))
+                del array
+        cupy.cuda.Device().synchronize()
+    assert [int(each) for each in sums] == [number * 40 * MIB for number in range(200)]
+
+
+def test_a_captured_graph_keeps_its_temporaries(real_gpu, cupy):
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        source, result = cupy.ones(MIB), cupy.empty(MIB)
+        cupy.add(source * 2, source, out=result)  # compiles the kernels
+        stream.begin_capture()
+        cupy.add(source * 2, source, out=result)
+        graph = stream.end_capture()
+        canary = cupy.full(MIB, 7.0)
+        source.fill(5)
+        graph.launch(stream)
+        assert bool((result == 15).all()) and bool((canary == 7).all())
