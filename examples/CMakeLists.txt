@@ -15,4 +15,5 @@ endfunction()
 forebay_example(two_streams two_streams.c "100 allocations from [0-9]+ MiB")
 forebay_example(buffers buffers.cpp "Batch 32 fits in [0-9]+ MiB")
 
+add_subdirectory(adapters)
 add_subdirectory(cuda)

@@ -46,6 +46,7 @@ find_missing() {
   want_tool "$CLANG_TIDY" "$CLANG_TIDY"
   want_tool shellcheck shellcheck
   want_library benchmark/benchmark.h libbenchmark-dev
+  pkg-config --exists jemalloc 2>/dev/null || tools+=(libjemalloc-dev)
 }
 
 # Fails where there is no apt, or no way to become root.

@@ -14,6 +14,7 @@ function(forebay_test name)
                        PROPERTIES TIMEOUT 900 LABELS slow COST 100)
 endfunction()
 
+add_subdirectory(adapters)
 add_subdirectory(allocator)
 add_subdirectory(bench)
 add_subdirectory(cli)
