@@ -1,0 +1,71 @@
+"""Runs an unchanged Python program, with Forebay as PyTorch's allocator in all its processes.
+
+This process becomes a fresh Python that runs the program, so its arguments, paths, signals and exit
+status are Python's own doing. The environment carries the hook to it and to its descendants.
+"""
+
+import argparse
+import os
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+_STARTUP_DIR = Path(__file__).resolve().parent / "torch/_startup"
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="python -m forebay",
+        usage="%(prog)s [--device {cuda,cpu}] (SCRIPT | -m MODULE | -c CODE) [ARGUMENT ...]",
+        description="Runs a Python program unchanged. It and its worker processes get Forebay as "
+        "their allocator when they import PyTorch.",
+        epilog="Python's own options go before `-m forebay`, and Forebay's in FOREBAY_CONF.",
+        allow_abbrev=False,
+    )
+    parser.add_argument(
+        "--device",
+        action="append",
+        choices=("cuda", "cpu"),
+        help="whose tensors Forebay serves; give it twice for both (default: cuda)",
+    )
+    return parser
+
+
+def _program_start(arguments: Sequence[str]) -> int:
+    """Where the launcher's options end. The rest is the program's, whatever it looks like."""
+    for index, argument in enumerate(arguments):
+        is_value = index > 0 and arguments[index - 1] == "--device"
+        if not is_value and not re.match(r"-[^mc]", argument):
+            return index
+    return len(arguments)
+
+
+def _interpreter_options() -> list[str]:
+    """What came before `-m forebay`, which may also be spelt `-um forebay` or `-mforebay`."""
+    *options, last = sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1]
+    switches = last if last.startswith("-") else options.pop()
+    before_m = switches.partition("m")[0]
+    return options if before_m == "-" else [*options, before_m]
+
+
+def main() -> None:
+    parser, arguments = _parser(), sys.argv[1:]
+    start = _program_start(arguments)
+    devices = parser.parse_args(arguments[:start]).device or ["cuda"]
+    if start == len(arguments):
+        parser.error("name a script to run, or a module with -m")
+    if sys.flags.ignore_environment or sys.flags.no_site:
+        parser.error(
+            "Python's -E, -I and -S keep Forebay's hook from loading; drop them, or call "
+            "forebay.torch.install() in the program"
+        )
+
+    search_path = filter(None, [str(_STARTUP_DIR), os.environ.get("PYTHONPATH")])
+    os.environ["PYTHONPATH"] = os.pathsep.join(search_path)
+    os.environ["FOREBAY_TORCH_DEVICES"] = ",".join(devices)
+    os.execv(sys.executable, [sys.executable, *_interpreter_options(), *arguments[start:]])
+
+
+if __name__ == "__main__":
+    main()
