@@ -148,6 +148,8 @@ def main() -> None:
         name = source.relative_to(Path.cwd())
         if name.parts[0] == "bench":
             print(f"skipped {name}: it needs a peer's headers, which are not installed")
+        elif name.parent.name == "shim":
+            print(f"skipped {name}: it needs PyTorch's headers, which are not installed")
         else:
             shown.add(f"{name}: no target compiles it")
     print(*shown, sep="\n", end="\n" if shown else "", flush=True)

@@ -1,9 +1,4 @@
-"""Forebay as PyTorch's allocator.
-
-    import forebay.torch
-
-    forebay.torch.install()  # or install(device="cpu")
-"""
+"""Forebay as PyTorch's allocator. Importing this module imports no PyTorch; install() does."""
 
 import threading
 from typing import Literal

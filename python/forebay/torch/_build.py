@@ -42,13 +42,13 @@ def load_shim(name: str, sources: Sequence[str], *, cuda: bool) -> ctypes.CDLL:
             f"Forebay needs PyTorch {_dotted(OLDEST_TORCH)} or later, and this is "
             f"{torch.__version__}. Upgrade it with `pip install --upgrade torch`."
         )
+    # A shim has no search path. It binds to the libraries that are loaded, so never to a copy.
+    _native.library()
     arguments = _compiler_arguments(sources, cuda=cuda)
     library = _cache_dir() / f"{name}-{_fingerprint(arguments)}.so"
     if not os.access(library, os.R_OK):
         _build_once(library, arguments)
 
-    # A shim has no search path. It binds to the libraries that are loaded, so never to a copy.
-    ctypes.CDLL(str(_native.LIBRARY_PATH))
     try:
         return ctypes.CDLL(str(library))
     except OSError as error:
@@ -81,15 +81,15 @@ def _cache_dir() -> Path:
 
 def _compiler_arguments(sources: Sequence[str], *, cuda: bool) -> list[str]:
     foreign_headers = [_torch_dir() / "include"]
-    libraries = ["c10", "torch_cpu"]
+    libraries = ["c10"]
     if cuda:
         if torch.version.cuda is None:
             raise ShimError(
                 f"PyTorch {torch.__version__} was built without CUDA. Install a CUDA build, or "
-                'call forebay.torch.install(device="cpu").'
+                'serve CPU tensors with install(device="cpu") or `python -m forebay --device cpu`.'
             )
         foreign_headers += _cuda_headers.find(torch.version.cuda, _torch_dir().parent)
-        libraries += ["c10_cuda", "torch_cuda"]
+        libraries += ["torch_cpu", "c10_cuda", "torch_cuda"]
     return [
         *("-std=c++20", "-O2", "-DNDEBUG", "-shared", "-fPIC", "-pthread", "-fvisibility=hidden"),
         f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}",
@@ -194,7 +194,7 @@ def _compile(command: Sequence[str], log: Path) -> None:
     log.write_text(f"{shlex.join(command)}\n\n{result.stdout}")
     lines = result.stdout.splitlines()
     shown = "\n".join(([line for line in lines if "error" in line] or lines)[:_SHOWN_LINES])
-    advice = "It needs g++ 10 or later, or clang++ 12 or later: name such a compiler in CXX."
+    advice = "It needs a C++20 compiler that PyTorch supports, such as g++ 12: name one in CXX."
     if _torch_release() > NEWEST_TESTED_TORCH:
         advice = (
             f"This Forebay was tested up to PyTorch {_dotted(NEWEST_TESTED_TORCH)}: upgrade "

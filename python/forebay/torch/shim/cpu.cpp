@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 
 #include "forebay/forebay.h"
 
@@ -62,10 +63,17 @@ extern "C" FOREBAY_API const char* forebay_torch_install_cpu() {
   if (c10::GetCPUAllocator() == allocator) return nullptr;
 
   forebay_device* host = nullptr;
+  forebay_config config;
   if (forebay_find_device("host", &host) != FOREBAY_OK ||
-      forebay_default_pool(host, &host_pool) != FOREBAY_OK) {
+      forebay_get_config(host, &config, sizeof config) != FOREBAY_OK) {
     return forebay_last_error();
   }
+  if (std::string_view(config.backing) == "pages") {
+    return "`backing=pages`, `views=on` or `slack` makes the host's memory shared, which a "
+           "DataLoader's workers cannot use; take it out of FOREBAY_CONF, and set it for the GPU "
+           "alone with forebay.configure";
+  }
+  if (forebay_default_pool(host, &host_pool) != FOREBAY_OK) return forebay_last_error();
   earlier_deleter = c10::GetCPUAllocator()->raw_deleter();
   c10::SetCPUAllocator(allocator, kPriority);
   if (c10::GetCPUAllocator() == allocator) return nullptr;
