@@ -1,0 +1,1 @@
+"""PyTorch on the CPU, with each allocator in a process of its own."""
