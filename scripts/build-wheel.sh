@@ -21,16 +21,26 @@ if [[ ! -x $TOOLCHAIN/bin/auditwheel ]]; then
   rm -rf "$TOOLCHAIN"
   micromamba create --quiet --yes --prefix "$TOOLCHAIN" --override-channels --channel conda-forge \
     "${PACKAGES[@]}"
+  # This compiler would make every library that it links look in the toolchain's folder.
+  sed -i 's/%{!static:-rpath [^}]*}//' "$TOOLCHAIN"/lib/gcc/*/*/specs
   "$TOOLCHAIN/bin/pip" install --quiet 'auditwheel>=6,<7'
 fi
 PATH=$TOOLCHAIN/bin:$PATH
 
-unrepaired=$(mktemp -d)
-trap 'rm -rf "$unrepaired"' EXIT
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
 
 # The platform allows only the C++ library of GCC 8, which is older than C++20.
 CC=x86_64-conda-linux-gnu-gcc CXX=x86_64-conda-linux-gnu-g++ LDFLAGS=-static-libstdc++ \
   CFLAGS='' CXXFLAGS='' CMAKE_BUILD_PARALLEL_LEVEL=$JOBS \
-  pip wheel --no-deps --wheel-dir "$unrepaired" \
+  pip wheel --no-deps --wheel-dir "$work/built" \
   --config-settings="cmake.define.CMAKE_PREFIX_PATH=$TOOLCHAIN" .
-auditwheel repair --plat $PLATFORM --only-plat --wheel-dir "${1:-build/wheel}" "$unrepaired"/*.whl
+auditwheel repair --plat $PLATFORM --only-plat --wheel-dir "$work/repaired" "$work"/built/*.whl
+
+heading "Trying it on glibc 2.28"
+pip install --quiet --root-user-action=ignore --target "$work/site" "$work"/repaired/*.whl
+if grep -rlF "$TOOLCHAIN" "$work"/site/forebay/{bin,lib}; then fail "those name the toolchain"; fi
+glibc=$TOOLCHAIN/x86_64-conda-linux-gnu/sysroot/lib64
+"$glibc/ld-linux-x86-64.so.2" --library-path "$glibc:$TOOLCHAIN/lib" "$work/site/forebay/bin/forebay" \
+  replay traces/resnet-train.csv.gz
+install -v -D -m 644 -t "${1:-build/wheel}" "$work"/repaired/*.whl
