@@ -1,7 +1,8 @@
 """A Forebay buffer as an array, with no copy. CuPy and PyTorch have a from_dlpack too."""
 
-import forebay
 import numpy as np
+
+import forebay
 
 with forebay.Pool("example", "host") as pool:
     with forebay.Buffer(pool, 4096) as buffer:

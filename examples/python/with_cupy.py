@@ -2,6 +2,7 @@
 
 import cupy
 import cupyx
+
 import forebay.cupy
 
 forebay.cupy.install()

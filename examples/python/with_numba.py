@@ -1,8 +1,9 @@
 """Numba's device arrays from Forebay."""
 
-import forebay.numba
 import numpy as np
 from numba import cuda
+
+import forebay.numba
 
 forebay.numba.install()
 

@@ -1,7 +1,8 @@
 """NumPy's arrays in Forebay's host memory."""
 
-import forebay.numpy
 import numpy as np
+
+import forebay.numpy
 
 forebay.numpy.install()
 

@@ -1,7 +1,8 @@
 """Forebay as RMM's resource. DeviceBuffer and cuDF allocate through the same one."""
 
-import forebay.rmm
 import rmm
+
+import forebay.rmm
 
 forebay.rmm.install()
 

@@ -6,8 +6,9 @@ import re
 import shutil
 import subprocess
 
-import forebay
 import pytest
+
+import forebay
 from forebay import _native
 
 STRUCTS = {

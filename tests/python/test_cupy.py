@@ -5,10 +5,10 @@ import gc
 import pickle
 import sys
 
-import forebay
 import numpy as np
 import pytest
 
+import forebay
 from tests.python import cupy_runtime
 from tests.python.support import MIB, live_blocks, run_example
 
@@ -19,6 +19,7 @@ def cupy(gpu, pytestconfig):
     if "cupy" not in sys.modules and not pytestconfig.getoption("--gpu"):
         cupy_runtime.route_to(gpu)
     import cupy
+
     import forebay.cupy
 
     forebay.cupy.install()

@@ -3,11 +3,11 @@
 import copy
 import threading
 
-import forebay
 import numpy as np
 import pytest
-from forebay import Buffer, Pool
 
+import forebay
+from forebay import Buffer, Pool
 from tests.python.support import KIB, MIB, fill, read, run_example
 
 CPU, CUDA, CUDA_HOST, CUDA_MANAGED = 1, 2, 3, 13

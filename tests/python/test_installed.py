@@ -6,8 +6,9 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import forebay
 import pytest
+
+import forebay
 
 
 @pytest.fixture(scope="module")

@@ -2,18 +2,19 @@
 
 import threading
 
-import forebay
 import numpy as np
 import pytest
 
+import forebay
 from tests.python.support import MIB, live_blocks, run_example
 
 
 @pytest.fixture
 def cuda(gpu):
     pytest.importorskip("numba_cuda", reason="numba-cuda is not installed")
-    import forebay.numba
     from numba import cuda
+
+    import forebay.numba
 
     forebay.numba.install()
     return cuda

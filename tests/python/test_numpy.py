@@ -4,12 +4,12 @@ import os
 import threading
 from pathlib import Path
 
-import forebay
-import forebay.numpy
 import numpy as np
 import pytest
 from numpy._core.multiarray import get_handler_name
 
+import forebay
+import forebay.numpy
 from tests.python.support import MIB, ROOT, live_blocks
 
 

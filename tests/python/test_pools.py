@@ -3,10 +3,10 @@
 import gc
 import threading
 
-import forebay
 import pytest
-from forebay import Buffer, Device, Pool
 
+import forebay
+from forebay import Buffer, Device, Pool
 from tests.python.support import KIB, MIB, fill, read, run_example
 
 

@@ -1,9 +1,9 @@
 """The real RMM. Its resources work with no GPU. DeviceBuffer needs NVIDIA's runtime."""
 
-import forebay
 import numpy as np
 import pytest
 
+import forebay
 from tests.python.support import MIB, live_blocks, run_example
 
 
