@@ -1,22 +1,33 @@
 # An object library, so that tests can reach inside what libforebay.so hides.
 add_library(forebay_allocator OBJECT
-  abi/allocation.cpp abi/devices.cpp abi/errors.cpp abi/graphs.cpp abi/pools.cpp abi/sharing.cpp
-  abi/segments.cpp abi/sim.cpp abi/work.cpp
+  abi/allocation.cpp abi/debug.cpp abi/devices.cpp abi/errors.cpp abi/graphs.cpp abi/pools.cpp
+  abi/segments.cpp abi/sharing.cpp abi/sim.cpp abi/work.cpp
   backing/chunks.cpp backing/mappings.cpp backing/memory_driver.cpp backing/pages.cpp
   backing/saved_contents.cpp backing/stitch.cpp backing/supply.cpp backing/views.cpp
+  debug/annotator.cpp debug/call_stack.cpp debug/contents.cpp debug/debugger.cpp debug/nvtx.cpp
+  debug/report.cpp
   fit/buddy.cpp fit/fit.cpp fit/holes.cpp
   order/branch.cpp order/captures.cpp order/events.cpp order/timeline.cpp
-  pool/checkpoint.cpp pool/free.cpp pool/graphs.cpp pool/inspect.cpp pool/lane.cpp pool/miss.cpp
-  pool/miss_views.cpp pool/pool.cpp pool/run_finder.cpp pool/slab.cpp pool/sleep.cpp pool/trim.cpp
-  pool/segments.cpp
-  service/allocate.cpp service/graph_pools.cpp service/idle_timer.cpp service/served_device.cpp
-  service/served_pool.cpp service/service.cpp
+  pool/checkpoint.cpp pool/debugging.cpp pool/free.cpp pool/graphs.cpp pool/inspect.cpp
+  pool/lane.cpp pool/miss.cpp pool/miss_views.cpp pool/pool.cpp pool/run_finder.cpp
+  pool/segments.cpp pool/slab.cpp pool/sleep.cpp pool/trim.cpp
+  service/allocate.cpp service/debugging.cpp service/graph_pools.cpp service/idle_timer.cpp
+  service/served_device.cpp service/served_pool.cpp service/service.cpp
   sharing/exporter.cpp sharing/importer.cpp sharing/protocol.cpp sharing/socket.cpp)
 forebay_configure_target(forebay_allocator)
 target_compile_definitions(forebay_allocator PRIVATE FOREBAY_VERSION="${PROJECT_VERSION}")
 target_link_libraries(forebay_allocator PUBLIC
   forebay_cuda forebay_host forebay_policies forebay_sim forebay_stats
-  absl::btree absl::cleanup absl::flat_hash_map absl::flat_hash_set absl::inlined_vector Threads::Threads)
+  absl::btree absl::cleanup absl::flat_hash_map absl::flat_hash_set absl::inlined_vector
+  absl::symbolize Threads::Threads)
+
+# NVTX is a header, in the CUDA toolkit or on its own. Only annotate=on on a GPU needs it.
+find_package(CUDAToolkit QUIET)
+find_path(FOREBAY_NVTX_INCLUDE_DIR nvtx3/nvToolsExtMem.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+if(FOREBAY_NVTX_INCLUDE_DIR)
+  target_include_directories(forebay_allocator SYSTEM PRIVATE ${FOREBAY_NVTX_INCLUDE_DIR})
+  target_compile_definitions(forebay_allocator PRIVATE FOREBAY_HAVE_NVTX)
+endif()
 
 add_library(forebay SHARED)
 add_library(Forebay::forebay ALIAS forebay)

@@ -34,6 +34,7 @@ struct DeviceTraits {
   size_t padding = 0;             // to add to each request
   size_t granularity = 2 * kMiB;  // the unit in which the device spends memory; a power of two
   bool survives_fork = false;     // a forked child may go on using it, and its plain allocations
+  bool is_host = false;           // the CPU can use its memory
   bool pages_on_request = false;  // it has virtual memory, but plain allocations serve it better
 };
 

@@ -39,5 +39,23 @@
          "A larger request goes straight to the device and straight back. Binds on_demand only "   \
          "when set.")                                                                              \
   OPTION(extra_padding, size_t, Size(0, kGiB), "the device's",                                     \
-         "Bytes added to each request.")
+         "Bytes added to each request.")                                                           \
+  OPTION(debug, bool, Choice("off", "on"), "off",                                                  \
+         "Look for the program's memory errors. It changes the defaults of the next five.")        \
+  OPTION(red_zone, size_t, Size(0, kMiB), "0; 256 with debug or annotate",                         \
+         "Bytes on each side of a block that are checked when it is freed.")                       \
+  OPTION(poison, bool, Choice("off", "on"), "as debug",                                            \
+         "Fill a block with 0xFF when it is allocated, and with 0xFE when it is freed.")           \
+  OPTION(quarantine, size_t, Size(0), "0; 64 MiB with debug or annotate",                          \
+         "Bytes of freed blocks that are kept from reuse, and then checked for writes.")           \
+  OPTION(check_streams, bool, Choice("off", "on"), "as debug",                                     \
+         "Check on each call that registered streams keep their promises.")                        \
+  OPTION(leak_report, bool, Choice("off", "on"), "as debug",                                       \
+         "Report the blocks that are still live at exit, by tag and call stack.")                  \
+  OPTION(annotate, bool, Choice("off", "on"), "off",                                               \
+         "Show each block to compute-sanitizer, AddressSanitizer and Valgrind. Needs chunks.")     \
+  OPTION(cache, bool, Choice("off", "on"), "on",                                                   \
+         "With off, each block is a device allocation of its own, of exactly its size.")           \
+  OPTION(abort_on_report, bool, Choice("off", "on"), "off",                                        \
+         "Abort the process after a report of a memory error or a broken promise.")
 // clang-format on

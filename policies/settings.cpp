@@ -19,6 +19,7 @@ Mention AsksToPreallocate(const Options& options) {
 Mention NeedsChunks(const Options& options) {
   if (options.backing == BackingKind::kChunks) return "backing=chunks";
   if (options.fit == FitKind::kBuddy) return "fit=buddy";
+  if (options.annotate == true) return "annotate=on";
   return AsksToPreallocate(options);
 }
 
@@ -45,7 +46,32 @@ std::string WhyNotPages(const Options& options, const DeviceTraits& device,
   return "";
 }
 
+DebugSettings ResolveDebug(const Options& options) {
+  const bool debug = options.debug.value_or(false);
+  const bool annotate = options.annotate.value_or(false);
+  return {.red_zone = options.red_zone.value_or(debug || annotate ? 256 : 0),
+          .poison = options.poison.value_or(debug),
+          .quarantine = options.quarantine.value_or(debug || annotate ? 64 * kMiB : 0),
+          .check_streams = options.check_streams.value_or(debug),
+          .leak_report = options.leak_report.value_or(debug),
+          .annotate = annotate,
+          .cache = options.cache.value_or(true),
+          .abort_on_report = options.abort_on_report.value_or(false)};
+}
+
 }  // namespace
+
+Options WithDebugOf(const Options& device, Options own, bool keeps_segments) {
+  const auto inherit = [&](auto... members) {
+    ((own.*members = own.*members ? own.*members : device.*members), ...);
+  };
+  inherit(&Options::debug, &Options::red_zone, &Options::poison, &Options::quarantine,
+          &Options::check_streams, &Options::leak_report);
+  if (NeedsPages(own) == nullptr) inherit(&Options::annotate);
+  if (!keeps_segments) inherit(&Options::cache);
+  if (ResolveDebug(own).any()) inherit(&Options::abort_on_report);
+  return own;
+}
 
 absl::Status CheckConflicts(const Options& options) {
   if (options.growth == Growth::kOnDemand && options.fraction_of_gpu_memory_to_use) {
@@ -61,6 +87,9 @@ absl::Status CheckConflicts(const Options& options) {
   }
   if (options.max_chunk_size && options.max_chunk_size < options.min_chunk_size) {
     return Conflict("max_chunk_size", "min_chunk_size", "the first is smaller than the second");
+  }
+  if (options.abort_on_report == true && !ResolveDebug(options).any()) {
+    return Conflict("abort_on_report=on", "debug=off", "no check is on that could report");
   }
   const size_t limit_in_mb = options.limit.value_or(kNoLimit) / kMiB;
   if (options.initial_gpu_memory_in_mb > limit_in_mb) {
@@ -101,6 +130,7 @@ absl::StatusOr<Settings> Resolve(const Options& options, const DeviceTraits& dev
   settings.min_chunk = options.min_chunk_size.value_or(device.min_chunk);
   settings.max_chunk = options.max_chunk_size;
   settings.padding = options.extra_padding.value_or(device.padding);
+  settings.debug = ResolveDebug(options);
   settings.granularity = std::max(device.granularity, settings.min_chunk);
   if (settings.max_chunk && settings.max_chunk < settings.min_chunk) {
     return Conflict("max_chunk_size", "the device's min_chunk_size",
@@ -110,6 +140,7 @@ absl::StatusOr<Settings> Resolve(const Options& options, const DeviceTraits& dev
 }
 
 Settings ForOneGraph(Settings settings) {
+  settings.for_one_graph = true;
   settings.growth = Growth::kOnDemand;
   settings.initial_bytes = 0;
   settings.realloc_bytes = 0;

@@ -14,6 +14,22 @@ namespace forebay {
 
 inline constexpr size_t kNoLimit = std::numeric_limits<size_t>::max();
 
+struct DebugSettings {
+  size_t red_zone = 0;
+  bool poison = false;
+  size_t quarantine = 0;
+  bool check_streams = false;
+  bool leak_report = false;
+  bool annotate = false;
+  bool cache = true;
+  bool abort_on_report = false;
+
+  bool writes_memory() const { return red_zone > 0 || poison || quarantine > 0; }
+  // Whether a free must wait for the block's work.
+  bool waits() const { return writes_memory() || annotate || !cache; }
+  bool any() const { return waits() || check_streams || leak_report; }
+};
+
 struct Settings {
   forebay_memory_kind kind = FOREBAY_DEVICE_MEMORY;
   FitKind fit = FitKind::kBestFit;
@@ -21,7 +37,9 @@ struct Settings {
   BackingKind backing = BackingKind::kChunks;  // never kAuto
   std::string backing_reason;
   bool has_virtual_memory = false;
-  bool maps_chunks = false;  // each chunk is one handle, and no plain allocation
+  bool beside_graphs = false;  // it serves ordinary work while it has graphs
+  bool for_one_graph = false;  // the service made it, for a capture that it noticed
+  bool maps_chunks = false;    // each chunk is one handle, and no plain allocation
   bool views = false;
   double slack = 0.05;
 
@@ -40,11 +58,17 @@ struct Settings {
   size_t granularity = 0;  // the unit of growth
   // Addresses cost nothing, but a process has only some 500 ranges of this size.
   size_t max_reservation = 256 * kGiB;
+
+  DebugSettings debug;
 };
 
 // For a pool that the service makes for one graph: the default pool's blocks and backing, but no
 // memory ahead of need, and few addresses, since there may be hundreds.
 Settings ForOneGraph(Settings settings);
+
+// A search for a bug should cover every pool, so a pool takes the device's debug options where it
+// has none of its own, and where they do not conflict with what it is.
+Options WithDebugOf(const Options& device, Options own, bool keeps_segments);
 
 // Refuses options that cannot hold together on any device.
 absl::Status CheckConflicts(const Options& options);

@@ -40,8 +40,7 @@ std::string CureForFragmentation(const Settings& settings) {
   if (!settings.views) return "views=on would join the holes";
   return "The free bytes are in pages or slabs that are partly live, so no view can join them. A "
          "max_chunk_size would keep larger blocks out of the pool, at a driver call each; or "
-         "allocate "
-         "long-lived blocks together";
+         "allocate long-lived blocks together";
 }
 
 const char* CureForSize(const Shortage& s, size_t reachable) {
@@ -54,25 +53,44 @@ const char* CureForSize(const Shortage& s, size_t reachable) {
   return "No option helps: free memory, or ask for less";
 }
 
+// Empty, unless free memory that is not to be had now would have made up for what is lacking.
+std::string DescribeWithheld(const Shortage& s) {
+  const size_t room =
+      std::min(s.memory.free, SaturatingSub(s.device_limit, s.other_pools + Held(s)));
+  const size_t lacking = SaturatingSub(s.needed, room);
+  const size_t own_lacking =
+      SaturatingSub(s.needed, std::min(room, SaturatingSub(s.settings.limit, Held(s))));
+  if (own_lacking == 0 || s.live + s.needed > s.settings.limit) return "";
+  if (s.imported >= own_lacking) {
+    return absl::StrFormat(
+        "other processes have not closed their imports of %s that was freed here",
+        FormatSize(s.imported));
+  }
+  // Less than this is what any pool strands.
+  const bool in_other_pools =
+      lacking > 0 && s.free_in_other_pools >= std::max(lacking, 4 * s.settings.granularity);
+  if (s.capturing && (in_other_pools || s.pending >= own_lacking)) {
+    return "a graph capture is going on, in which Forebay can wait for no work and give nothing "
+           "back. Announce the capture, or trim the pools before it";
+  }
+  if (s.has_graphs && s.pending >= own_lacking) {
+    return "graphs keep the blocks that were freed during their capture, until they are destroyed";
+  }
+  if (!in_other_pools) return "";
+  return absl::StrFormat(
+      "other pools keep %s of free memory: for graphs, checkpoints or communication, or between "
+      "their live blocks",
+      FormatSize(s.free_in_other_pools));
+}
+
 // The first reason that holds, from the least curable to the most.
 std::string DescribeCause(const Shortage& s) {
   const size_t unit = s.settings.granularity;
   const size_t need = RoundUp(s.live + s.needed, unit);
   const size_t reachable = Held(s) + s.memory.free;
   const auto short_of = [&](size_t bytes) { return FormatSize(need - bytes); };
-  // Less than this is what any pool strands.
-  const bool locked_away =
-      s.free_in_other_pools + (s.capturing ? s.pending : 0) >= s.needed + 4 * unit;
-  if (locked_away && s.live + s.needed <= s.settings.limit) {
-    if (s.capturing) {
-      return "a graph capture is going on, and it can wait for no work. Announce the capture, or "
-             "trim the pools before it";
-    }
-    return absl::StrFormat(
-        "other pools keep %s of free memory: for graphs, checkpoints or communication, or between "
-        "their live blocks",
-        FormatSize(s.free_in_other_pools));
-  }
+  if (s.from_users_functions && !s.refusal.empty()) return s.refusal;
+  if (std::string cause = DescribeWithheld(s); !cause.empty()) return cause;
   if (need > reachable) {
     return absl::StrFormat(
         "size. Live blocks and this request need %s more than the device can give. %s",
@@ -103,11 +121,12 @@ std::string Explain(const Shortage& s) {
   return absl::StrFormat(
       "out of memory on %s: cannot allocate %s (%d bytes) in pool \"%s\"\n"
       "  Pool: %s live, %s cached, %s pending on streams.\n"
-      "  Device: %s in all, %s free, %s in other pools, %s with other processes and libraries.\n"
+      "  %s: %s in all, %s free, %s in other pools, %s with other processes and libraries.\n"
       "  Largest holders: %s.\n"
       "  Cause: %s.",
       s.device, FormatSize(s.requested), s.requested, s.pool, FormatSize(s.live),
-      FormatSize(s.cached), FormatSize(s.pending), FormatSize(s.memory.total),
+      FormatSize(s.cached), FormatSize(s.pending),
+      s.settings.kind == FOREBAY_PINNED_MEMORY ? "Host" : "Device", FormatSize(s.memory.total),
       FormatSize(s.memory.free), FormatSize(s.other_pools), FormatSize(others),
       DescribeHolders(s.holders), DescribeCause(s));
 }

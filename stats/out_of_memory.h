@@ -27,10 +27,13 @@ struct Shortage {
   size_t cached = 0;
 
   size_t live_requested = 0;  // `live`, before padding and rounding
+  size_t imported = 0;        // of `pending`, what other processes still have
   size_t largest_hole = 0;
   size_t other_pools = 0;
   size_t free_in_other_pools = 0;  // and yet not to be had
   bool capturing = false;
+  bool has_graphs = false;
+  bool from_users_functions = false;
   std::vector<Holder> holders;  // largest first
   std::string refusal;          // set if the allocator knows the cause
 };

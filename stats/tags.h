@@ -35,6 +35,8 @@ class TagNames {
 
   absl::StatusOr<Tag> Intern(std::string_view name);
 
+  const std::string& NameOf(Tag tag) const { return names_[tag]; }
+
   // Largest first.
   std::vector<Holder> Rank(const Holdings& holdings) const;
 

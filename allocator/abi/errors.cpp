@@ -84,6 +84,7 @@ const char* forebay_status_name(forebay_status status) {
     FOREBAY_NAME(FOREBAY_STALE_HANDLE);
     FOREBAY_NAME(FOREBAY_BAD_HANDLE);
     FOREBAY_NAME(FOREBAY_REFUSED);
+    FOREBAY_NAME(FOREBAY_CORRUPTION);
   }
 #undef FOREBAY_NAME
   return "an unknown status";

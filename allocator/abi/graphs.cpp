@@ -7,6 +7,7 @@ using namespace forebay;  // NOLINT(google-build-using-namespace): the C ABI has
 struct forebay_checkpoint {
   SharedPool served;
   Pool::Checkpoint saved;
+  Debugger::Records records;
 };
 
 forebay_status forebay_announce_capture(forebay_pool* pool, forebay_stream stream) {
@@ -26,7 +27,12 @@ forebay_status forebay_checkpoint_create(forebay_pool* pool, forebay_checkpoint*
           FOREBAY_INVALID_ARGUMENT,
           "the default pool is shared, so restoring it would free other libraries' blocks");
     }
-    *checkpoint = new forebay_checkpoint{served.shared_from_this(), Pool::Checkpoint(served.pool)};
+    Debugger::Records records;
+    if (served.debugger != nullptr) {
+      FOREBAY_ASSIGN_OR_RETURN(records, served.debugger->Save());
+    }
+    *checkpoint = new forebay_checkpoint{served.shared_from_this(), Pool::Checkpoint(served.pool),
+                                         std::move(records)};
     return absl::OkStatus();
   });
 }
@@ -38,7 +44,9 @@ forebay_status forebay_checkpoint_restore(forebay_checkpoint* checkpoint,
   return Guard([&]() -> absl::Status {
     FOREBAY_REQUIRE(checkpoint);
     FOREBAY_RETURN_IF_ERROR(checkpoint->served->CheckUsable());
-    FOREBAY_ASSIGN_OR_RETURN(const auto changes, checkpoint->saved.Restore());
+    FOREBAY_ASSIGN_OR_RETURN(auto changes, checkpoint->saved.Restore());
+    if (Debugger* debugger = checkpoint->served->debugger.get())
+      debugger->Restore(checkpoint->records, changes);
     for (const auto& [address, bytes, live] : changes) {
       if (visit != nullptr) visit(context, ToPointer(address), bytes, live ? 1 : 0);
     }

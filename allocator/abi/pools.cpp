@@ -69,7 +69,7 @@ forebay_status forebay_trim(forebay_pool* pool, uint64_t target_bytes) {
 forebay_status forebay_pool_sleep(forebay_pool* pool, forebay_sleep_mode mode) {
   return WithPool(pool, [&](ServedPool& served) {
     if (mode == FOREBAY_KEEP_CONTENTS || mode == FOREBAY_DISCARD_CONTENTS)
-      return served.pool.Sleep(mode);
+      return served.Sleep(mode);
     return Error(FOREBAY_INVALID_ARGUMENT, "%d is no way to sleep", static_cast<int>(mode));
   });
 }

@@ -1,5 +1,9 @@
 #include "allocator/backing/memory_driver.h"
 
+#include <algorithm>
+
+#include "absl/cleanup/cleanup.h"
+
 namespace forebay {
 namespace {
 
@@ -20,20 +24,18 @@ MemoryDriver::MemoryDriver(Supply& supply, Captures& captures, Budget& budget,
       counters_(counters) {}
 
 absl::StatusOr<Range> MemoryDriver::Allocate(size_t bytes) {
-  FOREBAY_RETURN_IF_ERROR(BeginAcquiring());
-  FOREBAY_ASSIGN_OR_RETURN(const Address address,
-                           budget_.Spend(bytes, [&] { return supply_.Allocate(bytes); }));
-  const Range allocation{address, address + bytes};
-  if (absl::Status status = CheckAddressable(allocation); !status.ok()) {
-    Free(allocation);
-    return status;
-  }
-  return allocation;
+  FOREBAY_ASSIGN_OR_RETURN(const Range segment,
+                           supply_.maps_segments() ? MapSegment(bytes) : ObtainSegment(bytes));
+  absl::Status status = CheckAddressable(segment);
+  if (status.ok()) status = supply_.Introduce(segment);
+  if (status.ok()) return segment;
+  ReturnSegment(segment);
+  return status;
 }
 
-void MemoryDriver::Free(Range allocation) {
-  ++counters_.host_waits;  // a plain free waits for the whole device
-  GiveBack({[this, allocation] { return supply_.Free(allocation); }, allocation.size()});
+void MemoryDriver::Free(Range segment) {
+  supply_.Dismiss(segment);
+  ReturnSegment(segment);
 }
 
 absl::StatusOr<Range> MemoryDriver::Reserve(size_t bytes) {
@@ -71,7 +73,7 @@ absl::Status MemoryDriver::SetAccess(Range range) {
 }
 
 void MemoryDriver::Unmap(Range range) {
-  GiveBack({[this, range] { return virtual_memory_->Unmap(range); }, 0});
+  GiveBack({[this, range] { return virtual_memory_->Unmap(range); }, 0, range});
 }
 
 Physical MemoryDriver::Disown(Handle handle) {
@@ -80,27 +82,54 @@ Physical MemoryDriver::Disown(Handle handle) {
   return physical;
 }
 
-void MemoryDriver::PostponeUntilCapturesEnd() { postponed_ = true; }
-
 absl::Status MemoryDriver::Settle() {
-  if (postponed_ && captures_.AnyActive()) {
-    return Error(
-        FOREBAY_OUT_OF_MEMORY,
-        "the pool gave its idle pages to a graph capture, and cannot grow until that ends");
-  }
-  postponed_ = false;
-  for (; !debts_.empty(); debts_.pop_front()) {
-    ++counters_.memory_calls;
-    FOREBAY_RETURN_IF_ERROR(debts_.front().call());
-    budget_.Return(debts_.front().bytes);
-  }
-  return absl::OkStatus();
+  return debts_.empty() || captures_.AnyActive() ? absl::OkStatus() : PayDebts();
+}
+
+bool MemoryDriver::OwesUnmapIn(Range range) const {
+  return std::ranges::any_of(debts_, [&](const Debt& debt) {
+    return debt.unmapped.begin < range.end && range.begin < debt.unmapped.end;
+  });
 }
 
 size_t MemoryDriver::owed_bytes() const {
   size_t total = 0;
   for (const Debt& debt : debts_) total += debt.bytes;
   return total;
+}
+
+absl::StatusOr<Range> MemoryDriver::ObtainSegment(size_t bytes) {
+  FOREBAY_RETURN_IF_ERROR(BeginAcquiring());
+  FOREBAY_ASSIGN_OR_RETURN(const Address address,
+                           budget_.Spend(bytes, [&] { return supply_.Allocate(bytes); }));
+  return Range{address, address + bytes};
+}
+
+// One handle, in a range of its own.
+absl::StatusOr<Range> MemoryDriver::MapSegment(size_t bytes) {
+  FOREBAY_ASSIGN_OR_RETURN(const Range segment, Reserve(bytes));
+  absl::Cleanup unreserve = [&] { Unreserve(segment); };
+  FOREBAY_ASSIGN_OR_RETURN(const Handle handle, Create(bytes));
+  absl::Cleanup release = [&] { Release(handle, bytes); };
+  FOREBAY_RETURN_IF_ERROR(Map(segment, handle));
+  absl::Cleanup unmap = [&] { Unmap(segment); };
+  FOREBAY_RETURN_IF_ERROR(SetAccess(segment));
+  mapped_segments_[segment.begin] = handle;
+  std::move(unmap).Cancel();
+  std::move(release).Cancel();
+  std::move(unreserve).Cancel();
+  return segment;
+}
+
+void MemoryDriver::ReturnSegment(Range segment) {
+  if (const auto mapped = mapped_segments_.extract(segment.begin)) {
+    Unmap(segment);
+    Release(mapped.mapped(), segment.size());
+    Unreserve(segment);
+    return;
+  }
+  ++counters_.host_waits;  // a plain free waits for the whole device
+  GiveBack({[this, segment] { return supply_.Free(segment); }, segment.size()});
 }
 
 absl::Status MemoryDriver::BeginAcquiring() {
@@ -112,6 +141,15 @@ absl::Status MemoryDriver::BeginAcquiring() {
 void MemoryDriver::GiveBack(Debt debt) {
   debts_.push_back(std::move(debt));
   if (debts_.size() == 1) Settle().IgnoreError();
+}
+
+absl::Status MemoryDriver::PayDebts() {
+  for (; !debts_.empty(); debts_.pop_front()) {
+    ++counters_.memory_calls;
+    FOREBAY_RETURN_IF_ERROR(debts_.front().call());
+    budget_.Return(debts_.front().bytes);
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace forebay

@@ -2,7 +2,7 @@
 //
 // Giving something back cannot fail here: a call that the driver refuses is queued, in order with
 // those after it, and tried again before the next acquisition. So callers roll back without error
-// paths, and nothing leaks.
+// paths, and nothing leaks. During a graph capture all such calls are queued, until it has ended.
 #pragma once
 
 #include <deque>
@@ -25,10 +25,10 @@ class MemoryDriver {
   MemoryDriver(Supply& supply, Captures& captures, Budget& budget, DriverCounters& counters);
   MemoryDriver(const MemoryDriver&) = delete;
   MemoryDriver& operator=(const MemoryDriver&) = delete;
-  ~MemoryDriver() { Settle().IgnoreError(); }
+  ~MemoryDriver() { PayDebts().IgnoreError(); }
 
   absl::StatusOr<Range> Allocate(size_t bytes);
-  void Free(Range allocation);
+  void Free(Range segment);
 
   // The rest need a device with virtual memory.
   absl::StatusOr<Range> Reserve(size_t bytes);
@@ -41,29 +41,35 @@ class MemoryDriver {
 
   // For a handle that goes to another pool, instead of back to the device.
   Physical Disown(Handle handle);
-  // What is given back from now on is queued, and stays so until no capture is active.
-  void PostponeUntilCapturesEnd();
 
-  // Makes the queued calls, and returns the error of the first that fails again.
+  // Makes the queued calls, unless a capture is active, and returns the error of the first that
+  // fails again.
   absl::Status Settle();
+  // Then nothing else can be mapped there yet.
+  bool OwesUnmapIn(Range range) const;
   size_t owed_bytes() const;
 
  private:
   struct Debt {
     std::function<absl::Status()> call;
     size_t bytes;  // returned to the budget once the call succeeds
+    Range unmapped{};
   };
 
+  absl::StatusOr<Range> ObtainSegment(size_t bytes);
+  absl::StatusOr<Range> MapSegment(size_t bytes);
+  void ReturnSegment(Range segment);
   absl::Status BeginAcquiring();
   void GiveBack(Debt debt);
+  absl::Status PayDebts();
 
   Supply& supply_;
   Mappings* virtual_memory_;
   Captures& captures_;
   Budget& budget_;
   DriverCounters& counters_;
+  absl::btree_map<Address, Handle> mapped_segments_;
   std::deque<Debt> debts_;
-  bool postponed_ = false;
 };
 
 }  // namespace forebay

@@ -27,7 +27,8 @@ Site Pages::FindSite(const Frontier& frontier, Runs runs, Shape shape) const {
     const Address begin = RoundUp(tail ? tail->range.begin : gap->address, shape.alignment);
     const size_t shortfall = RoundUp(begin + shape.size, unit) - gap->address;
     // Among equals the smallest gap wins, which closes the gaps that trimming left.
-    if (shortfall <= gap->size && shortfall <= best.shortfall) {
+    if (shortfall <= gap->size && shortfall <= best.shortfall &&
+        !driver_.OwesUnmapIn(gap->range())) {
       best = {gap, shortfall, (begin + shape.size) % unit != 0};
     }
     return true;

@@ -16,6 +16,11 @@ class SavedContents {
   static absl::StatusOr<SavedContents> Save(Device& device, std::span<const Range> ranges);
   absl::Status Restore(Device& device) const;
 
+  template <class IsWanted>
+  void KeepOnly(IsWanted is_wanted) {
+    std::erase_if(pieces_, [&](const Piece& piece) { return !is_wanted(piece.range); });
+  }
+
  private:
   struct Piece {
     Range range;

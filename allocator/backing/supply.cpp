@@ -16,6 +16,12 @@ absl::Status CheckPages(Device& device, const forebay_pool_spec& spec) {
   return device.virtual_memory().status();
 }
 
+const char* GivesMemoryBack(const Options& options) {
+  if (options.release_after_ms) return "release_after_ms";
+  if (options.max_chunk_size) return "max_chunk_size";
+  return options.cache == false ? "cache=off" : nullptr;
+}
+
 }  // namespace
 
 absl::StatusOr<MemorySource*> Supply::SourceOf(Device& device, forebay_memory_kind kind) {
@@ -41,15 +47,16 @@ absl::StatusOr<Settings> Supply::Resolve(Device& device, const forebay_pool_spec
       (spec.segment_added != nullptr || spec.segment_removed != nullptr)) {
     return Error(FOREBAY_INVALID_ARGUMENT, "only a communication pool has segment hooks");
   }
-  if (spec.communication != 0 && (options.release_after_ms || options.max_chunk_size)) {
+  if (const char* option = GivesMemoryBack(options); option != nullptr && spec.communication != 0) {
     return Error(FOREBAY_BAD_OPTION, "%s cannot be honoured: a communication pool keeps its memory",
-                 options.release_after_ms ? "release_after_ms" : "max_chunk_size");
+                 option);
   }
   DeviceTraits traits = device.traits();
   if (spec.kind == FOREBAY_PINNED_MEMORY) traits.granularity = sysconf(_SC_PAGESIZE);
   FOREBAY_ASSIGN_OR_RETURN(Settings settings,
                            forebay::Resolve(options, traits, CheckPages(device, spec)));
   settings.kind = spec.kind;
+  settings.beside_graphs = spec.beside_graphs != 0;
   // Libraries register a mapped segment more widely than a plain one, but legacy IPC needs plain.
   settings.maps_chunks = spec.communication != 0 && spec.kind == FOREBAY_DEVICE_MEMORY &&
                          spec.allocate == nullptr && options.backing != BackingKind::kChunks &&
@@ -57,68 +64,48 @@ absl::StatusOr<Settings> Supply::Resolve(Device& device, const forebay_pool_spec
   return settings;
 }
 
-Supply::Supply(Device& device, const forebay_pool_spec& spec, const Settings& settings)
-    : spec_(spec), source_(**SourceOf(device, spec.kind)) {
+Supply::Supply(Device& device, const forebay_pool_spec& spec, const Settings& settings,
+               SegmentWatcher* watcher)
+    : spec_(spec), source_(**SourceOf(device, spec.kind)), watcher_(watcher) {
   if (settings.backing == BackingKind::kPages || settings.maps_chunks) mappings_.emplace(device);
 }
 
 absl::StatusOr<Address> Supply::Allocate(size_t bytes) {
-  FOREBAY_ASSIGN_OR_RETURN(const Address segment, Obtain(bytes));
-  if (spec_.segment_added != nullptr) {
-    if (const int answer = spec_.segment_added(spec_.context, ToPointer(segment), bytes)) {
-      Return({segment, segment + bytes}).IgnoreError();
-      return Error(FOREBAY_REFUSED, "`segment_added` returned %d for a segment of %s", answer,
-                   FormatSize(bytes));
-    }
-  }
-  if (spec_.segment_removed != nullptr) added_.insert(segment);
-  return segment;
-}
-
-absl::Status Supply::Free(Range segment) {
-  if (added_.erase(segment.begin) > 0) {
-    spec_.segment_removed(spec_.context, ToPointer(segment.begin), segment.size());
-  }
-  return Return(segment);
-}
-
-absl::StatusOr<Address> Supply::Obtain(size_t bytes) {
-  if (!is_users()) return mappings_ && is_communication() ? Map(bytes) : source_.Allocate(bytes);
+  if (!is_users()) return source_.Allocate(bytes);
   if (const void* segment = spec_.allocate(spec_.context, bytes)) return ToAddress(segment);
   return Error(FOREBAY_OUT_OF_MEMORY, "the pool's `allocate` returned null for %s",
                FormatSize(bytes));
 }
 
-absl::StatusOr<Address> Supply::Map(size_t bytes) {
-  FOREBAY_ASSIGN_OR_RETURN(const Address begin, mappings_->Reserve(bytes));
-  const Range segment{begin, begin + bytes};
-  const auto fill = [&](Mapped& state) -> absl::Status {
-    FOREBAY_ASSIGN_OR_RETURN(state.handle, mappings_->Create(bytes));
-    FOREBAY_RETURN_IF_ERROR(mappings_->Map(segment, *state.handle));
-    state.mapped = true;
-    return mappings_->SetAccess(segment);
-  };
-  absl::Status status = fill(mapped_[begin]);
-  if (status.ok()) return begin;
-  Return(segment).IgnoreError();
-  return status;
+absl::Status Supply::Free(Range segment) {
+  if (!is_users()) return source_.Free(segment);
+  spec_.deallocate(spec_.context, ToPointer(segment.begin), segment.size());
+  return absl::OkStatus();
 }
 
-absl::Status Supply::Return(Range segment) {
-  if (is_users()) {
-    spec_.deallocate(spec_.context, ToPointer(segment.begin), segment.size());
-    return absl::OkStatus();
+absl::StatusOr<MemoryInfo> Supply::Room() {
+  FOREBAY_ASSIGN_OR_RETURN(MemoryInfo memory, Memory());
+  if (is_users()) memory.free = memory.total;
+  return memory;
+}
+
+absl::Status Supply::Introduce(Range segment) {
+  if (spec_.segment_added != nullptr) {
+    if (const int answer =
+            spec_.segment_added(spec_.context, ToPointer(segment.begin), segment.size())) {
+      return Error(FOREBAY_REFUSED, "`segment_added` returned %d for a segment of %s", answer,
+                   FormatSize(segment.size()));
+    }
   }
-  const auto found = mapped_.find(segment.begin);
-  if (found == mapped_.end()) return source_.Free(segment);
-  auto& [handle, mapped] = found->second;
-  if (mapped) FOREBAY_RETURN_IF_ERROR(mappings_->Unmap(segment));
-  mapped = false;
-  if (handle) FOREBAY_RETURN_IF_ERROR(mappings_->Release(*handle));
-  handle.reset();
-  FOREBAY_RETURN_IF_ERROR(mappings_->Unreserve(segment));
-  mapped_.erase(found);
+  if (watcher_ != nullptr) watcher_->SegmentAdded(segment);
   return absl::OkStatus();
+}
+
+void Supply::Dismiss(Range segment) {
+  if (watcher_ != nullptr) watcher_->SegmentRemoved(segment);
+  if (spec_.segment_removed != nullptr) {
+    spec_.segment_removed(spec_.context, ToPointer(segment.begin), segment.size());
+  }
 }
 
 }  // namespace forebay

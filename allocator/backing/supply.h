@@ -4,12 +4,20 @@
 #include <memory>
 #include <optional>
 
-#include "absl/container/btree_set.h"
 #include "allocator/backing/mappings.h"
 #include "forebay/pools.h"
 #include "policies/settings.h"
 
 namespace forebay {
+
+class SegmentWatcher {
+ public:
+  virtual void SegmentAdded(Range segment) = 0;
+  virtual void SegmentRemoved(Range segment) = 0;
+
+ protected:
+  ~SegmentWatcher() = default;
+};
 
 class Supply final : public MemorySource {
  public:
@@ -19,36 +27,34 @@ class Supply final : public MemorySource {
   static absl::StatusOr<Settings> Resolve(Device& device, const forebay_pool_spec& spec,
                                           const Options& options);
 
-  // `settings` came from Resolve.
-  Supply(Device& device, const forebay_pool_spec& spec, const Settings& settings);
+  // `settings` came from Resolve. `watcher` may be null.
+  Supply(Device& device, const forebay_pool_spec& spec, const Settings& settings,
+         SegmentWatcher* watcher);
 
   // A segment.
   absl::StatusOr<Address> Allocate(size_t bytes) override;
   absl::Status Free(Range segment) override;
   absl::StatusOr<MemoryInfo> Memory() override { return source_.Memory(); }
+  // The caller's functions may draw on memory that the device counts as taken, so only they can
+  // say when it has run out.
+  absl::StatusOr<MemoryInfo> Room();
+
+  // Tell the hooks of a segment, before its first use and after its last.
+  absl::Status Introduce(Range segment);
+  void Dismiss(Range segment);
 
   // Null unless the pool maps virtual memory.
   Mappings* mappings() { return mappings_ ? &*mappings_ : nullptr; }
+  // Then its segments come from there, and not from Allocate.
+  bool maps_segments() const { return mappings_ && is_communication(); }
   bool is_communication() const { return spec_.communication != 0; }
   bool is_users() const { return spec_.allocate != nullptr; }
 
  private:
-  // A segment that is one handle, in a range of its own. This says how much of it exists, so that
-  // giving it back can go on after a failure.
-  struct Mapped {
-    std::optional<VirtualMemory::Handle> handle;
-    bool mapped = false;
-  };
-
-  absl::StatusOr<Address> Obtain(size_t bytes);
-  absl::StatusOr<Address> Map(size_t bytes);
-  absl::Status Return(Range segment);
-
   const forebay_pool_spec spec_;  // its strings are gone
   MemorySource& source_;
+  SegmentWatcher* const watcher_;
   std::optional<Mappings> mappings_;
-  absl::btree_map<Address, Mapped> mapped_;
-  absl::btree_set<Address> added_;  // the hooks know of these
 };
 
 }  // namespace forebay

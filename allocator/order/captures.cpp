@@ -14,6 +14,12 @@ void MarkGone(void* context) {
   (*capture)->gone = true;
 }
 
+std::shared_ptr<Branch> UnknownBranchOfNewCapture(uint64_t announcement) {
+  const auto capture = std::make_shared<Capture>();
+  capture->announcement = announcement;
+  return Branch::Unknown(capture);
+}
+
 }  // namespace
 
 Captures::Captures(Device& device) : device_(device), graphs_(device.graphs().value_or(nullptr)) {}
@@ -23,34 +29,34 @@ Captures::~Captures() {
   for (Stream witness : spare_witnesses_) device_.DestroyStream(witness).IgnoreError();
 }
 
-uint64_t Captures::Announce(Stream stream, bool per_thread) {
+void Captures::Announce(uint64_t serial, Stream stream, bool per_thread) {
   const std::scoped_lock lock(device_calls_, mutex_);
-  announced_.push_back(
-      {++last_serial_, Name::Here(stream, per_thread), std::this_thread::get_id()});
+  announced_.push_back({serial, Name::Here(stream, per_thread), std::this_thread::get_id(),
+                        UnknownBranchOfNewCapture(serial)});
   announcements_ = announced_.size();
-  return last_serial_;
 }
 
-absl::Status Captures::Conclude(uint64_t announcement) {
+absl::StatusOr<std::shared_ptr<Capture>> Captures::Conclude(uint64_t announcement) {
   const std::lock_guard lock(mutex_);
   const auto found = std::ranges::find(announced_, announcement, &Announcement::serial);
   if (found->name.IsAtHand() &&
       device_.InspectStream(found->name.stream).value_or(StreamInfo{}).capturing) {
     return Error(FOREBAY_STREAM_CAPTURING, "stream %p is still capturing", found->name.stream);
   }
+  std::shared_ptr<Capture> unseen = found->suspected ? found->unknown_branch->capture() : nullptr;
+  if (unseen != nullptr) unseen->ended = true;
   announced_.erase(found);
   announcements_ = announced_.size();
   ForgetEnded();
-  return absl::OkStatus();
+  return unseen;
 }
 
-uint64_t Captures::AnnouncementOf(Stream stream) {
-  if (!any_announced()) return 0;
+bool Captures::IsAnnounced(Stream stream) {
+  if (!any_announced()) return false;
   const std::lock_guard lock(mutex_);
-  for (const auto& [serial, name, announcer] : announced_) {
-    if (name.stream == stream && name.IsAtHand()) return serial;
-  }
-  return 0;
+  return std::ranges::any_of(announced_, [&](const Announcement& each) {
+    return each.name.stream == stream && each.name.IsAtHand();
+  });
 }
 
 absl::Status Captures::RequireNone(const char* action) {
@@ -73,28 +79,28 @@ absl::Status Captures::SynchronizeDevice() {
 absl::StatusOr<std::shared_ptr<Branch>> Captures::See(Stream stream) {
   if (graphs_ == nullptr) return nullptr;
   const std::lock_guard lock(mutex_);
-  return SeeLocked(stream, /*takes_part=*/true);
+  return SeeLocked(stream);
 }
 
 std::shared_ptr<Branch> Captures::Glimpse(Stream stream) {
-  const auto thread = std::this_thread::get_id();
   const std::lock_guard lock(mutex_);
-  const bool takes_part = std::ranges::count(announced_, thread, &Announcement::announcer) > 0 ||
-                          std::ranges::any_of(active_, [&](const Active& each) {
-                            return each.threads.contains(thread);
-                          });
-  return takes_part ? SeeLocked(stream, takes_part).value_or(nullptr) : nullptr;
+  return TakesPartInAll(std::this_thread::get_id()) ? SeeLocked(stream).value_or(nullptr) : nullptr;
 }
 
 std::vector<std::shared_ptr<Branch>> Captures::Suspects() {
   const std::lock_guard lock(mutex_);
-  // Waiting for its own thread to show it might miss the capture altogether.
-  for (const Announcement& each : announced_) {
-    if (IsUnseen(each)) SeeLocked(each.name.stream, /*takes_part=*/false).IgnoreError();
-  }
   std::vector<std::shared_ptr<Branch>> suspects;
   suspects.reserve(active_.size());
   for (const Active& active : active_) suspects.push_back(active.unknown_branch);
+  for (Announcement& each : announced_) {
+    if (!IsUnseen(each)) continue;
+    if (each.name.IsAtHand()) {
+      const absl::StatusOr<StreamInfo> info = device_.InspectStream(each.name.stream);
+      if (info.ok() && !info->capturing) continue;
+    }
+    each.suspected = true;
+    suspects.push_back(each.unknown_branch);
+  }
   return suspects;
 }
 
@@ -121,18 +127,25 @@ void Captures::ForgetEnded() {
 }
 
 bool Captures::IsUnseen(const Announcement& announcement) const {
-  return announcement.name.IsAtHand() && std::ranges::none_of(active_, [&](const Active& active) {
-           return active.unknown_branch->capture()->announcement == announcement.serial;
+  return std::ranges::none_of(active_, [&](const Active& active) {
+    return active.unknown_branch->capture()->announcement == announcement.serial;
+  });
+}
+
+bool Captures::TakesPartInAll(std::thread::id thread) const {
+  return std::ranges::all_of(active_,
+                             [&](const Active& each) { return each.threads.contains(thread); }) &&
+         std::ranges::all_of(announced_, [&](const Announcement& each) {
+           return each.announcer == thread || !IsUnseen(each);
          });
 }
 
-absl::StatusOr<std::shared_ptr<Branch>> Captures::SeeLocked(Stream stream, bool takes_part) {
+absl::StatusOr<std::shared_ptr<Branch>> Captures::SeeLocked(Stream stream) {
   FOREBAY_ASSIGN_OR_RETURN(const auto position, graphs_->Locate(stream));
   if (!position) return nullptr;
   FOREBAY_ASSIGN_OR_RETURN(const StreamInfo info, device_.InspectStream(stream));
   const Name name = Name::Here(stream, info.per_thread);
   FOREBAY_ASSIGN_OR_RETURN(Active* const active, Notice(name, position->capture));
-  if (!takes_part) return active->unknown_branch;
   active->threads.insert(std::this_thread::get_id());
 
   auto& branches = active->branches;
@@ -153,19 +166,24 @@ absl::StatusOr<Captures::Active*> Captures::Notice(Name name, uint64_t id) {
     return &*known;
   }
   ForgetEnded();
-  const auto capture = std::make_shared<Capture>();
-  capture->announcement = FindAnnouncement(name, id);
-  auto reference = std::make_unique<std::shared_ptr<Capture>>(capture);
-  FOREBAY_RETURN_IF_ERROR(graphs_->WhenGone(name.stream, MarkGone, reference.get()));
-  reference.release();  // NOLINT(bugprone-unused-return-value): MarkGone deletes it
-
   if (spare_witnesses_.empty()) {
     FOREBAY_ASSIGN_OR_RETURN(Stream created, device_.CreateStream(0));
     spare_witnesses_.push_back(created);
   }
+  Announcement* const announced = FindAnnouncement(name, id);
+  const std::shared_ptr<Branch> unknown =
+      announced ? announced->unknown_branch : UnknownBranchOfNewCapture(0);
+  auto reference = std::make_unique<std::shared_ptr<Capture>>(unknown->capture());
+  FOREBAY_RETURN_IF_ERROR(graphs_->WhenGone(name.stream, MarkGone, reference.get()));
+  reference.release();  // NOLINT(bugprone-unused-return-value): MarkGone deletes it
+
   // From here on the witness may be in the capture, even after a failure.
-  Active& active =
-      active_.emplace_back(Active{std::nullopt, spare_witnesses_.back(), Branch::Unknown(capture)});
+  Active& active = active_.emplace_back(Active{std::nullopt, spare_witnesses_.back(), unknown});
+  if (announced != nullptr) {
+    active.threads.insert(announced->announcer);
+    announced->unknown_branch = UnknownBranchOfNewCapture(announced->serial);
+    announced->suspected = false;
+  }
   spare_witnesses_.pop_back();
   noticed_ = active_.size();
   FOREBAY_RETURN_IF_ERROR(ForkAndJoin(name.stream, active.witness));
@@ -173,15 +191,15 @@ absl::StatusOr<Captures::Active*> Captures::Notice(Name name, uint64_t id) {
   return &active;
 }
 
-uint64_t Captures::FindAnnouncement(Name name, uint64_t id) const {
+Captures::Announcement* Captures::FindAnnouncement(Name name, uint64_t id) {
   const auto own = std::ranges::find(announced_, name, &Announcement::name);
-  if (own != announced_.end()) return own->serial;
-  for (const Announcement& each : announced_) {
-    if (!IsUnseen(each)) continue;
+  if (own != announced_.end()) return &*own;
+  for (Announcement& each : announced_) {
+    if (!each.name.IsAtHand() || !IsUnseen(each)) continue;
     const auto position = graphs_->Locate(each.name.stream).value_or(std::nullopt);
-    if (position && position->capture == id) return each.serial;
+    if (position && position->capture == id) return &each;
   }
-  return 0;
+  return nullptr;
 }
 
 absl::Status Captures::ForkAndJoin(Stream stream, Stream witness) {

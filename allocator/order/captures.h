@@ -29,14 +29,14 @@ class Captures {
 
   Device& device() const { return device_; }
 
-  // The stream stays alive until the announcement is concluded. The result is never 0.
-  uint64_t Announce(Stream stream, bool per_thread);
-  // Fails if the stream is still capturing.
-  absl::Status Conclude(uint64_t announcement);
+  // The stream stays alive until the announcement is concluded. `serial` is new, and not 0.
+  void Announce(uint64_t serial, Stream stream, bool per_thread);
+  // Fails if the stream is still capturing. The result is null, or a capture that Suspects gave out
+  // and that was never seen: the driver will not say when that one is gone, so the caller must.
+  absl::StatusOr<std::shared_ptr<Capture>> Conclude(uint64_t announcement);
   // While this is so, a registered stream may be capturing too.
   bool any_announced() const { return announcements_ > 0; }
-  // 0 if there is none.
-  uint64_t AnnouncementOf(Stream stream);
+  bool IsAnnounced(Stream stream);
 
   // Whether a capture is announced, or was seen and has not ended.
   bool AnyActive() { return (noticed_ > 0 && AnyNoticedIsActive()) || any_announced(); }
@@ -49,7 +49,7 @@ class Captures {
   // The branch that work on a stream of the caller's now goes into; null if it is in no capture.
   absl::StatusOr<std::shared_ptr<Branch>> See(Stream stream);
   // The same for a live stream that the caller did not name; null also if it cannot be told. A
-  // graph is not thread-safe, so only a thread that takes part in a capture may look into one.
+  // graph is not thread-safe, so only a thread that takes part in every capture may look.
   std::shared_ptr<Branch> Glimpse(Stream stream);
   // For a stream that cannot be asked: a branch of each active capture, ordered with no other.
   std::vector<std::shared_ptr<Branch>> Suspects();
@@ -69,6 +69,8 @@ class Captures {
     uint64_t serial;
     Name name;
     std::thread::id announcer;
+    std::shared_ptr<Branch> unknown_branch;  // of the next capture on the stream, until it is seen
+    bool suspected = false;
   };
 
   struct Active {
@@ -84,9 +86,10 @@ class Captures {
   // These need the lock.
   void ForgetEnded();
   bool IsUnseen(const Announcement& announcement) const;
-  absl::StatusOr<std::shared_ptr<Branch>> SeeLocked(Stream stream, bool takes_part);
+  bool TakesPartInAll(std::thread::id thread) const;
+  absl::StatusOr<std::shared_ptr<Branch>> SeeLocked(Stream stream);
   absl::StatusOr<Active*> Notice(Name name, uint64_t id);
-  uint64_t FindAnnouncement(Name name, uint64_t id) const;
+  Announcement* FindAnnouncement(Name name, uint64_t id);
   absl::Status ForkAndJoin(Stream stream, Stream witness);
 
   Device& device_;
@@ -96,7 +99,6 @@ class Captures {
   std::shared_mutex device_calls_;  // keeps an announcement from overtaking a CallOutside
 
   std::mutex mutex_;
-  uint64_t last_serial_ = 0;
   std::vector<Announcement> announced_;
   std::vector<Active> active_;
   std::vector<Stream> spare_witnesses_;

@@ -149,6 +149,8 @@ bool Pool::FreeLocked(Address address, Lane* named, LiveStream stream) {
     }
   }
   if (direct) Unpark(nullptr);
+  // Such a pool has misses only in captures, when it can learn nothing.
+  if (settings_.for_one_graph && !captures_.AnyActive()) Observe(nullptr);
   return true;
 }
 

@@ -24,10 +24,10 @@ void Pool::CloseFastPath() {
   lanes_.Close();
 }
 
-absl::Status Pool::Announce() {
+absl::Status Pool::Announce(uint64_t announcement) {
   const std::lock_guard lock(lock_);
   FOREBAY_RETURN_IF_ERROR(RequireAwake());
-  if (holds_.announced) {
+  if (holds_.announcement != 0) {
     return Error(FOREBAY_IN_USE, "pool \"%s\" is already announced for another capture", name_);
   }
   ReviewCaptures();
@@ -35,15 +35,14 @@ absl::Status Pool::Announce() {
   const absl::Status drained = Drain();
   if (!drained.ok() && CodeOf(drained) != FOREBAY_STREAM_CAPTURING) return drained;
   lanes_.Close();
-  holds_.announced = true;
-  holds_.ever_announced = true;
+  holds_.announcement = announcement;
   return absl::OkStatus();
 }
 
 void Pool::Conclude() {
   const std::lock_guard lock(lock_);
-  holds_.announced = false;
   ReviewCaptures();
+  holds_.announcement = 0;
 }
 
 std::vector<Physical> Pool::Surrender(size_t bytes) {
@@ -55,7 +54,6 @@ std::vector<Physical> Pool::Surrender(size_t bytes) {
   const Runs runs = run_finder_.Find(lanes_, {});
   const std::vector<Page> pages = pages_.ChooseFree(runs, bytes);
   if (pages.empty()) return {};
-  driver_.PostponeUntilCapturesEnd();
   views_.Forget(pages);
   pages_.Remove(runs, pages);
   std::vector<Physical> handles;
@@ -79,11 +77,21 @@ absl::Status Pool::Adopt(const std::vector<Physical>& handles, const Request& re
   return absl::OkStatus();
 }
 
+absl::Status Pool::Settle() {
+  const std::lock_guard lock(lock_);
+  return driver_.Settle();
+}
+
 // The only place where a graph stops holding the pool, so that what follows it sees one state.
 void Pool::ReviewCaptures() {
   if (!lanes_.has_had_branches()) return;
   captures_.AnyActive();  // which notes those that have ended
-  for (const auto& lane : lanes_) lane->in_graph_pool |= holds_.Has(lane->timeline.capture());
+  for (const auto& lane : lanes_) {
+    const Branch* branch = lane->timeline.branch();
+    if (branch == nullptr) continue;
+    if (holds_.IsAnnounced(*branch->capture())) holds_.Add(branch->capture());
+    lane->in_graph_pool |= holds_.Has(branch->capture().get());
+  }
   std::erase_if(holds_.graphs, [](const auto& capture) { return capture->gone.load(); });
 
   for (const auto& lane : lanes_) {
@@ -94,7 +102,7 @@ void Pool::ReviewCaptures() {
     } else if (capture->gone) {
       // Its launches are over, but a block from before the capture had ordinary work on it too.
       // Only a pool that was made for this one graph has no such block.
-      if (lane->in_graph_pool && !holds_.ever_announced) {
+      if (lane->in_graph_pool && settings_.for_one_graph) {
         lane->timeline.AssumeComplete();
       } else {
         lane->timeline.NoteEverything();

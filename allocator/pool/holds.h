@@ -12,14 +12,16 @@ namespace forebay {
 struct Holds {
   bool for_good = false;  // a communication library may have registered it
   size_t checkpoints = 0;
-  bool announced = false;
-  bool ever_announced = false;
+  uint64_t announcement = 0;                       // 0 if the pool is named in none
   std::vector<std::shared_ptr<Capture>> graphs{};  // that share the pool
 
   // Then any free byte may be one that a graph uses.
-  bool is_graph_pool() const { return announced || !graphs.empty(); }
+  bool is_graph_pool() const { return announcement != 0 || !graphs.empty(); }
   bool any() const { return for_good || checkpoints > 0 || is_graph_pool(); }
 
+  bool IsAnnounced(const Capture& capture) const {
+    return announcement != 0 && capture.announcement == announcement;
+  }
   bool Has(const Capture* capture) const {
     return std::ranges::count(graphs, capture, &std::shared_ptr<Capture>::get) > 0;
   }

@@ -95,6 +95,7 @@ Shortage Pool::DescribeShortage(const Request& request) {
   }
   shortage.device_limit = shared.limit();
   shortage.memory = supply_.Memory().value_or(MemoryInfo{});
+  shortage.from_users_functions = supply_.is_users();
   shortage.requested = request.bytes;
   shortage.needed = ShapeOf(request).size;
   shortage.other_pools = SaturatingSub(shared.held(), budget_.held());
@@ -105,11 +106,14 @@ Shortage Pool::DescribeShortage(const Request& request) {
   // Free memory is cached if this stream could have it now, and pending otherwise.
   for (const Parked& parked : parked_) {
     const Block& block = *parked.allocation.block;
-    shortage.pending += parked.allocation.is_slot() ? block.slab->slot_size : block.size;
+    const size_t bytes = parked.allocation.is_slot() ? block.slab->slot_size : block.size;
+    shortage.pending += bytes;
+    if (parked.lease != nullptr && parked.lease->in_use()) shortage.imported += bytes;
   }
   VisitBlocks([&](const Block& block) {
     if (block.state == Block::State::kHole) shortage.pending += block.size;
   });
+  shortage.has_graphs = HasGraphs();
   const Lane* lane = lanes_.Find(request.stream).value_or(nullptr);
   for (const Run& run : run_finder_.Find(lanes_, {.user = lane ? &lane->timeline : nullptr})) {
     shortage.pending -= run.range.size();
@@ -153,7 +157,7 @@ absl::Status Pool::Validate() {
 
   std::vector<const Block*> blocks;
   VisitBlocks([&](const Block& block) { blocks.push_back(&block); });
-  Usage live;
+  Usage live{uncached_bytes_, uncached_bytes_};
   size_t holes = 0;
   size_t held = 0;
   size_t tiled = 0;
@@ -192,7 +196,7 @@ absl::Status Pool::Validate() {
 
   const size_t backed = pages_.bytes() + chunks_.bytes();
   FOREBAY_INVARIANT(chunks_.bytes() > 0 ? tiled <= backed : tiled == backed);
-  FOREBAY_INVARIANT(backed + driver_.owed_bytes() == budget_.held());
+  FOREBAY_INVARIANT(backed + uncached_bytes_ + driver_.owed_bytes() == budget_.held());
   return absl::OkStatus();
 }
 

@@ -43,8 +43,12 @@ void Lane::Disown() {
   in_graph_pool = false;
 }
 
-Lanes::Lanes(Pool* pool, Events& events, bool always_log)
-    : pool_(pool), events_(events), captures_(events.captures()), always_log_(always_log) {}
+Lanes::Lanes(Pool* pool, const Holds& holds, Events& events, bool always_log)
+    : pool_(pool),
+      holds_(holds),
+      events_(events),
+      captures_(events.captures()),
+      always_log_(always_log) {}
 
 absl::StatusOr<Lane*> Lanes::Find(Stream stream, IfCapturing if_capturing) {
   if (Lane* lane = FindQuickly(stream)) return lane;
@@ -88,8 +92,7 @@ std::vector<Lane*> Lanes::Successors(const Lane& lane) {
   const bool any_active = captures_.AnyActive();
   const Capture* capture = lane.timeline.capture();
   const bool captured_now = capture != nullptr && !capture->ended;
-  const bool alive =
-      lane.registered || (lane.handle && captures_.AnnouncementOf(*lane.handle) != 0);
+  const bool alive = lane.registered || (lane.handle && captures_.IsAnnounced(*lane.handle));
   const auto may_be_capturing = [&] {
     if (!alive) return true;
     const absl::StatusOr<StreamInfo> info = captures_.device().InspectStream(*lane.handle);
@@ -119,7 +122,7 @@ void Lanes::Register(Stream stream, uint64_t id) {
   }
 }
 
-void Lanes::Unregister(Stream stream) {
+void Lanes::Unregister(Stream stream, bool usable) {
   if (registered_.erase(stream) == 0) return;
   for (const auto& lane : lanes_) {
     if (lane->live_stream() != stream) continue;
@@ -127,7 +130,7 @@ void Lanes::Unregister(Stream stream) {
     lane->registered = false;
     if (lane->timeline.branch() != nullptr) continue;
     lane->timeline.NoteEverything();
-    lane->timeline.RecordIfPossible(stream);
+    if (usable) lane->timeline.RecordIfPossible(stream);
   }
 }
 
@@ -177,9 +180,10 @@ Lane* Lanes::LaneFor(std::shared_ptr<Branch> branch, LiveStream stream) {
   };
   Lane* lane = find([&](const Lane& each) { return each.timeline.branch() == branch.get(); });
   if (lane == nullptr) {
+    const bool shares_pool = holds_.IsAnnounced(*branch->capture());
     lane = find([&](const Lane& each) {
-      return each.in_graph_pool && each.handle == stream && each.timeline.capture()->ended &&
-             !each.timeline.pending();
+      return shares_pool && each.in_graph_pool && each.handle == stream &&
+             each.timeline.capture()->ended && !each.timeline.pending();
     });
     if (lane == nullptr) lane = Vacant();
     lane->timeline.Reassign(std::move(branch));

@@ -16,6 +16,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "allocator/fit/holes.h"
 #include "allocator/order/timeline.h"
+#include "allocator/pool/holds.h"
 #include "allocator/pool/slab.h"
 
 namespace forebay {
@@ -74,7 +75,7 @@ class Lanes {
  public:
   // A lone stream logs its frees only if `always_log`, for somebody who wants to release memory
   // under it without waiting.
-  Lanes(Pool* pool, Events& events, bool always_log);
+  Lanes(Pool* pool, const Holds& holds, Events& events, bool always_log);
 
   // The lane of a registered stream, with no lock. Null if it must be looked up with Find.
   Lane* FindQuickly(Stream stream) const {
@@ -93,7 +94,7 @@ class Lanes {
   std::vector<Lane*> Successors(const Lane& lane);
 
   void Register(Stream stream, uint64_t id);
-  void Unregister(Stream stream);
+  void Unregister(Stream stream, bool usable);
 
   // Lets the fast path serve a registered stream's lane, until Close.
   void Open(Lane& lane);
@@ -133,6 +134,7 @@ class Lanes {
 
   std::array<std::atomic<Lane*>, 1 << kRecentBits> recent_{};
   Pool* pool_;
+  const Holds& holds_;
   Events& events_;
   Captures& captures_;
   bool always_log_;

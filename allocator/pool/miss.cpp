@@ -149,6 +149,7 @@ Pool::Miss::Attempt Pool::Miss::TryChunk(GrowthState state) {
   const size_t exact = need <= state.room ? RoundUp(need, settings_.granularity) : 0;
   const size_t step = direct ? exact : Step(state, need);
   if (step == 0) return nullptr;
+  if (pool_.IsHostVisible() && zone_ == kLargeZone) DropOutgrownChunks(step);
   const Attempt chunk = pool_.chunks_.Acquire(step, shape_);
   if (!chunk.ok()) {
     FOREBAY_RETURN_IF_ERROR(NoteRefusal(chunk.status(), step, exact));
@@ -161,11 +162,16 @@ Pool::Miss::Attempt Pool::Miss::TryChunk(GrowthState state) {
   return Claim(pool_.fit_.FreeAndCarve(lane_.heaps[zone_], whole, place));
 }
 
+// Pinned memory has no limit that would stop the pool from keeping a chunk of every size that it
+// has ever served. Only large requests do this, or the two zones would take turns.
+void Pool::Miss::DropOutgrownChunks(size_t step) {
+  if (settings_.growth != Growth::kOnDemand || !pool_.MayRelease()) return;
+  pool_.ReleaseComplete(SaturatingSub(Allowance(), step));
+}
+
 Pool::Miss::Attempt Pool::Miss::TryPages(Runs runs, GrowthState state) {
   const Site site = pool_.pages_.FindSite(pool_.frontiers_[zone_], runs, shape_);
-  const size_t highest_live =
-      std::max(pool_.high_water_.highest_live(), pool_.CurrentUsage().live + shape_.size);
-  const bool within_slack = state.held + site.shortfall <= WithSlack(settings_, highest_live);
+  const bool within_slack = state.held + site.shortfall <= Allowance();
   if (may_view_ && (!within_slack || !CouldGrow(state, site))) {
     if (Attempt window = TryNewView(runs, state, site); Settled(window) || look_again_) {
       return window;
@@ -201,6 +207,12 @@ absl::StatusOr<GrowthState> Pool::Miss::Survey() {
   return state;
 }
 
+// What the pool may hold, within the slack, once this request is served.
+size_t Pool::Miss::Allowance() {
+  return WithSlack(settings_, std::max(pool_.high_water_.highest_live(),
+                                       pool_.CurrentUsage().live + shape_.size));
+}
+
 // Keeping the zones apart is not worth growing past the slack, once the small one is large.
 bool Pool::Miss::SmallZoneMatters() const {
   constexpr size_t kNegligible = 64 * kMiB;
@@ -223,10 +235,11 @@ size_t Pool::Miss::Step(GrowthState state, size_t need) {
 // A device's free bytes are a hint: others allocate too, and the driver has its own needs.
 absl::Status Pool::Miss::NoteRefusal(absl::Status status, size_t step, size_t need) {
   if (CodeOf(status) != FOREBAY_OUT_OF_MEMORY) return status;
-  blame_ = Error(
-      FOREBAY_OUT_OF_MEMORY,
-      "the device refused memory that it showed as free (%s); `headroom` would keep clear of that",
-      status.message());
+  blame_ = pool_.supply_.is_users() ? status
+                                    : Error(FOREBAY_OUT_OF_MEMORY,
+                                            "the device refused memory that it showed as free "
+                                            "(%s); `headroom` would keep clear of that",
+                                            status.message());
   believed_room_ = step > need ? std::max(need, step / 2) : step - 1;
   look_again_ = true;
   return absl::OkStatus();

@@ -54,9 +54,11 @@ class Pool::Miss {
   Runs FindRuns();
   Block* TakeRun(Runs runs);
   Attempt TryChunk(GrowthState state);
+  void DropOutgrownChunks(size_t step);
   Attempt TryPages(Runs runs, GrowthState state);
   absl::StatusOr<bool> GrowPages(GrowthState state, Site site, size_t need);
   absl::StatusOr<GrowthState> Survey();
+  size_t Allowance();
   bool SmallZoneMatters() const;
   bool CouldGrow(GrowthState state, Site site);
   size_t Step(GrowthState state, size_t need);

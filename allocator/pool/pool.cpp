@@ -18,14 +18,14 @@ Pool::Pool(std::string name, Supply& supply, Captures& captures, Settings settin
       device_(captures.device()),
       settings_(std::move(settings)),
       fit_(settings_.fit),
+      holds_{.for_good = supply.is_communication()},
       events_(captures, counters_),
-      lanes_(this, events_, /*always_log=*/settings_.release_after_ms.has_value()),
+      lanes_(this, holds_, events_, /*always_log=*/settings_.release_after_ms.has_value()),
       budget_(settings_, device_budget),
       driver_(supply, captures, budget_, counters_),
       chunks_(driver_, fit_, settings_),
       pages_(driver_, fit_, settings_, memory.total),
-      views_(driver_, fit_, pages_, settings_.granularity),
-      holds_{.for_good = supply.is_communication()} {
+      views_(driver_, fit_, pages_, settings_.granularity) {
   const auto largest_request_within = [&](size_t size) {
     return SaturatingSub(std::min(size, direct_threshold_) & round_mask_, settings_.padding);
   };
@@ -44,7 +44,7 @@ Pool* Pool::OwnerOf(Address address) {
   return entry.empty() ? nullptr : LaneOf(entry).pool;
 }
 
-absl::StatusOr<Address> Pool::Allocate(const Request& request) {
+absl::Status Pool::CheckRequest(const Request& request) {
   if (!std::has_single_bit(request.alignment) || request.alignment > kMaxAlignment) {
     return Error(FOREBAY_BAD_ALIGNMENT, "an alignment is a power of two of at most %s, not %d",
                  FormatSize(kMaxAlignment), request.alignment);
@@ -53,6 +53,11 @@ absl::StatusOr<Address> Pool::Allocate(const Request& request) {
     return Error(FOREBAY_SIZE_OVERFLOW, "%d bytes is more than the largest request, %s",
                  request.bytes, FormatSize(kMaxRequest));
   }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Address> Pool::Allocate(const Request& request) {
+  FOREBAY_RETURN_IF_ERROR(CheckRequest(request));
   if (request.bytes == 0) return 0;
   const std::lock_guard lock(lock_);
   FOREBAY_ASSIGN_OR_RETURN(Lane* const lane, Admit(request));
@@ -73,9 +78,9 @@ void Pool::RegisterStream(Stream stream, uint64_t id) {
   lanes_.Register(stream, id);
 }
 
-void Pool::UnregisterStream(Stream stream) {
+void Pool::UnregisterStream(Stream stream, bool usable) {
   const std::lock_guard lock(lock_);
-  lanes_.Unregister(stream);
+  lanes_.Unregister(stream, usable);
 }
 
 void Pool::Resurvey() {
@@ -101,22 +106,20 @@ void Pool::Abandon() {
 }
 
 bool Pool::MayOpenFastPath() const {
-  return !IsHostVisible() && !captures_.any_announced() && !holds_.is_graph_pool();
+  return !IsHostVisible() && !captures_.any_announced() && !holds_.is_graph_pool() &&
+         !settings_.debug.any();
 }
 
 // The lane for a request, unless the pool may not serve it now.
 absl::StatusOr<Lane*> Pool::Admit(const Request& request) {
   FOREBAY_RETURN_IF_ERROR(RequireAwake());
   ReviewCaptures();
-  FOREBAY_ASSIGN_OR_RETURN(Lane* const lane,
-                           lanes_.Find(request.stream, request.under_capture == UnderCapture::kFail
-                                                           ? Lanes::IfCapturing::kFail
-                                                           : Lanes::IfCapturing::kFindBranch));
+  FOREBAY_ASSIGN_OR_RETURN(Lane* const lane, lanes_.Find(request.stream, request.if_capturing));
   if (const Branch* branch = lane->timeline.branch()) {
-    if (holds_.is_graph_pool() || request.under_capture == UnderCapture::kBecomePool) {
+    if (holds_.is_graph_pool() || settings_.for_one_graph) {
       holds_.Add(branch->capture());
     }
-  } else if (!holds_.announced && holds_.is_graph_pool()) {
+  } else if (!holds_.graphs.empty() && !settings_.beside_graphs) {
     return Error(FOREBAY_GRAPH_POOL,
                  "pool \"%s\" has graphs, which overwrite its free memory when they run, so it "
                  "serves only captures",
@@ -224,7 +227,7 @@ Block* Pool::TakeOwnHole(Lane& lane, Zone zone, Shape shape) {
 // How the pool could grow now. It also updates the capacity that thrift goes by.
 absl::StatusOr<GrowthState> Pool::Survey() {
   FOREBAY_RETURN_IF_ERROR(driver_.Settle());
-  FOREBAY_ASSIGN_OR_RETURN(const MemoryInfo memory, supply_.Memory());
+  FOREBAY_ASSIGN_OR_RETURN(const MemoryInfo memory, supply_.Room());
   const GrowthState state = budget_.Survey(memory);
   const size_t planned = std::max(state.held, PlannedCapacity(settings_, state.held + state.room));
   if (planned < std::exchange(capacity_, planned)) bytes_until_thrift_ = 0;

@@ -9,6 +9,7 @@
 //   segments.cpp   where the pool's memory lies
 //   graphs.cpp     what graph captures mean for a pool's lanes and memory
 //   sleep.cpp      sleep and wake
+//   debugging.cpp  what debug mode needs
 //   checkpoint.h   saving and restoring which blocks are live
 #pragma once
 
@@ -34,19 +35,12 @@ namespace forebay {
 inline constexpr size_t kMaxRequest = kMaxBlock / 4;  // leaves room for padding and rounding
 inline constexpr size_t kMaxAlignment = kGiB;
 
-// What to do for a stream that is capturing.
-enum class UnderCapture : uint8_t {
-  kFail,        // FOREBAY_STREAM_CAPTURING
-  kServe,       // from this pool, whatever it is
-  kBecomePool,  // and make this the capture's graph pool
-};
-
 struct Request {
   size_t bytes = 0;
   size_t alignment = 1;
   Stream stream = nullptr;
   Tag tag = 0;
-  UnderCapture under_capture = UnderCapture::kServe;
+  Lanes::IfCapturing if_capturing = Lanes::IfCapturing::kFindBranch;
 };
 
 // What another process needs, to reach a block.
@@ -96,6 +90,7 @@ class Pool {
   // The pool that a live pointer belongs to. For another pointer, null or any pool.
   static Pool* OwnerOf(Address address);
 
+  static absl::Status CheckRequest(const Request& request);
   // FOREBAY_OUT_OF_MEMORY has no explanation yet: the caller may have more to try.
   absl::StatusOr<Address> Allocate(const Request& request);
 
@@ -106,7 +101,8 @@ class Pool {
   absl::StatusOr<std::optional<Exposure>> Expose(Address address);
 
   void RegisterStream(Stream stream, uint64_t id);
-  void UnregisterStream(Stream stream);
+  // A stream that has broken its promise is not `usable`, even for a last event.
+  void UnregisterStream(Stream stream, bool usable);
 
   // Gives back cached memory until at most `target` is held, waiting for the device if it must.
   absl::Status Trim(size_t target);
@@ -128,17 +124,30 @@ class Pool {
   void CloseFastPath();
 
   // The pool is, or is no longer, named in an announcement.
-  absl::Status Announce();
+  absl::Status Announce(uint64_t announcement);
   void Conclude();
 
   // During a capture nothing goes back to the device, so idle pages move straight between pools.
   std::vector<Physical> Surrender(size_t bytes);
   absl::Status Adopt(const std::vector<Physical>& handles, const Request& request);
+  // Gives back what could not be given back during a capture.
+  absl::Status Settle();
 
   // ---- Sleep.
 
   absl::Status Sleep(forebay_sleep_mode mode);
   absl::Status Wake();
+
+  // ---- Debug mode.
+
+  // Waits for the work that is queued on a live block's streams, and on `stream`. False if that
+  // cannot be done now, or if a graph or another process may go on using the block.
+  bool AwaitUsers(Address address, LiveStream stream);
+  absl::Status AwaitDevices();
+  // A device allocation with room for the shape, and no more if it can be helped. It counts as
+  // live.
+  absl::StatusOr<Range> AllocateUncached(Shape shape);
+  void FreeUncached(Range memory);
 
   // ---- Inspection.
 
@@ -281,6 +290,7 @@ class Pool {
   HighWater high_water_;
   size_t bytes_until_thrift_ = 0;  // then the fast path declines, and Miss::TryThrift is asked
   Fit fit_;
+  Holds holds_;
   DriverCounters counters_;
   Events events_;
   std::vector<std::shared_ptr<Captures>> other_devices_;  // that have lanes here
@@ -303,7 +313,7 @@ class Pool {
   size_t capacity_ = SIZE_MAX;  // the PlannedCapacity, as of the latest Survey
   size_t largest_request_ = 0;
   uint64_t allocations_when_idle_checked_ = 0;
-  Holds holds_;
+  size_t uncached_bytes_ = 0;
   std::optional<SavedContents> asleep_;
 };
 

@@ -23,6 +23,7 @@ absl::Status Pool::Sleep(forebay_sleep_mode mode) {
   }
   // After a failure halfway the pool is asleep already, and this goes on from there.
   if (!asleep_) {
+    if (!settings_.debug.cache) return Error(FOREBAY_BAD_OPTION, "sleep needs cache=on");
     if (mode == FOREBAY_KEEP_CONTENTS) FOREBAY_RETURN_IF_ERROR(device_.copies().status());
     FOREBAY_RETURN_IF_ERROR(captures_.RequireNone("put a pool to sleep"));
     if (HasImporters()) return Imported(name_);
@@ -54,6 +55,8 @@ absl::Status Pool::Wake() {
   const std::lock_guard lock(lock_);
   if (!asleep_) return absl::OkStatus();
   FOREBAY_RETURN_IF_ERROR(captures_.RequireNone("wake a pool"));
+  FOREBAY_RETURN_IF_ERROR(Shrink(0));  // what was freed meanwhile needs no memory
+  asleep_->KeepOnly([&](Range page) { return pages_.Has(page); });
   FOREBAY_ASSIGN_OR_RETURN(const MemoryInfo memory, supply_.Memory());
   if (!budget_.Resume(memory)) {
     return Error(FOREBAY_OUT_OF_MEMORY,

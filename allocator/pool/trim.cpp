@@ -21,7 +21,7 @@ absl::StatusOr<bool> Pool::Retire() {
         absl::StrFormat("%d live blocks, of %s", blocks, FormatSize(CurrentUsage().live)));
   }
   if (holds_.checkpoints > 0) return in_use("a checkpoint");
-  if (holds_.announced) return in_use("a capture that was announced and not concluded");
+  if (holds_.announcement != 0) return in_use("a capture that was announced and not concluded");
   if (HasImporters()) return in_use("memory that another process has imported");
   if (HasGraphs() || captures_.AnyActive()) return false;
 
@@ -76,7 +76,7 @@ void Pool::Observe(Lane* wanting) {
   Unpark(wanting);
 }
 
-bool Pool::MayRelease() { return !holds_.any() && !asleep_ && !captures_.AnyActive(); }
+bool Pool::MayRelease() { return !holds_.any() && !captures_.AnyActive(); }
 
 // Waits for all work on freed memory, but for graphs and other processes.
 absl::Status Pool::Drain() {

@@ -12,19 +12,17 @@ bool IsOutOfMemory(const absl::Status& status) { return CodeOf(status) == FOREBA
 }  // namespace
 
 absl::StatusOr<Address> ServedDevice::Allocate(ServedPool& asked, Request request) {
-  if (&asked != kinds_[FOREBAY_DEVICE_MEMORY].default_pool)
-    return AllocateFrom(asked, asked, request);
+  FinishHandovers();
+  if (&asked != kinds_[FOREBAY_DEVICE_MEMORY].default_pool) return AllocateFrom(asked, request);
 
-  SharedPool graph_pool = AnnouncedPool(captures_->AnnouncementOf(request.stream));
-  if (graph_pool == nullptr) {
-    request.under_capture = UnderCapture::kFail;
-    absl::StatusOr<Address> result = AllocateFrom(asked, asked, request);
-    if (CodeOf(result.status()) != FOREBAY_STREAM_CAPTURING) return result;
-    FOREBAY_ASSIGN_OR_RETURN(graph_pool, GraphPoolFor(request.stream));
-    if (graph_pool == nullptr) return result;
-  }
-  request.under_capture = UnderCapture::kBecomePool;
-  return AllocateFrom(*graph_pool, asked, request);
+  request.if_capturing = Lanes::IfCapturing::kFail;
+  absl::StatusOr<Address> result = AllocateFrom(asked, request);
+  if (CodeOf(result.status()) != FOREBAY_STREAM_CAPTURING) return result;
+  FOREBAY_ASSIGN_OR_RETURN(const SharedPool graph_pool, GraphPoolFor(request.stream));
+  if (graph_pool == nullptr) return result;
+  request.if_capturing = Lanes::IfCapturing::kFindBranch;
+  request.alignment = std::max(request.alignment, asked.pool.settings().min_chunk);
+  return AllocateFrom(*graph_pool, request);
 }
 
 absl::Status ServedDevice::Wake(ServedPool& served) {
@@ -32,7 +30,7 @@ absl::Status ServedDevice::Wake(ServedPool& served) {
   for (const SharedPool& other : Pools(served.kind())) {
     if (!IsOutOfMemory(status)) break;
     const size_t held = other->pool.held();
-    FOREBAY_RETURN_IF_ERROR(other->pool.Trim(0));
+    FOREBAY_RETURN_IF_ERROR(other->Trim(0));
     if (other->pool.held() < held) status = served.pool.Wake();
   }
   return status;
@@ -48,16 +46,22 @@ bool ServedDevice::RemoveCallback(ServedPool& served, OomCallback callback) {
   return std::erase(served.callbacks, callback) > 0;
 }
 
-// The callbacks are those of the pool that was asked, whichever serves.
-absl::StatusOr<Address> ServedDevice::AllocateFrom(ServedPool& served, ServedPool& asked,
-                                                   const Request& request) {
+// What the default pool's callbacks free becomes idle memory, which serves any pool.
+std::vector<OomCallback> ServedDevice::CallbacksFor(const ServedPool& served) const {
+  const std::lock_guard lock(mutex_);
+  std::vector<OomCallback> callbacks = served.callbacks;
+  if (!served.is_default) {
+    std::ranges::copy(kinds_[served.kind()].default_pool.load()->callbacks,
+                      std::back_inserter(callbacks));
+  }
+  return callbacks;
+}
+
+absl::StatusOr<Address> ServedDevice::AllocateFrom(ServedPool& served, const Request& request) {
   absl::StatusOr<Address> result = AllocateWithOthersHelp(served, request);
   for (int round = 0; round < kMaxCallbackRounds && IsOutOfMemory(result.status()); ++round) {
-    std::unique_lock lock(mutex_);
-    const std::vector<OomCallback> callbacks = asked.callbacks;
-    lock.unlock();
     bool freed = false;
-    for (const auto [function, context] : callbacks) {
+    for (const auto [function, context] : CallbacksFor(served)) {
       if (function(context, request.bytes) == 0) continue;
       freed = true;
       result = AllocateWithOthersHelp(served, request);
@@ -72,7 +76,10 @@ absl::StatusOr<Address> ServedDevice::AllocateFrom(ServedPool& served, ServedPoo
 
 absl::StatusOr<Address> ServedDevice::AllocateWithOthersHelp(ServedPool& served,
                                                              const Request& request) {
-  absl::StatusOr<Address> result = served.pool.Allocate(request);
+  absl::StatusOr<Address> result = served.Allocate(request);
+  if (!IsOutOfMemory(result.status())) return result;
+  const auto emptied = std::ranges::count_if(Pools(served.kind()), &ServedPool::EmptyQuarantine);
+  if (emptied > 0) result = served.Allocate(request);
   if (!IsOutOfMemory(result.status()) || IsHopeless(served, request.bytes)) return result;
   // Trimming is slow, so take more than this request needs, but not everything at first. What a
   // graph pool takes it keeps, so that takes little.
@@ -84,7 +91,7 @@ absl::StatusOr<Address> ServedDevice::AllocateWithOthersHelp(ServedPool& served,
       const size_t held = other->pool.held();
       FOREBAY_RETURN_IF_ERROR(TakeIdle(*other, served, request, wanted));
       if (other->pool.held() == held) continue;
-      result = served.pool.Allocate(request);
+      result = served.Allocate(request);
       if (!IsOutOfMemory(result.status())) return result;
     }
   }
@@ -93,14 +100,24 @@ absl::StatusOr<Address> ServedDevice::AllocateWithOthersHelp(ServedPool& served,
 
 absl::Status ServedDevice::TakeIdle(ServedPool& from, ServedPool& to, const Request& request,
                                     size_t bytes) {
-  absl::Status trimmed = from.pool.Trim(SaturatingSub(from.pool.held(), bytes));
+  absl::Status trimmed = from.Trim(SaturatingSub(from.pool.held(), bytes));
   if (CodeOf(trimmed) != FOREBAY_STREAM_CAPTURING) return trimmed;
   const Settings& settings = to.pool.settings();
   if (settings.backing != BackingKind::kPages) return absl::OkStatus();
   const std::vector<Physical> handles =
       from.pool.Surrender(std::min(bytes, SaturatingSub(settings.limit, to.pool.held())));
-  absl::Status adopted = handles.empty() ? absl::OkStatus() : to.pool.Adopt(handles, request);
+  if (handles.empty()) return absl::OkStatus();
+  handed_over_ = true;
+  absl::Status adopted = to.pool.Adopt(handles, request);
   return IsOutOfMemory(adopted) ? absl::OkStatus() : adopted;
+}
+
+void ServedDevice::FinishHandovers() {
+  if (!handed_over_ || captures_->AnyActive()) return;
+  handed_over_ = false;
+  for (const SharedPool& each : Pools()) {
+    if (!each->pool.Settle().ok()) handed_over_ = true;
+  }
 }
 
 // Whether live blocks alone leave no room. Frameworks probe with such requests, and emptying every
@@ -112,7 +129,7 @@ bool ServedDevice::IsHopeless(ServedPool& served, size_t bytes) {
     bytes += std::min(stats.live_bytes, stats.reserved_bytes);  // nothing, if it sleeps
   }
   const DeviceBudget& shared = budget(served.kind());
-  const size_t free = served.supply.Memory().value_or(MemoryInfo{}).free;
+  const size_t free = served.supply.Room().value_or(MemoryInfo{}).free;
   return bytes > std::min(shared.limit(), shared.held() + free);
 }
 

@@ -13,16 +13,18 @@ absl::Status ServedDevice::AnnounceCapture(ServedPool& served, Stream stream) {
   if (stream == nullptr)
     return Error(FOREBAY_INVALID_ARGUMENT, "the default stream cannot be captured");
   FOREBAY_ASSIGN_OR_RETURN(const StreamInfo info, InspectOrdinaryStream(stream));
-  if (captures_->AnnouncementOf(stream) != 0) {
+  if (captures_->IsAnnounced(stream)) {
     return Error(FOREBAY_IN_USE, "a capture on stream %p is already announced", stream);
   }
-  FOREBAY_RETURN_IF_ERROR(served.pool.Announce());
+  served.EmptyQuarantine();
+  const uint64_t announcement = ++last_announcement_;
+  FOREBAY_RETURN_IF_ERROR(served.pool.Announce(announcement));
   if (absl::Status status = MakeRoomForCapture(served); !status.ok()) {
     served.pool.Conclude();
     return status;
   }
   for (const SharedPool& each : Pools()) each->pool.Fence();
-  const uint64_t announcement = captures_->Announce(stream, info.per_thread);
+  captures_->Announce(announcement, stream, info.per_thread);
   {
     const std::lock_guard lock(mutex_);
     announced_[announcement] = served.shared_from_this();
@@ -41,15 +43,28 @@ absl::Status ServedDevice::ConcludeCapture(ServedPool& served) {
   }
   auto entry = announced_.extract(found);
   lock.unlock();
-  if (absl::Status status = captures_->Conclude(entry.key()); !status.ok()) {
-    lock.lock();
+  const absl::StatusOr<std::shared_ptr<Capture>> unseen = captures_->Conclude(entry.key());
+  lock.lock();
+  if (!unseen.ok()) {
     announced_.insert(std::move(entry));
-    return status;
+    return unseen.status();
   }
+  if (*unseen != nullptr) served.unseen_graphs.push_back(*unseen);
+  lock.unlock();
   served.pool.Conclude();
-  // A pool that gave pages away unmaps them now.
-  for (const SharedPool& each : Pools()) each->pool.Trim(kNoLimit).IgnoreError();
+  FinishHandovers();
   return absl::OkStatus();
+}
+
+// Pool::Retire, which is also the end of the graphs that were announced with it and never seen.
+absl::StatusOr<bool> ServedDevice::Retire(ServedPool& served) {
+  FinishHandovers();
+  FOREBAY_ASSIGN_OR_RETURN(const bool retired, served.pool.Retire());
+  std::unique_lock lock(mutex_);
+  const auto unseen = std::exchange(served.unseen_graphs, {});
+  lock.unlock();
+  for (const auto& capture : unseen) capture->gone = true;
+  return retired || unseen.empty() ? retired : served.pool.Retire();
 }
 
 // A capture can take only pages whose work is known to be complete. It is likely to need what its
@@ -64,7 +79,7 @@ absl::Status ServedDevice::MakeRoomForCapture(ServedPool& served) {
                                SaturatingSub(shared.limit(), shared.held()));
   if (2 * idle <= room) return absl::OkStatus();
   for (const SharedPool& each : pools) {
-    absl::Status trimmed = each->pool.Trim(0);
+    absl::Status trimmed = each->Trim(0);
     if (!trimmed.ok() && CodeOf(trimmed) != FOREBAY_STREAM_CAPTURING) return trimmed;
   }
   return absl::OkStatus();

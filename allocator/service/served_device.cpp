@@ -29,7 +29,7 @@ absl::Status ServedDevice::CheckUsable() const {
 
 absl::Status ServedDevice::Configure(std::string_view options) {
   const std::lock_guard lock(mutex_);
-  if (kinds_[FOREBAY_DEVICE_MEMORY].budget) {
+  if (!pools_.empty()) {
     return Error(FOREBAY_IN_USE, "%s already has a pool; set its options before the first use",
                  name_);
   }
@@ -69,7 +69,7 @@ absl::Status ServedDevice::SetLimit(size_t limit) {
   absl::Status status;
   for (const SharedPool& served : pools) {
     const size_t excess = SaturatingSub(shared.held(), limit);
-    if (excess > 0) status.Update(served->pool.Trim(SaturatingSub(served->pool.held(), excess)));
+    if (excess > 0) status.Update(served->Trim(SaturatingSub(served->pool.held(), excess)));
   }
   if (const size_t held = shared.held(); held > limit) {
     status.Update(Error(FOREBAY_IN_USE, "live blocks keep %s on %s, which is above a limit of %s",
@@ -97,7 +97,7 @@ absl::Status ServedDevice::RegisterStream(Stream stream) {
 
 bool ServedDevice::UnregisterStream(Stream stream) {
   if (const std::lock_guard lock(mutex_); streams_.erase(stream) == 0) return false;
-  for (const auto& served : Pools()) served->pool.UnregisterStream(stream);
+  for (const auto& served : Pools()) served->pool.UnregisterStream(stream, /*usable=*/true);
   return true;
 }
 
@@ -134,12 +134,10 @@ absl::StatusOr<ServedPool*> ServedDevice::DefaultPool(forebay_memory_kind kind) 
   forebay_pool_spec spec{};
   spec.name = kNames[kind];
   spec.kind = kind;
-  Options options;
-  if (kind == FOREBAY_DEVICE_MEMORY) {
-    FOREBAY_ASSIGN_OR_RETURN(options, CurrentOptions());
-  }
-  FOREBAY_ASSIGN_OR_RETURN(Settings settings, Supply::Resolve(device_, spec, options));
-  if (kind == FOREBAY_DEVICE_MEMORY) options_ = options;
+  FOREBAY_ASSIGN_OR_RETURN(const Options own, CurrentOptions());
+  const Options options = kind == FOREBAY_DEVICE_MEMORY ? own : WithDebugOf(own, {}, false);
+  FOREBAY_ASSIGN_OR_RETURN(Settings settings, ResolveHere(options, spec));
+  options_ = own;
   budget.emplace(settings);
   settings.limit = kNoLimit;  // it is the device's, and may change
   const SharedPool served = AddPool(spec, std::move(settings), memory);
@@ -150,11 +148,15 @@ absl::StatusOr<ServedPool*> ServedDevice::DefaultPool(forebay_memory_kind kind) 
 absl::StatusOr<ServedPool*> ServedDevice::CreatePool(const forebay_pool_spec& spec) {
   FOREBAY_ASSIGN_OR_RETURN(const Options options,
                            ParseOptions(spec.options != nullptr ? spec.options : ""));
-  FOREBAY_ASSIGN_OR_RETURN(Settings settings, Supply::Resolve(device_, spec, options));
+  std::unique_lock lock(mutex_);
+  FOREBAY_ASSIGN_OR_RETURN(const Options devices, CurrentOptions());
+  lock.unlock();
+  FOREBAY_ASSIGN_OR_RETURN(
+      Settings settings, ResolveHere(WithDebugOf(devices, options, spec.communication != 0), spec));
   FOREBAY_ASSIGN_OR_RETURN(ServedPool* const sibling, DefaultPool(spec.kind));
   FOREBAY_ASSIGN_OR_RETURN(const MemoryInfo memory, sibling->supply.Memory());
   ReapOrphans().IgnoreError();  // or a program that never trims would collect them
-  const std::lock_guard lock(mutex_);
+  lock.lock();
   return AddPool(spec, std::move(settings), memory).get();
 }
 
@@ -165,7 +167,9 @@ absl::Status ServedDevice::DestroyPool(ServedPool& served) {
   if (served.scopes > 0) {
     return Error(FOREBAY_IN_USE, "pool \"%s\" is pushed, and not yet popped", served.pool.name());
   }
-  FOREBAY_ASSIGN_OR_RETURN(const bool retired, served.pool.Retire());
+  served.EmptyQuarantine();
+  if (served.pool.settings().debug.leak_report) served.debugger->ReportLeaks();
+  FOREBAY_ASSIGN_OR_RETURN(const bool retired, Retire(served));
   if (retired) {
     RemovePool(served);
     return absl::OkStatus();
@@ -194,12 +198,12 @@ void ServedDevice::DropPools() {
 }
 
 absl::Status ServedDevice::Trim(ServedPool& served, size_t target) {
-  FOREBAY_RETURN_IF_ERROR(served.pool.Trim(target));
+  FOREBAY_RETURN_IF_ERROR(served.Trim(target));
   if (&served != kinds_[FOREBAY_DEVICE_MEMORY].default_pool) return absl::OkStatus();
   std::unique_lock lock(mutex_);
   const auto graph_pools = for_one_graph_;
   lock.unlock();
-  for (const auto& [capture, each] : graph_pools) FOREBAY_RETURN_IF_ERROR(each->pool.Trim(0));
+  for (const auto& [capture, each] : graph_pools) FOREBAY_RETURN_IF_ERROR(each->Trim(0));
   return ReapOrphans();
 }
 
@@ -220,7 +224,9 @@ void ServedDevice::AppendPools(std::vector<SharedPool>& pools) const {
 // will not use them.
 void ServedDevice::BeforeFork() {
   for (const SharedPool& served : pools_) {
-    if (SurvivesFork(*served)) served->pool.LockAll();
+    if (!SurvivesFork(*served)) continue;
+    if (served->debugger != nullptr) served->debugger->Lock();
+    served->pool.LockAll();
   }
 }
 
@@ -229,6 +235,7 @@ void ServedDevice::AfterFork(bool in_child) {
   for (const SharedPool& served : pools_) {
     if (SurvivesFork(*served)) {
       served->pool.UnlockAll();
+      if (served->debugger != nullptr) served->debugger->Unlock();
     } else if (in_child) {
       served->pool.Abandon();
     }
@@ -244,8 +251,11 @@ absl::StatusOr<Options> ServedDevice::CurrentOptions() const {
   return Error(FOREBAY_BAD_OPTION, "in FOREBAY_CONF: %s", options.status().message());
 }
 
-absl::StatusOr<Settings> ServedDevice::ResolveHere(const Options& options) const {
-  return Supply::Resolve(device_, {}, options);
+absl::StatusOr<Settings> ServedDevice::ResolveHere(const Options& options,
+                                                   const forebay_pool_spec& spec) const {
+  FOREBAY_ASSIGN_OR_RETURN(Settings settings, Supply::Resolve(device_, spec, options));
+  FOREBAY_RETURN_IF_ERROR(Debugger::CheckPossible(device_, settings));
+  return settings;
 }
 
 // With the mutex held.
@@ -256,6 +266,8 @@ SharedPool ServedDevice::AddPool(const forebay_pool_spec& spec, Settings setting
   if (served->idle_timer && !std::exchange(stops_timers_at_exit_, true)) {
     std::atexit(Service::StopIdleTimers);
   }
+  if (served->debugger && !std::exchange(checks_at_exit_, true))
+    std::atexit(Service::EmptyQuarantines);
   for (const auto& [stream, id] : streams_) served->pool.RegisterStream(stream, id);
   if (Mappings* mappings = served->supply.mappings()) {
     for (const auto& peer : peers_) mappings->Admit(peer).IgnoreError();  // nothing is mapped yet
@@ -275,7 +287,7 @@ absl::Status ServedDevice::ReapOrphans() {
   const std::vector<SharedPool> orphans = orphans_;
   lock.unlock();
   for (const SharedPool& orphan : orphans) {
-    FOREBAY_ASSIGN_OR_RETURN(const bool retired, orphan->pool.Retire());
+    FOREBAY_ASSIGN_OR_RETURN(const bool retired, Retire(*orphan));
     if (retired) RemovePool(*orphan);
   }
   return absl::OkStatus();

@@ -3,6 +3,7 @@
 //   served_device.cpp   options, streams, peers, and the life of pools
 //   allocate.cpp        what is tried beyond one pool, before an allocation or a wake fails
 //   graph_pools.cpp     which pool serves a capture
+//   debugging.cpp       the service's part in debug mode
 #pragma once
 
 #include <array>
@@ -46,6 +47,8 @@ class ServedDevice : public std::enable_shared_from_this<ServedDevice> {
   absl::Status RegisterStream(Stream stream);
   // Returns whether it was registered.
   bool UnregisterStream(Stream stream);
+  // If the pool's options ask for it: reports and unregisters streams that broke their promise.
+  void CheckStreams(const ServedPool& served);
   // Refuses a stream that is capturing.
   absl::StatusOr<StreamInfo> InspectOrdinaryStream(Stream stream);
 
@@ -63,6 +66,9 @@ class ServedDevice : public std::enable_shared_from_this<ServedDevice> {
   // Tries the pool, then the device's other pools' idle memory, then the user's callbacks.
   absl::StatusOr<Address> Allocate(ServedPool& asked, Request request);
   absl::Status Wake(ServedPool& served);
+  // A page that changed pools during a capture is still mapped in the first, which would keep it on
+  // the device after the second has let go. So this comes before any pool gives memory back.
+  void FinishHandovers();
   void AddCallback(ServedPool& served, OomCallback callback);
   bool RemoveCallback(ServedPool& served, OomCallback callback);
 
@@ -87,15 +93,16 @@ class ServedDevice : public std::enable_shared_from_this<ServedDevice> {
 
   // served_device.cpp
   absl::StatusOr<Options> CurrentOptions() const;
-  absl::StatusOr<Settings> ResolveHere(const Options& options) const;
+  absl::StatusOr<Settings> ResolveHere(const Options& options,
+                                       const forebay_pool_spec& spec = {}) const;
   SharedPool AddPool(const forebay_pool_spec& spec, Settings settings, MemoryInfo memory);
   void RemovePool(ServedPool& served);
   absl::Status ReapOrphans();
   bool SurvivesFork(ServedPool& served) const;
 
   // allocate.cpp
-  absl::StatusOr<Address> AllocateFrom(ServedPool& served, ServedPool& asked,
-                                       const Request& request);
+  std::vector<OomCallback> CallbacksFor(const ServedPool& served) const;
+  absl::StatusOr<Address> AllocateFrom(ServedPool& served, const Request& request);
   absl::StatusOr<Address> AllocateWithOthersHelp(ServedPool& served, const Request& request);
   absl::Status TakeIdle(ServedPool& from, ServedPool& to, const Request& request, size_t bytes);
   bool IsHopeless(ServedPool& served, size_t bytes);
@@ -104,6 +111,7 @@ class ServedDevice : public std::enable_shared_from_this<ServedDevice> {
   // graph_pools.cpp
   absl::Status MakeRoomForCapture(ServedPool& served);
   SharedPool AnnouncedPool(uint64_t announcement) const;
+  absl::StatusOr<bool> Retire(ServedPool& served);
   absl::StatusOr<SharedPool> GraphPoolFor(Stream stream);
 
   Device& device_;
@@ -113,7 +121,10 @@ class ServedDevice : public std::enable_shared_from_this<ServedDevice> {
   std::function<void()> remove_;
   bool abandoned_ = false;
   bool stops_timers_at_exit_ = false;
+  bool checks_at_exit_ = false;
   std::optional<Captures> captures_;
+  std::atomic<uint64_t> last_announcement_{0};
+  std::atomic<bool> handed_over_{false};
 
   std::optional<Options> options_;  // empty: FOREBAY_CONF alone
   std::string backing_reason_;

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "allocator/pool/pool.h"
+#include "allocator/debug/debugger.h"
 #include "allocator/service/idle_timer.h"
 
 namespace forebay {
@@ -29,14 +29,25 @@ struct ServedPool : std::enable_shared_from_this<ServedPool> {
   absl::Status CheckUsable() const;
   forebay_stats Stats();
 
+  // These go through the debugger, if there is one.
+  absl::StatusOr<Address> Allocate(const Request& request);
+  absl::Status Trim(size_t target);
+  absl::Status Sleep(forebay_sleep_mode mode);
+  // Returns whether that freed anything.
+  bool EmptyQuarantine() const { return debugger != nullptr && debugger->EmptyQuarantine(); }
+
   std::shared_ptr<ServedDevice> device;
+  std::unique_ptr<Annotator> annotator;
   Supply supply;
   Pool pool;
+  std::unique_ptr<Debugger> debugger;  // null unless an option asks for it
   bool is_default = false;
   std::atomic<uint64_t> failed_allocations{0};
   std::atomic<size_t> scopes{0};
   std::vector<OomCallback> callbacks;     // under the service's mutex
   std::unique_ptr<IdleTimer> idle_timer;  // likewise
+  // Likewise. Nobody will say when these are gone, so they last until the pool is destroyed.
+  std::vector<std::shared_ptr<Capture>> unseen_graphs;
 };
 
 using SharedPool = std::shared_ptr<ServedPool>;

@@ -78,6 +78,8 @@ absl::Status Service::DestroySim(ServedDevice& device) {
 }
 
 absl::Status Service::Free(Address address, LiveStream stream) {
+  if (const SharedPool debugged = DebuggedAt(address))
+    return debugged->debugger->Free(address, stream);
   Pool* pool = Pool::OwnerOf(address);
   if (pool == nullptr) return DiagnosePointer(address);
   if (pool->abandoned()) return absl::OkStatus();
@@ -86,6 +88,7 @@ absl::Status Service::Free(Address address, LiveStream stream) {
 }
 
 absl::Status Service::RecordStream(Address address, Stream stream) {
+  FOREBAY_ASSIGN_OR_RETURN(address, InPool(address));
   Pool* pool = Pool::OwnerOf(address);
   if (pool == nullptr) return DiagnosePointer(address);
   if (pool->abandoned()) return absl::OkStatus();
@@ -94,6 +97,7 @@ absl::Status Service::RecordStream(Address address, Stream stream) {
 }
 
 absl::Status Service::RecordPeer(Address address, ServedDevice& peer) {
+  FOREBAY_ASSIGN_OR_RETURN(address, InPool(address));
   Pool* pool = Pool::OwnerOf(address);
   if (pool == nullptr) return DiagnosePointer(address);
   if (pool->abandoned() || pool->RecordDevice(address, peer.ShareCaptures()))
@@ -102,15 +106,18 @@ absl::Status Service::RecordPeer(Address address, ServedDevice& peer) {
 }
 
 absl::StatusOr<forebay_share_handle> Service::Export(Address address, Stream stream) {
+  FOREBAY_ASSIGN_OR_RETURN(const Address in_pool, InPool(address));
   const std::vector<SharedPool> pools = AllPools();
   const auto owner =
-      std::ranges::find(pools, Pool::OwnerOf(address), [](auto& each) { return &each->pool; });
+      std::ranges::find(pools, Pool::OwnerOf(in_pool), [](auto& each) { return &each->pool; });
   if (owner == pools.end()) return DiagnosePointer(address);
   ServedPool& served = **owner;
   FOREBAY_RETURN_IF_ERROR(served.CheckUsable());
   FOREBAY_RETURN_IF_ERROR(served.device->device().sharing().status());
   FOREBAY_RETURN_IF_ERROR(served.device->InspectOrdinaryStream(stream).status());
-  FOREBAY_ASSIGN_OR_RETURN(std::optional<Exposure> exposure, served.pool.Expose(address));
+  FOREBAY_ASSIGN_OR_RETURN(std::optional<Exposure> exposure, served.debugger != nullptr
+                                                                 ? served.debugger->Expose(address)
+                                                                 : served.pool.Expose(address));
   if (!exposure) return DiagnosePointer(address);
   return Exporter::Get().Export(served.device->ShareCaptures(), *std::move(exposure), stream);
 }
@@ -122,6 +129,11 @@ void Service::StopIdleTimers() {
     const std::lock_guard lock(service.mutex_);
     timer = std::move(served->idle_timer);
   }
+}
+
+std::string Service::NameOfTag(Tag tag) {
+  const std::lock_guard lock(mutex_);
+  return tag_names_.NameOf(tag);
 }
 
 absl::StatusOr<Tag> Service::FindTag(std::string_view name) {

@@ -37,6 +37,13 @@ class Service {
   // For exit: a timer's thread must not call a driver that is shutting down.
   static void StopIdleTimers();
 
+  // Some pool is in debug mode, so a pointer may not be the start of a pool's block.
+  static void NoteDebugging();
+  // For exit too: while the driver is there, and then after the program's static destructors.
+  static void EmptyQuarantines();
+  static void ReportLeaks();
+
+  std::string NameOfTag(Tag tag);
   absl::StatusOr<Tag> FindTag(std::string_view name);
   size_t tag_count() const { return tag_count_; }
   std::vector<Holder> RankHolders(Pool& pool);
@@ -51,6 +58,10 @@ class Service {
   Service();
 
   ServedDevice* Serve(Device& device);
+  // The pool whose debugger knows the address; usually there is none.
+  SharedPool DebuggedAt(Address address);
+  // The address that the pool knows the program's block by.
+  absl::StatusOr<Address> InPool(Address address);
   absl::Status DiagnosePointer(Address address);
   std::vector<SharedPool> AllPools();
 

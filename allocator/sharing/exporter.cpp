@@ -103,7 +103,7 @@ void Exporter::Serve() {
       auto news = watched.begin();
       visitors_.remove_if([&](Visitor& visitor) {
         if ((++news)->revents == 0 || Answer(visitor).ok()) return false;
-        if (visitor.entry != nullptr) visitor.entry->exposure.lease->Leave();
+        for (const auto& [import, loan] : visitor.loans) loan.entry->exposure.lease->Leave();
         return true;
       });
       if (watched.front().revents == 0) continue;
@@ -120,29 +120,40 @@ void Exporter::Serve() {
 
 // An error ends the visit.
 absl::Status Exporter::Answer(Visitor& visitor) {
-  Secret block;
-  FOREBAY_RETURN_IF_ERROR(visitor.socket.Receive(block).status());
-  return visitor.entry == nullptr ? SendOffer(visitor, block) : SendPiece(visitor);
-}
-
-absl::Status Exporter::SendOffer(Visitor& visitor, const Secret& block) {
-  const auto found = entries_.find(block);
-  if (found == entries_.end() || !found->second.exposure.lease->Enter()) {
-    return visitor.socket.Send(Offer{.verdict = Verdict::Of(Withdrawn())});
+  Question question;
+  FOREBAY_RETURN_IF_ERROR(visitor.socket.Receive(question).status());
+  const auto loan = visitor.loans.find(question.import);
+  const bool lent = loan != visitor.loans.end();
+  if (question.kind == Question::Kind::kOpen && !lent) {
+    return visitor.socket.Send(Lend(visitor, question));
   }
-  visitor.entry = &found->second;
-  visitor.entry->offer.has_event = visitor.entry->event != nullptr ? 1 : 0;
-  return visitor.socket.Send(visitor.entry->offer);
+  if (question.kind == Question::Kind::kNextPiece && lent)
+    return SendPiece(visitor.socket, loan->second);
+  if (lent) visitor.loans.extract(loan).mapped().entry->exposure.lease->Leave();
+  return visitor.socket.Send(Verdict{});
 }
 
-absl::Status Exporter::SendPiece(Visitor& visitor) {
-  const std::vector<Physical>& handles = visitor.entry->exposure.handles;
-  const std::shared_ptr<Captures> device = visitor.entry->device.lock();
-  if (device == nullptr || visitor.pieces_sent == handles.size()) return Withdrawn();
-  const Physical& piece = handles[visitor.pieces_sent++];
+Offer Exporter::Lend(Visitor& visitor, const Question& question) {
+  const auto found = entries_.find(question.block);
+  if (found == entries_.end() || !found->second.exposure.lease->Enter()) {
+    return {.verdict = Verdict::Of(Withdrawn())};
+  }
+  Entry& entry = found->second;
+  visitor.loans[question.import] = {&entry};
+  entry.offer.has_event = entry.event != nullptr ? 1 : 0;
+  return entry.offer;
+}
+
+absl::Status Exporter::SendPiece(const Socket& socket, Loan& loan) {
+  const std::vector<Physical>& handles = loan.entry->exposure.handles;
+  const std::shared_ptr<Captures> device = loan.entry->device.lock();
+  if (device == nullptr || loan.pieces_sent == handles.size()) {
+    return socket.Send(Piece{Verdict::Of(Withdrawn())});
+  }
+  const Physical& piece = handles[loan.pieces_sent++];
   const absl::StatusOr<int> exported = (*device->device().sharing())->ExportHandle(piece.handle);
   const Descriptor descriptor(exported.value_or(-1));
-  return visitor.socket.Send(Piece{Verdict::Of(exported.status()), piece.bytes}, descriptor.get());
+  return socket.Send(Piece{Verdict::Of(exported.status()), piece.bytes}, descriptor.get());
 }
 
 }  // namespace forebay

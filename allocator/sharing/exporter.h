@@ -33,10 +33,15 @@ class Exporter {
     Event event = nullptr;  // null once it is known to be complete
   };
 
+  // It holds the entry's lease.
+  struct Loan {
+    Entry* entry = nullptr;
+    size_t pieces_sent = 0;
+  };
+
   struct Visitor {
     Socket socket;
-    Entry* entry = nullptr;  // once it holds the entry's lease
-    size_t pieces_sent = 0;
+    std::map<uint64_t, Loan> loans{};
   };
 
   Exporter() = default;
@@ -47,8 +52,8 @@ class Exporter {
   absl::Status Start();
   void Sweep();
   absl::Status Answer(Visitor& visitor);
-  absl::Status SendOffer(Visitor& visitor, const Secret& block);
-  static absl::Status SendPiece(Visitor& visitor);
+  Offer Lend(Visitor& visitor, const Question& question);
+  static absl::Status SendPiece(const Socket& socket, Loan& loan);
 
   std::mutex mutex_;
   std::optional<Secret> name_;

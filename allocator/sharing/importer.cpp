@@ -10,7 +10,9 @@ Importer& Importer::Get() {
   [[maybe_unused]] static const int registered =
       pthread_atfork([] { importer->mutex_.lock(); }, [] { importer->mutex_.unlock(); },
                      [] {
-                       for (auto& [block, import] : importer->imports_) import->CloseInChild();
+                       for (const auto& [exporter, each] : importer->connections_) {
+                         if (const auto connection = each.lock()) connection->CloseInChild();
+                       }
                        importer = new Importer;
                      });
   return *importer;
@@ -19,8 +21,8 @@ Importer& Importer::Get() {
 absl::StatusOr<Range> Importer::Import(const std::shared_ptr<Captures>& device,
                                        const Ticket& ticket, Stream stream) {
   FOREBAY_ASSIGN_OR_RETURN(Sharing* const sharing, device->device().sharing());
-  FOREBAY_ASSIGN_OR_RETURN(Socket socket, Socket::Connect(SocketNameOf(ticket.exporter)));
-  auto import = std::make_unique<Imported>(device, *sharing, std::move(socket));
+  FOREBAY_ASSIGN_OR_RETURN(auto connection, Connect(ticket.exporter));
+  auto import = std::make_unique<Imported>(device, *sharing, std::move(connection), ++names_given_);
   FOREBAY_ASSIGN_OR_RETURN(const Range block, import->Fetch(ticket.block, stream));
   const std::lock_guard lock(mutex_);
   imports_.emplace(block.begin, std::move(import));
@@ -40,6 +42,16 @@ absl::Status Importer::Close(Address block) {
   return status;
 }
 
+absl::StatusOr<std::shared_ptr<Connection>> Importer::Connect(const Secret& exporter) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(connections_, [](const auto& each) { return each.second.expired(); });
+  if (auto open = connections_[exporter].lock()) return open;
+  FOREBAY_ASSIGN_OR_RETURN(Socket socket, Socket::Connect(SocketNameOf(exporter)));
+  auto connection = std::make_shared<Connection>(std::move(socket));
+  connections_[exporter] = connection;
+  return connection;
+}
+
 // What cannot be unmapped is only wasted: no work will use it again.
 Importer::Imported::~Imported() {
   if (event_ != nullptr) device_.DestroyEvent(event_).IgnoreError();
@@ -49,13 +61,14 @@ Importer::Imported::~Imported() {
     (memory_ != nullptr ? memory_->Unreserve(span_) : sharing_.CloseAllocation(span_))
         .IgnoreError();
   }
-  socket_.ShutDown();
+  // Waiting for the answer lets the program tell the exporter that the memory is its own again.
+  Verdict closed;
+  connection_->Ask({Question::Kind::kClose, name_}, closed).IgnoreError();
 }
 
 absl::StatusOr<Range> Importer::Imported::Fetch(const Secret& block, Stream stream) {
   Offer offer;
-  FOREBAY_RETURN_IF_ERROR(socket_.Send(block));
-  FOREBAY_RETURN_IF_ERROR(socket_.Receive(offer).status());
+  FOREBAY_RETURN_IF_ERROR(connection_->Ask({Question::Kind::kOpen, name_, block}, offer).status());
   FOREBAY_RETURN_IF_ERROR(offer.verdict.ToStatus());
   offer.backend.back() = 0;
   if (device_.traits().backend != offer.backend.data()) {
@@ -64,7 +77,7 @@ absl::StatusOr<Range> Importer::Imported::Fetch(const Secret& block, Stream stre
   }
 
   if (offer.pieces > 0) {
-    FOREBAY_RETURN_IF_ERROR(MapPieces(block, offer));
+    FOREBAY_RETURN_IF_ERROR(MapPieces(offer));
   } else {
     FOREBAY_ASSIGN_OR_RETURN(const Address begin,
                              sharing_.ImportAllocation(offer.allocation, offer.span));
@@ -77,14 +90,14 @@ absl::StatusOr<Range> Importer::Imported::Fetch(const Secret& block, Stream stre
   return Range{span_.begin + offer.offset, span_.begin + offer.offset + offer.bytes};
 }
 
-absl::Status Importer::Imported::MapPieces(const Secret& block, const Offer& offer) {
+absl::Status Importer::Imported::MapPieces(const Offer& offer) {
   FOREBAY_ASSIGN_OR_RETURN(memory_, device_.virtual_memory());
   FOREBAY_ASSIGN_OR_RETURN(Address next, memory_->Reserve(offer.span));
   span_ = {next, next + offer.span};
   while (mappings_.size() < offer.pieces) {
     Piece piece;
-    FOREBAY_RETURN_IF_ERROR(socket_.Send(block));
-    FOREBAY_ASSIGN_OR_RETURN(const Descriptor descriptor, socket_.Receive(piece));
+    const Question question{Question::Kind::kNextPiece, name_};
+    FOREBAY_ASSIGN_OR_RETURN(const Descriptor descriptor, connection_->Ask(question, piece));
     FOREBAY_RETURN_IF_ERROR(piece.verdict.ToStatus());
     FOREBAY_ASSIGN_OR_RETURN(const auto handle,
                              sharing_.ImportHandle(descriptor.get(), piece.bytes));

@@ -1,14 +1,14 @@
 // The blocks of other processes that are mapped in this one.
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <vector>
 
 #include "allocator/order/captures.h"
-#include "allocator/sharing/protocol.h"
-#include "allocator/sharing/socket.h"
+#include "allocator/sharing/connection.h"
 
 namespace forebay {
 
@@ -26,26 +26,28 @@ class Importer {
   // However much of one import exists. No work may be using it when it is destroyed.
   class Imported {
    public:
-    Imported(std::shared_ptr<Captures> device, Sharing& sharing, Socket socket)
+    Imported(std::shared_ptr<Captures> device, Sharing& sharing,
+             std::shared_ptr<Connection> connection, uint64_t name)
         : owner_(std::move(device)),
           device_(owner_->device()),
           sharing_(sharing),
-          socket_(std::move(socket)) {}
+          connection_(std::move(connection)),
+          name_(name) {}
     Imported(const Imported&) = delete;
     Imported& operator=(const Imported&) = delete;
     ~Imported();
 
     absl::StatusOr<Range> Fetch(const Secret& block, Stream stream);
     Captures& owner() const { return *owner_; }
-    void CloseInChild() { socket_ = Socket(); }
 
    private:
-    absl::Status MapPieces(const Secret& block, const Offer& offer);
+    absl::Status MapPieces(const Offer& offer);
 
     const std::shared_ptr<Captures> owner_;
     Device& device_;
     Sharing& sharing_;
-    Socket socket_;
+    const std::shared_ptr<Connection> connection_;
+    const uint64_t name_;
     Range span_;
     VirtualMemory* memory_ = nullptr;  // null for a plain allocation
     std::vector<VirtualMemory::Handle> handles_;
@@ -55,7 +57,11 @@ class Importer {
 
   Importer() = default;
 
+  absl::StatusOr<std::shared_ptr<Connection>> Connect(const Secret& exporter);
+
+  std::atomic<uint64_t> names_given_{0};
   std::mutex mutex_;
+  std::map<Secret, std::weak_ptr<Connection>> connections_;
   // A driver gives one address for two imports of a plain allocation.
   std::multimap<Address, std::unique_ptr<Imported>> imports_;
 };

@@ -2,8 +2,9 @@
 //
 // Physical memory travels as file descriptors, which only a socket can carry. So a handle is just a
 // ticket: it names the exporter's socket, and the block by a secret. The importer connects, shows
-// the ticket, gets an Offer, and asks for each Piece in turn. It then keeps the connection open for
-// as long as it uses the memory, so the kernel tells the exporter if it dies.
+// the ticket, gets an Offer, and asks for each Piece in turn. All its imports from one process
+// share the connection, which stays open while there are any, so the kernel tells the exporter if
+// it dies.
 #pragma once
 
 #include <array>
@@ -29,6 +30,14 @@ forebay_share_handle Encode(const Ticket& ticket);
 absl::StatusOr<Ticket> Decode(const forebay_share_handle& handle);
 
 std::string SocketNameOf(const Secret& exporter);
+
+struct Question {
+  enum class Kind : uint64_t { kOpen, kNextPiece, kClose };  // answered by Offer, Piece and Verdict
+
+  Kind kind = Kind::kOpen;
+  uint64_t import = 0;  // the importer's name for it
+  Secret block{};
+};
 
 // The start of each of the exporter's messages.
 struct Verdict {

@@ -104,6 +104,17 @@ absl::StatusOr<Socket> Socket::Connect(const std::string& name) {
   return client;
 }
 
+absl::Status Socket::Await() const {
+  char first = 0;
+  const ssize_t seen = TEMP_FAILURE_RETRY(recv(descriptor(), &first, 1, MSG_PEEK));
+  return seen < 0 ? SocketError("recv") : absl::OkStatus();
+}
+
+void Socket::Discard() const {
+  char first = 0;
+  recv(descriptor(), &first, 1, MSG_DONTWAIT);  // the rest of a message goes with its first byte
+}
+
 void Socket::ShutDown() const { shutdown(descriptor(), SHUT_RDWR); }
 
 absl::Status Socket::SendBytes(const void* bytes, size_t size, int descriptor) const {

@@ -49,6 +49,10 @@ class Socket {
     return ReceiveBytes(&message, sizeof message);
   }
 
+  // Until there is a message, or the other end has hung up.
+  absl::Status Await() const;
+  void Discard() const;
+
   // Hangs up, even if a forked child has a copy.
   void ShutDown() const;
   int descriptor() const { return descriptor_.get(); }

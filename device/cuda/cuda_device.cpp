@@ -101,6 +101,16 @@ absl::StatusOr<StreamInfo> CudaDevice::InspectStream(Stream stream) {
   info.capturing = !usable || status != CaptureStatus::kNone;
   if (info.capturing) return info;  // nothing promises that asking the id is safe in a capture
 
+  // No event of this device's could cover another's work. An older driver cannot tell.
+  if (driver_.cuStreamGetDevice.function != nullptr && ToAddress(stream) > kPerThreadStream) {
+    CUdevice owner = 0;
+    FOREBAY_RETURN_IF_ERROR(context_.Call(driver_.cuStreamGetDevice, Native(stream), &owner));
+    if (owner != context_.device()) {
+      return Error(FOREBAY_INVALID_ARGUMENT,
+                   "stream %p is of another GPU than %s; forebay_record_peer is for such work",
+                   stream, name());
+    }
+  }
   unsigned long long id = 0;
   FOREBAY_RETURN_IF_ERROR(context_.Call(driver_.cuStreamGetId, Native(stream), &id));
   info.id = id;

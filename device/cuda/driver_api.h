@@ -160,6 +160,7 @@ inline constexpr int kFirstDriverWithEdgeData = 12030;
   X(cuStreamDestroy, _v2, 4000, (CUstream))                                                        \
   X(cuStreamIsCapturing, , 10000, (CUstream, CaptureStatus*))                                      \
   X(cuStreamGetId, , 12000, (CUstream, unsigned long long*))                                       \
+  X(cuStreamGetDevice, , 12080, (CUstream, CUdevice*))                                             \
   X(cuStreamQuery, , 2000, (CUstream))                                                             \
   X(cuStreamSynchronize, , 2000, (CUstream))                                                       \
   X(cuStreamWaitEvent, , 3020, (CUstream, CUevent, unsigned))                                      \

@@ -39,6 +39,7 @@ class HostDevice final : public Device, public Copies, public DeviceEvents, publ
                 .min_chunk = 64,
                 .granularity = kHugePage,
                 .survives_fork = true,
+                .is_host = true,
                 .pages_on_request = true}) {}
 
   absl::StatusOr<Address> Allocate(size_t bytes) override { return plain_.Allocate(bytes); }

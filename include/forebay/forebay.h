@@ -42,7 +42,8 @@ typedef enum forebay_status {
   FOREBAY_GRAPH_POOL = 17, /* the pool's free memory belongs to its graphs */
   FOREBAY_STALE_HANDLE = 18,
   FOREBAY_BAD_HANDLE = 19,
-  FOREBAY_REFUSED = 20 /* by a function of the caller's */
+  FOREBAY_REFUSED = 20, /* by a function of the caller's */
+  FOREBAY_CORRUPTION = 21
 } forebay_status;
 
 /* The enumerator's name, such as "FOREBAY_DOUBLE_FREE". */
@@ -187,7 +188,8 @@ FOREBAY_API forebay_status forebay_free_on(void* pointer, forebay_stream stream)
 FOREBAY_API forebay_status forebay_trim(forebay_pool* pool, uint64_t target_bytes);
 
 /* Called, with no lock held, before an allocation of `bytes` fails. Returns nonzero if it freed
- * memory, and the allocation is then tried again. */
+ * memory, and the allocation is then tried again. A default pool's callbacks are called for the
+ * device's other pools of its kind too, after their own. */
 typedef int (*forebay_oom_callback)(void* context, size_t bytes);
 
 FOREBAY_API forebay_status forebay_add_oom_callback(forebay_pool* pool,

@@ -129,27 +129,29 @@ class Pool {
  public:
   // The device's default pool, which every library in the process shares.
   explicit Pool(Device device, forebay_memory_kind kind = FOREBAY_DEVICE_MEMORY) {
-    forebay_pool* pool = nullptr;
-    Check(forebay_default_pool_of(device.get(), kind, &pool));
-    pool_ = {std::shared_ptr<void>(), pool};  // points, and owns nothing
+    Check(forebay_default_pool_of(device.get(), kind, &shared_));
   }
 
   // A new pool with its own options and counters, destroyed with the last copy. Free its buffers
   // first: otherwise they stay valid, and the pool stays for as long as the device.
-  Pool(Device device, const std::string& name, const std::string& options = "") {
-    forebay_pool* pool = nullptr;
-    Check(forebay_pool_create(device.get(), name.c_str(), options.c_str(), &pool));
-    pool_.reset(pool, forebay_pool_destroy);
+  Pool(Device device, const std::string& name, const std::string& options = "")
+      : owner_(std::make_shared<Owner>()) {
+    Check(forebay_pool_create(device.get(), name.c_str(), options.c_str(), &owner_->pool));
   }
 
   // The same, for another kind of memory, for communication, or over functions of the caller's.
-  Pool(Device device, const forebay_pool_spec& spec) {
-    forebay_pool* pool = nullptr;
-    Check(forebay_pool_create_from(device.get(), &spec, sizeof spec, &pool));
-    pool_.reset(pool, forebay_pool_destroy);
+  // A pool that stays may go on calling those, so end its life with `destroy`.
+  Pool(Device device, const forebay_pool_spec& spec) : owner_(std::make_shared<Owner>()) {
+    Check(forebay_pool_create_from(device.get(), &spec, sizeof spec, &owner_->pool));
   }
 
-  forebay_pool* get() const noexcept { return pool_.get(); }
+  forebay_pool* get() const noexcept { return owner_ != nullptr ? owner_->pool : shared_; }
+
+  // Destroys the pool now, for all copies, or throws and leaves it as it is.
+  void destroy() const {
+    Check(forebay_pool_destroy(get()));
+    owner_->pool = nullptr;
+  }
 
   forebay_stats stats() const {
     forebay_stats stats;
@@ -167,7 +169,19 @@ class Pool {
   void wake() const { Check(forebay_pool_wake(get())); }
 
  private:
-  std::shared_ptr<forebay_pool> pool_;
+  struct Owner {
+    Owner() = default;
+    Owner(const Owner&) = delete;
+    Owner& operator=(const Owner&) = delete;
+    ~Owner() {
+      if (pool != nullptr) forebay_pool_destroy(pool);
+    }
+
+    forebay_pool* pool = nullptr;
+  };
+
+  forebay_pool* shared_ = nullptr;  // a default pool, which has no owner
+  std::shared_ptr<Owner> owner_;
 };
 
 // Owns uninitialised device memory. Destruction does not wait: work already queued on the buffer's

@@ -34,6 +34,10 @@ typedef struct forebay_pool_spec {
    * RDMA-capable where the device is, and stays until the pool is destroyed. */
   int32_t communication;
 
+  /* 1 if the pool may serve ordinary work while it has graphs. Treat that work as one more graph
+   * that shares the pool; see forebay_announce_capture. */
+  int32_t beside_graphs;
+
   /* Both or neither: where the pool gets its segments, instead of the device. `allocate` returns
    * NULL if there is no memory. Work on a segment is complete when it is freed. */
   void* (*allocate)(void* context, size_t bytes);
@@ -94,16 +98,16 @@ FOREBAY_API forebay_status forebay_pool_pop(forebay_pool* pool);
  * allocated, recorded or freed on a capturing stream serves nobody else until that graph, and all
  * that was made from it, is destroyed and has finished running.
  *
- * A capture on bare streams is noticed, and gets a graph pool of its own. One in which a registered
- * stream takes part must be announced. */
+ * A capture on bare streams is noticed at the first call that names one of them, and gets a graph
+ * pool of its own; forebay_free names none, so use forebay_free_on there. A capture in which a
+ * registered stream takes part must be announced. */
 
 /* Announces that `stream` is about to be captured, with the named `pool` as its graph pool. Call it
- * before the capture begins; until then the stream may warm up, in the same pool.
+ * just before the capture begins, on the same thread, and keep the pool while the graph may run.
  *
  * Graphs that share a pool reuse each other's freed blocks: run them one at a time, and finish with
  * a block before launching a graph that was captured while it was free. As long as it has graphs,
- * the pool gives nothing back, and is FOREBAY_GRAPH_POOL to allocations outside a capture or an
- * announcement. */
+ * the pool gives nothing back, and is FOREBAY_GRAPH_POOL to allocations outside a capture. */
 FOREBAY_API forebay_status forebay_announce_capture(forebay_pool* pool, forebay_stream stream);
 
 /* Ends the announcement. Call it after the capture has ended or failed; `stream` must live until
@@ -136,8 +140,8 @@ typedef enum forebay_sleep_mode {
 } forebay_sleep_mode;
 
 /* Waits for the device, and releases all of the pool's physical memory. Its blocks keep their
- * addresses and may be freed, but no work may touch them, and allocation is FOREBAY_ASLEEP. It
- * needs the `pages` backing. */
+ * addresses and may be freed, but no work may touch them, and allocation is FOREBAY_ASLEEP. Handles
+ * that were exported go stale. It needs the `pages` backing. */
 FOREBAY_API forebay_status forebay_pool_sleep(forebay_pool* pool, forebay_sleep_mode mode);
 
 /* Maps memory at the same addresses again. If it fails, the pool sleeps on with its contents. */
@@ -166,14 +170,15 @@ FOREBAY_API forebay_status forebay_export(void* pointer, forebay_stream stream,
                                           forebay_share_handle* handle);
 
 /* Maps the block, and orders later work on `stream` behind the exporter's. `bytes`, unless NULL,
- * gets the size that the exporter asked for. The mapping outlives the exporter.
+ * gets the size that the exporter asked for. With the `pages` backing, the mapping outlives the
+ * exporter.
  * FOREBAY_STALE_HANDLE if the block was freed or its process is gone; FOREBAY_BAD_HANDLE if the
  * handle is damaged. */
 FOREBAY_API forebay_status forebay_import(forebay_device* device,
                                           const forebay_share_handle* handle, forebay_stream stream,
                                           void** pointer, size_t* bytes);
 
-/* Waits for the device, and unmaps what forebay_import gave. */
+/* Waits for the device, and unmaps what forebay_import gave. The exporter knows when it returns. */
 FOREBAY_API forebay_status forebay_close_import(void* pointer);
 
 #ifdef __cplusplus

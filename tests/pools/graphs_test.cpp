@@ -352,21 +352,101 @@ TEST_P(Graphs, AGraphReplaysAfterItsPoolsHaveSlept) {
   EXPECT_EQ(Read(output), 7);
 }
 
-TEST_P(Graphs, AWarmUpRunsInTheAnnouncedPool) {
+TEST_P(Graphs, OrdinaryWorkInsideAnAnnouncementStaysOutOfTheGraphsPool) {
   const Pool pool(device(), "graphs");
   forebay_stream stream = Registered();
   const Buffer output(DefaultPool(), kMiB, stream);
-  {
-    const ScopedCapture announced(pool, stream);
-    Compute(output, 1, stream);
-    Buffer(DefaultPool(), kMiB).size();
-  }
+  std::optional<ScopedCapture> announced(std::in_place, pool, stream);
+  Compute(output, 1, stream);
+  const Graph graph = Capture(stream, [&] { Compute(output, 2, stream); });
+  const Buffer canary(DefaultPool(), kMiB, stream);
+  Fill(canary, 0xCA, stream);
+  void* pointer = nullptr;
+  EXPECT_FAILS(forebay_allocate(pool.get(), kMiB, stream, &pointer), FOREBAY_GRAPH_POOL,
+               "serves only captures");
+  announced.reset();
+  Launch(graph, stream);
+  EXPECT_EQ(Read(canary), 0xCA);
   EXPECT_EQ(pool.stats().allocations, 1U);
-  EXPECT_EQ(Read(output), 1);
-  const uint64_t held = pool.stats().reserved_bytes;
-  const ScopedCapture announced(pool, stream);
-  Capture(stream, [&] { Compute(output, 2, stream); });
-  EXPECT_EQ(pool.stats().reserved_bytes, held);
+}
+
+TEST_P(Graphs, WarmUpsAndCapturesShareAPoolThatWasMadeForBoth) {
+  forebay_pool_spec spec{};
+  spec.name = "trees";
+  spec.beside_graphs = 1;
+  const Pool pool(device(), spec);
+  forebay_stream stream = Registered();
+  const Buffer output(DefaultPool(), 4 * kMiB, stream);
+  std::vector<Graph> graphs;
+  for (int i = 0; i < 3; ++i) {
+    Compute(output, 100 + i, stream, pool);
+    EXPECT_EQ(Read(output), 100 + i);
+    const ScopedCapture announced(pool, stream);
+    graphs.push_back(Capture(stream, [&] { Compute(output, i, stream); }));
+  }
+  EXPECT_EQ(pool.stats().reserved_bytes, 4 * kMiB);
+  Launch(graphs.front(), stream);
+  EXPECT_EQ(Read(output), 0);
+}
+
+TEST_P(Graphs, OutputsOfNoticedCapturesAreReused) {
+  LeaveRoom(128 * kMiB);
+  forebay_stream stream = Bare();
+  for (int i = 0; i < 40; ++i) {
+    Buffer output;
+    const Graph graph = Capture(stream, [&] {
+      output = Buffer(DefaultPool(), 8 * kMiB, stream);
+      Fill(output, i, stream);
+    });
+    Launch(graph, stream);
+    ASSERT_EQ(Read(output), i);
+    if (i % 2 == 0) output.free_on(stream);
+  }
+}
+
+TEST_P(Graphs, ACheckpointIsRestoredAfterACaptureThatOnlyFrees) {
+  const Pool pool(device(), "graphs");
+  forebay_stream stream = Registered();
+  void* block = nullptr;
+  std::optional<ScopedCapture> announced(std::in_place, pool, stream);
+  const Graph first =
+      Capture(stream, [&] { Check(forebay_allocate(pool.get(), kMiB, stream, &block)); });
+  announced.reset();
+  const Checkpoint checkpoint(pool);
+  announced.emplace(pool, stream);
+  const Graph second = Capture(stream, [&] { Check(forebay_free(block)); });
+  announced.reset();
+  checkpoint.restore();
+  EXPECT_EQ(Outcome(forebay_free(block)), Outcome(FOREBAY_OK));
+}
+
+TEST_P(Graphs, APoolThatGaveItsPagesToACaptureStillGrows) {
+  LeaveRoom(64 * kMiB);
+  const Pool pool(device(), "graphs");
+  const Pool other(device(), "other");
+  forebay_stream stream = Registered();
+  for (const Pool& each : {DefaultPool(), other}) Buffer(each, 8 * kMiB).size();
+  device().synchronize();
+  std::optional<ScopedCapture> announced(std::in_place, pool, stream);
+  const Graph graph = Capture(stream, [&] {
+    const Buffer large(DefaultPool(), 56 * kMiB, stream);
+    EXPECT_EQ(DefaultPool().stats().reserved_bytes, 0U);
+    EXPECT_EQ(Buffer(DefaultPool(), 4 * kMiB, Registered()).size(), 4 * kMiB);
+  });
+  announced.reset();
+  EXPECT_EQ(Intrusions(), 0U);
+  Check(forebay_validate(DefaultPool().get()));
+}
+
+TEST_P(Graphs, ANoticedCaptureThatCannotReachIdleMemorySaysSo) {
+  LeaveRoom(64 * kMiB);
+  forebay_stream stream = Bare();
+  Buffer(DefaultPool(), 60 * kMiB, stream).free_on(stream);
+  Capture(stream, [&] {
+    void* pointer = nullptr;
+    EXPECT_FAILS(forebay_allocate(DefaultPool().get(), 60 * kMiB, stream, &pointer),
+                 FOREBAY_OUT_OF_MEMORY, "Announce the capture");
+  });
 }
 
 TEST_P(Graphs, MisuseIsNamed) {
@@ -419,6 +499,32 @@ TEST_P(GraphsWithFaults, NoFailingDriverCallLetsAGraphsMemoryGo) {
     ExpectNoHarm(graph, kMiB, stream, DefaultPool());
     EXPECT_EQ(Read(output), nth);
   }
+}
+
+// A graph is not thread-safe, so a thread that is not capturing must leave it alone.
+TEST_P(GraphsWithFaults, AFreeByAnotherThreadMakesNoCallOnTheGraph) {
+  std::optional<Pool> pool(std::in_place, device(), "graphs");
+  forebay_stream stream = Registered();
+  Buffer scratch(DefaultPool(), kMiB, stream);
+  std::vector<std::string> calls;
+  const auto note = [](void* list, const char* call) {
+    static_cast<std::vector<std::string>*>(list)->emplace_back(call);
+    return FOREBAY_OK;
+  };
+  std::optional<ScopedCapture> announced(std::in_place, *pool, stream);
+  Graph graph = Capture(stream, [&] {
+    Fill(scratch, 1, stream);
+    Check(forebay_sim_set_interceptor(device().get(), note, &calls));
+    std::thread([&] { scratch = {}; }).join();
+    Check(forebay_sim_set_interceptor(device().get(), nullptr, nullptr));
+  });
+  announced.reset();
+  EXPECT_THAT(calls, ::testing::Each("InspectStream"));
+  ExpectNoHarm(graph, kMiB, stream, DefaultPool());
+  graph.reset();
+  pool.reset();
+  DefaultPool().trim();
+  EXPECT_EQ(Total().reserved_bytes, 0U);
 }
 
 FOREBAY_RUN_ON(GraphsWithFaults, "sim");

@@ -101,6 +101,15 @@ TEST_P(HostVisible, PinningTakesLittleMoreThanWasAsked) {
   }
 }
 
+TEST_P(HostVisible, SizesThatKeepGrowingDoNotPileUp) {
+  const Pool pool = NewPool(FOREBAY_PINNED_MEMORY);
+  for (size_t bytes = kMiB; bytes <= 3 * kMiB; bytes += 100 * kKiB) {
+    Buffer(pool, bytes).size();
+    EXPECT_LE(pool.stats().reserved_bytes, bytes + (bytes / 50)) << bytes;
+    device().synchronize();
+  }
+}
+
 TEST_P(HostVisible, ItDoesNotCountTowardTheDevicesLimit) {
   LeaveRoom(2 * kMiB);
   for (const forebay_memory_kind kind : kHostVisibleKinds) {

@@ -92,6 +92,10 @@ Result cuStreamGetId(CUstream handle, unsigned long long* id) {
   return Enter(__func__, [&](State& state) { *id = NotCapturing(state, handle).id; });
 }
 
+Result cuStreamGetDevice(CUstream handle, CUdevice* device) {
+  return Enter(__func__, [&](State& state) { *device = NotCapturing(state, handle).gpu->ordinal; });
+}
+
 Result cuStreamQuery(CUstream handle) {
   return Enter(__func__, [&](State& state) {
     const StreamState& stream = Observable(state, handle);

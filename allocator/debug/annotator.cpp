@@ -1,0 +1,88 @@
+#include "allocator/debug/annotator.h"
+
+#include <dlfcn.h>
+
+#if __has_include(<valgrind/memcheck.h>)
+#include <valgrind/memcheck.h>
+#define FOREBAY_TELL_VALGRIND(request) request
+#else
+#define FOREBAY_TELL_VALGRIND(request)
+#endif
+
+#include "allocator/debug/nvtx.h"
+
+namespace forebay {
+namespace {
+
+// AddressSanitizer belongs to the program, so its functions are looked up, not linked.
+void MarkForCpu(Range range, bool allowed) {
+  using Function = void(const void*, size_t);
+  static auto* const poison =
+      reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, "__asan_poison_memory_region"));
+  static auto* const unpoison =
+      reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, "__asan_unpoison_memory_region"));
+  if (allowed) {
+    if (unpoison != nullptr) unpoison(ToPointer(range.begin), range.size());
+    FOREBAY_TELL_VALGRIND(VALGRIND_MAKE_MEM_DEFINED(range.begin, range.size()));
+  } else {
+    if (poison != nullptr) poison(ToPointer(range.begin), range.size());
+    FOREBAY_TELL_VALGRIND(VALGRIND_MAKE_MEM_NOACCESS(range.begin, range.size()));
+  }
+}
+
+}  // namespace
+
+absl::Status Annotator::CheckAvailable(bool gpu_can_use) {
+  if (!gpu_can_use || nvtx::IsBuiltIn()) return absl::OkStatus();
+  return Error(FOREBAY_BAD_OPTION,
+               "annotate=on cannot be honoured: Forebay was built without NVTX's nvToolsExtMem.h; "
+               "cache=off needs none");
+}
+
+void Annotator::SegmentAdded(Range segment) {
+  const std::lock_guard lock(mutex_);
+  segments_[segment.end] = {segment, gpu_ ? nvtx::RegisterHeap(segment) : nullptr};
+  if (cpu_) MarkForCpu(segment, false);
+}
+
+void Annotator::Allocated(Range block) {
+  Allow(block);
+  if (!cpu_) return;
+  FOREBAY_TELL_VALGRIND(VALGRIND_MALLOCLIKE_BLOCK(block.begin, block.size(), 0, 0));
+}
+
+void Annotator::Freed(Range block) {
+  Forbid(block);
+  if (!cpu_) return;
+  FOREBAY_TELL_VALGRIND(VALGRIND_FREELIKE_BLOCK(block.begin, 0));
+  const std::lock_guard lock(mutex_);
+  if (SegmentAt(block.begin) == nullptr) MarkForCpu(block, true);
+}
+
+void Annotator::Allow(Range range) { Mark(range, true); }
+void Annotator::Forbid(Range range) { Mark(range, false); }
+
+void Annotator::StopWatching(Address address) {
+  const std::lock_guard lock(mutex_);
+  const Segment* segment = SegmentAt(address);
+  if (segment == nullptr) return;
+  if (cpu_) MarkForCpu(segment->range, true);
+  if (gpu_) nvtx::UnregisterHeap(segment->heap);
+  segments_.erase(Address{segment->range.end});
+}
+
+const Annotator::Segment* Annotator::SegmentAt(Address address) const {
+  const auto found = segments_.upper_bound(address);
+  return found != segments_.end() && found->second.range.Contains(address) ? &found->second
+                                                                           : nullptr;
+}
+
+void Annotator::Mark(Range range, bool allowed) {
+  const std::lock_guard lock(mutex_);
+  const Segment* segment = SegmentAt(range.begin);
+  if (segment == nullptr || range.size() == 0) return;
+  if (cpu_) MarkForCpu(range, allowed);
+  if (gpu_) allowed ? nvtx::RegisterRegion(segment->heap, range) : nvtx::UnregisterRegion(range);
+}
+
+}  // namespace forebay

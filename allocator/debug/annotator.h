@@ -1,0 +1,52 @@
+// Tells the tools that watch the process which bytes of a pool the program may use:
+// AddressSanitizer and Valgrind for the CPU, and compute-sanitizer, through NVTX, for a GPU. A tool
+// that is not there costs nothing.
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "allocator/backing/supply.h"
+
+namespace forebay {
+
+// Thread-safe. Its lock is taken after the pool's.
+class Annotator final : public SegmentWatcher {
+ public:
+  // FOREBAY_BAD_OPTION if this build cannot reach the tool for such memory.
+  static absl::Status CheckAvailable(bool gpu_can_use);
+
+  Annotator(bool cpu_can_use, bool gpu_can_use) : cpu_(cpu_can_use), gpu_(gpu_can_use) {}
+
+  // A new segment is all forbidden.
+  void SegmentAdded(Range segment) override;
+  void SegmentRemoved(Range segment) override { StopWatching(segment.begin); }
+
+  // For the program.
+  void Allocated(Range block);
+  void Freed(Range block);
+  // For Forebay's own look at bytes that are forbidden.
+  void Allow(Range range);
+  void Forbid(Range range);
+
+  // Allows all of the segment for good, because a graph or another process will use a block in it
+  // at times that nobody is told of.
+  void StopWatching(Address address);
+
+ private:
+  struct Segment {
+    Range range;
+    void* heap = nullptr;  // NVTX's
+  };
+
+  // Null if the address is in none. It needs the lock.
+  const Segment* SegmentAt(Address address) const;
+  void Mark(Range range, bool allowed);
+
+  const bool cpu_;
+  const bool gpu_;
+  std::mutex mutex_;
+  std::map<Address, Segment> segments_;  // by end address
+};
+
+}  // namespace forebay

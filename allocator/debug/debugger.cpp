@@ -1,0 +1,356 @@
+#include "allocator/debug/debugger.h"
+
+namespace forebay {
+namespace {
+
+constexpr uint8_t kFreshByte = 0xFF;  // a NaN in every floating-point format
+constexpr uint8_t kFreedByte = 0xFE;
+constexpr uint8_t kZoneByte = 0xFD;
+
+bool CpuCanUse(const Device& device, const Settings& settings) {
+  return device.traits().is_host || settings.kind != FOREBAY_DEVICE_MEMORY;
+}
+
+bool GpuCanUse(const Device& device) { return device.traits().backend == "cuda"; }
+
+// Lets Forebay touch bytes that the program may not.
+class Peek {
+ public:
+  Peek(Annotator* annotator, Range range) : annotator_(annotator), range_(range) {
+    if (annotator_ != nullptr) annotator_->Allow(range_);
+  }
+  Peek(const Peek&) = delete;
+  Peek& operator=(const Peek&) = delete;
+  ~Peek() {
+    if (annotator_ != nullptr) annotator_->Forbid(range_);
+  }
+
+ private:
+  Annotator* annotator_;
+  Range range_;
+};
+
+// "byte 100", or "bytes -4 to -1"
+std::string Offsets(Range changed, Range block) {
+  const auto first = static_cast<ptrdiff_t>(changed.begin - block.begin);
+  if (changed.size() == 1) return absl::StrFormat("byte %d", first);
+  return absl::StrFormat("bytes %d to %d", first,
+                         first + static_cast<ptrdiff_t>(changed.size()) - 1);
+}
+
+}  // namespace
+
+// Collected under the lock, and published without it.
+class Debugger::Findings {
+ public:
+  void Add(std::string what, Biography block) {
+    list_.emplace_back(std::move(what), std::move(block));
+  }
+
+  // Runs `body`, which returns a Status or a StatusOr, under the debugger's lock.
+  template <class Body>
+  static auto Gather(Debugger& debugger, Body body) {
+    Findings findings;
+    std::unique_lock lock(debugger.mutex_);
+    auto result = body(findings);
+    lock.unlock();
+    for (const auto& [what, block] : findings.list_) {
+      Publish(debugger.reporter_.Accuse(what, block), debugger.settings_.abort_on_report);
+    }
+    return result;
+  }
+
+  size_t size() const { return list_.size(); }
+
+ private:
+  std::vector<std::pair<std::string, Biography>> list_;
+};
+
+absl::Status Debugger::CheckPossible(Device& device, const Settings& settings) {
+  if (settings.debug.writes_memory() && !device.copies().ok()) {
+    return Error(FOREBAY_BAD_OPTION, "red_zone, poison and quarantine cannot be honoured: %s",
+                 device.copies().status().message());
+  }
+  return settings.debug.annotate ? Annotator::CheckAvailable(GpuCanUse(device)) : absl::OkStatus();
+}
+
+std::unique_ptr<Annotator> Debugger::MakeAnnotator(const Device& device, const Settings& settings) {
+  if (!settings.debug.annotate) return nullptr;
+  // A simulated device copies with the CPU, but may have no bytes at all.
+  const bool cpu = device.traits().is_host || (GpuCanUse(device) && CpuCanUse(device, settings));
+  return std::make_unique<Annotator>(cpu,
+                                     GpuCanUse(device) && settings.kind == FOREBAY_DEVICE_MEMORY);
+}
+
+Debugger::Debugger(Pool& pool, Captures& captures, Annotator* annotator, Reporter reporter)
+    : pool_(pool),
+      captures_(captures),
+      annotator_(annotator),
+      reporter_(std::move(reporter)),
+      settings_(pool.settings().debug),
+      contents_(captures.device(), CpuCanUse(captures.device(), pool.settings())) {}
+
+Debugger::~Debugger() {
+  for (const auto& [begin, record] : records_) {
+    if (!record.cached) abandoned_.push_back(record.memory);
+  }
+  for (const Range memory : abandoned_) pool_.FreeUncached(memory);
+}
+
+absl::StatusOr<Address> Debugger::Allocate(const Request& request) {
+  FOREBAY_RETURN_IF_ERROR(Pool::CheckRequest(request));
+  if (request.bytes == 0) return 0;
+  Record record{.life = {.range = {}, .tag = request.tag, .allocated = TakeCallStack()},
+                .memory = {}};
+  const std::lock_guard lock(mutex_);
+  FOREBAY_RETURN_IF_ERROR(Place(record, request));
+  if (absl::Status status = Prepare(record, request.stream); !status.ok()) {
+    Release(record, request.stream, pool_.AwaitUsers(record.in_pool, request.stream)).IgnoreError();
+    return status;
+  }
+  if (annotator_ != nullptr) annotator_->Allocated(record.life.range);
+  return records_.emplace(record.memory.begin, std::move(record)).first->second.life.range.begin;
+}
+
+bool Debugger::Knows(Address address) {
+  const std::lock_guard lock(mutex_);
+  return Near(address) != nullptr;
+}
+
+absl::Status Debugger::Free(Address address, LiveStream stream) {
+  CallStack here = TakeCallStack();
+  FOREBAY_ASSIGN_OR_RETURN(Record* const record, Findings::Gather(*this, [&](Findings& findings) {
+                             absl::StatusOr<Record*> found = FindLive(address, "free", findings);
+                             if (found.ok()) (*found)->life.freed = std::move(here);
+                             return found;
+                           }));
+  // The record is this call's now, and other threads need not wait for the block's streams.
+  const bool unused = settings_.waits() && pool_.AwaitUsers(record->in_pool, stream);
+  return Findings::Gather(
+      *this, [&](Findings& findings) { return Retire(*record, stream, unused, findings); });
+}
+
+absl::StatusOr<Address> Debugger::InPool(Address address) {
+  return Findings::Gather(*this, [&](Findings& findings) -> absl::StatusOr<Address> {
+    FOREBAY_ASSIGN_OR_RETURN(const Record* record, FindLive(address, "use", findings));
+    return record->in_pool;
+  });
+}
+
+absl::StatusOr<std::optional<Exposure>> Debugger::Expose(Address address) {
+  return Findings::Gather(
+      *this, [&](Findings& findings) -> absl::StatusOr<std::optional<Exposure>> {
+        FOREBAY_ASSIGN_OR_RETURN(const Record* record, FindLive(address, "export", findings));
+        FOREBAY_ASSIGN_OR_RETURN(std::optional<Exposure> exposure, pool_.Expose(record->in_pool));
+        if (!record->cached) *exposure = {exposure->lease, 0, 0, {}, record->memory};
+        exposure->offset += address - record->memory.begin;
+        exposure->bytes = record->life.range.size();
+        return exposure;
+      });
+}
+
+bool Debugger::EmptyQuarantine() {
+  return Findings::Gather(*this, [&](Findings& findings) {
+    const bool any = !quarantine_.empty();
+    ShrinkQuarantine(0, findings);
+    return any;
+  });
+}
+
+absl::Status Debugger::CheckAll() {
+  return Findings::Gather(*this, [&](Findings& findings) -> absl::Status {
+    FOREBAY_RETURN_IF_ERROR(pool_.AwaitDevices());
+    for (auto& [begin, record] : records_) {
+      if (record.life.freed.empty()) FOREBAY_RETURN_IF_ERROR(Inspect(record, findings));
+    }
+    for (const Address begin : quarantine_)
+      FOREBAY_RETURN_IF_ERROR(Inspect(records_.at(begin), findings));
+    if (findings.size() == 0) return absl::OkStatus();
+    return Error(FOREBAY_CORRUPTION, "memory outside live blocks was written, in %d places in %s",
+                 findings.size(), reporter_.pool);
+  });
+}
+
+void Debugger::ReportLeaks() {
+  std::vector<Biography> live;
+  std::unique_lock lock(mutex_);
+  for (const auto& [begin, record] : records_) {
+    if (record.life.freed.empty()) live.push_back(record.life);
+  }
+  lock.unlock();
+  if (!live.empty()) Publish(reporter_.ListLeaks(live), /*then_abort=*/false);
+}
+
+void Debugger::ForgetZones() {
+  const std::lock_guard lock(mutex_);
+  for (auto& [begin, record] : records_) record.guarded = false;
+}
+
+absl::StatusOr<Debugger::Records> Debugger::Save() {
+  if (!settings_.cache) return Error(FOREBAY_BAD_OPTION, "a checkpoint needs cache=on");
+  EmptyQuarantine();  // and while the checkpoint lasts, nothing enters it
+  const std::lock_guard lock(mutex_);
+  return records_;
+}
+
+void Debugger::Restore(const Records& saved, std::vector<Pool::Checkpoint::Change>& changes) {
+  const std::lock_guard lock(mutex_);
+  for (auto& [address, bytes, live] : changes) {
+    if (annotator_ != nullptr) annotator_->StopWatching(address);
+    Record record = live ? saved.at(address) : records_.extract(address).mapped();
+    record.guarded = false;
+    if (live) records_[address] = record;
+    if (annotator_ != nullptr)
+      live ? annotator_->Allocated(record.life.range) : annotator_->Freed(record.life.range);
+    address = record.life.range.begin;
+    bytes = record.life.range.size();
+  }
+}
+
+Debugger::Record* Debugger::Near(Address address) {
+  const auto above = records_.upper_bound(address);
+  if (above == records_.begin()) return nullptr;
+  Record& record = std::prev(above)->second;
+  return record.memory.Contains(address) ? &record : nullptr;
+}
+
+absl::StatusOr<Debugger::Record*> Debugger::FindLive(Address address, const char* misuse,
+                                                     Findings& findings) {
+  Record* record = Near(address);
+  if (record == nullptr || !record->life.freed.empty()) {
+    if (record != nullptr) findings.Add(absl::StrFormat("%s after free: of", misuse), record->life);
+    return Error(FOREBAY_DOUBLE_FREE, "%#x is in %s, but in no live block: it was already freed",
+                 address, reporter_.pool);
+  }
+  const Range block = record->life.range;
+  if (address == block.begin) return record;
+  const std::string where = Offsets({address, address + 1}, block);
+  findings.Add(absl::StrFormat("%s of a wrong pointer: %s of", misuse, where), record->life);
+  return Error(FOREBAY_INTERIOR_POINTER, "%#x is %s of a block of %d bytes at %#x", address, where,
+               block.size(), block.begin);
+}
+
+absl::Status Debugger::Place(Record& record, const Request& request) {
+  const size_t alignment = std::max(request.alignment, pool_.settings().min_chunk);
+  const size_t front = RoundUp(settings_.red_zone, alignment);
+  Request whole = request;
+  whole.bytes = front + request.bytes + settings_.red_zone;
+  if (!settings_.cache) {
+    Request stand_in = request;
+    stand_in.bytes = stand_in.alignment = 1;
+    FOREBAY_ASSIGN_OR_RETURN(record.in_pool, pool_.Allocate(stand_in));
+    // Only now is a capture on this stream known. A graph needs the cache.
+    record.cached = captures_.AnyActive();
+    const absl::StatusOr<Range> memory =
+        record.cached ? Range{} : pool_.AllocateUncached({whole.bytes, alignment});
+    if (record.cached || !memory.ok()) pool_.Free(record.in_pool, request.stream).IgnoreError();
+    FOREBAY_ASSIGN_OR_RETURN(record.memory, memory);
+  }
+  if (record.cached) {
+    FOREBAY_ASSIGN_OR_RETURN(record.in_pool, pool_.Allocate(whole));
+    record.memory = {record.in_pool, record.in_pool + whole.bytes};
+  }
+  const Address begin = RoundUp(record.memory.begin, alignment) + front;
+  record.life.range = {begin, begin + request.bytes};
+  return absl::OkStatus();
+}
+
+// A fill during a capture might go into the graph, and a graph uses its blocks when it likes.
+absl::Status Debugger::Prepare(Record& record, Stream stream) {
+  if (captures_.AnyActive()) {
+    record.guarded = false;
+    if (annotator_ != nullptr) annotator_->StopWatching(record.memory.begin);
+    return absl::OkStatus();
+  }
+  const Peek peek(annotator_, record.memory);
+  const Range block = record.life.range;
+  FOREBAY_RETURN_IF_ERROR(contents_.FillAhead(FrontZone(record), kZoneByte, stream));
+  FOREBAY_RETURN_IF_ERROR(contents_.FillAhead(RearZone(record), kZoneByte, stream));
+  return settings_.poison ? contents_.FillAhead(block, kFreshByte, stream) : absl::OkStatus();
+}
+
+// `unused` says that nothing may touch the block any more. Trouble in a check does not fail the
+// free.
+absl::Status Debugger::Retire(Record& record, LiveStream stream, bool unused, Findings& findings) {
+  if (annotator_ != nullptr) {
+    if (!unused) annotator_->StopWatching(record.memory.begin);
+    annotator_->Freed(record.life.range);
+  }
+  if (unused) {
+    InspectZones(record, findings).IgnoreError();
+    const bool fits = record.memory.size() <= settings_.quarantine;
+    if ((fits || settings_.poison) && Poison(record).ok() && fits) {
+      quarantine_.push_back(record.memory.begin);
+      quarantine_bytes_ += record.memory.size();
+      ShrinkQuarantine(settings_.quarantine, findings);
+      return absl::OkStatus();
+    }
+  }
+  absl::Status status = Release(record, stream, unused);
+  if (status.ok()) {
+    records_.erase(Address{record.memory.begin});
+  } else {
+    record.life.freed.clear();
+  }
+  return status;
+}
+
+absl::Status Debugger::Poison(const Record& record) {
+  const Peek peek(annotator_, record.life.range);
+  return contents_.Fill(record.life.range, kFreedByte);
+}
+
+absl::Status Debugger::Inspect(const Record& record, Findings& findings) {
+  FOREBAY_RETURN_IF_ERROR(InspectZones(record, findings));
+  if (record.life.freed.empty()) return absl::OkStatus();
+  return Verify(record, record.life.range, kFreedByte, "write after free", findings);
+}
+
+absl::Status Debugger::InspectZones(const Record& record, Findings& findings) {
+  if (!record.guarded) return absl::OkStatus();
+  FOREBAY_RETURN_IF_ERROR(Verify(record, FrontZone(record), kZoneByte, "underrun", findings));
+  return Verify(record, RearZone(record), kZoneByte, "overrun", findings);
+}
+
+// It mends what it finds, so that nothing is reported twice.
+absl::Status Debugger::Verify(const Record& record, Range range, uint8_t value, const char* fault,
+                              Findings& findings) {
+  const Peek peek(annotator_, range);
+  FOREBAY_ASSIGN_OR_RETURN(const Range changed, contents_.FindChanges(range, value));
+  if (changed.size() == 0) return absl::OkStatus();
+  findings.Add(absl::StrFormat("%s: a write to %s of", fault, Offsets(changed, record.life.range)),
+               record.life);
+  return contents_.Fill(changed, value);
+}
+
+// During a capture a block leaves unchecked, since a check waits.
+void Debugger::ShrinkQuarantine(size_t bytes, Findings& findings) {
+  for (; quarantine_bytes_ > bytes; quarantine_.pop_front()) {
+    auto oldest = records_.extract(quarantine_.front());
+    quarantine_bytes_ -= oldest.mapped().memory.size();
+    const bool quiet = !captures_.AnyActive();
+    if (quiet) Inspect(oldest.mapped(), findings).IgnoreError();
+    Release(oldest.mapped(), std::nullopt, quiet).IgnoreError();
+  }
+}
+
+absl::Status Debugger::Release(const Record& record, LiveStream stream, bool unused) {
+  FOREBAY_RETURN_IF_ERROR(pool_.Free(record.in_pool, stream).status());
+  if (record.cached) return absl::OkStatus();
+  if (unused) {
+    pool_.FreeUncached(record.memory);
+  } else {
+    abandoned_.push_back(record.memory);
+  }
+  return absl::OkStatus();
+}
+
+Range Debugger::FrontZone(const Record& record) const {
+  return {record.life.range.begin - settings_.red_zone, record.life.range.begin};
+}
+
+Range Debugger::RearZone(const Record& record) const {
+  return {record.life.range.end, record.life.range.end + settings_.red_zone};
+}
+
+}  // namespace forebay

@@ -1,0 +1,90 @@
+#include "allocator/debug/report.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
+#include <map>
+#include <span>
+
+#include "absl/strings/escaping.h"
+#include "policies/units.h"
+
+namespace forebay {
+namespace {
+
+constexpr size_t kLeakSitesShown = 20;
+
+// Never freed, since another thread may be reporting. The list keeps them all reachable.
+struct Installed {
+  ReportHandler handler;
+  void* context;
+  const Installed* previous;
+};
+constinit std::atomic<const Installed*> installed{nullptr};
+
+const char* Plural(size_t count) { return count == 1 ? "" : "s"; }
+
+}  // namespace
+
+void SetReportHandler(ReportHandler handler, void* context) {
+  auto* next = new Installed{handler, context, installed};
+  while (!installed.compare_exchange_weak(next->previous, next)) {
+  }
+}
+
+void Publish(const std::string& report, bool then_abort) {
+  if (const Installed* latest = installed; latest != nullptr && latest->handler != nullptr) {
+    latest->handler(latest->context, report.c_str());
+  } else {
+    std::fprintf(stderr, "forebay: %s", report.c_str());
+  }
+  if (then_abort) std::abort();
+}
+
+std::string Reporter::Accuse(const std::string& what, const Biography& block) const {
+  std::string text = absl::StrFormat(
+      "%s the block at %#x\n  It has %d bytes and the tag \"%s\", in %s.\n  Allocated at:\n%s",
+      what, block.range.begin, block.range.size(), absl::Utf8SafeCEscape(name_of_tag(block.tag)),
+      pool, Describe(block.allocated));
+  if (!block.freed.empty()) text += "  Freed at:\n" + Describe(block.freed);
+  return text;
+}
+
+std::string Reporter::ListLeaks(const std::vector<Biography>& blocks) const {
+  struct Origin {
+    const Biography* first = nullptr;
+    size_t blocks = 0;
+    size_t bytes = 0;
+  };
+  std::map<std::pair<Tag, CallStack>, Origin> by_origin;
+  size_t total = 0;
+  for (const Biography& block : blocks) {
+    Origin& site =
+        by_origin.try_emplace({block.tag, block.allocated}, Origin{&block}).first->second;
+    ++site.blocks;
+    site.bytes += block.range.size();
+    total += block.range.size();
+  }
+  std::vector<Origin> sites;
+  sites.reserve(by_origin.size());
+  for (const auto& [key, site] : by_origin) sites.push_back(site);
+  std::ranges::stable_sort(sites, std::greater(), &Origin::bytes);
+
+  std::string text = absl::StrFormat("leak: %s in %d block%s still live in %s\n", FormatSize(total),
+                                     blocks.size(), Plural(blocks.size()), pool);
+  for (const auto& [first, count, bytes] :
+       std::span(sites).first(std::min(sites.size(), kLeakSitesShown))) {
+    absl::StrAppendFormat(
+        &text, "  %d bytes in %d block%s with the tag \"%s\", the first at %#x, allocated at:\n%s",
+        bytes, count, Plural(count), absl::Utf8SafeCEscape(name_of_tag(first->tag)),
+        first->range.begin, Describe(first->allocated));
+  }
+  if (sites.size() > kLeakSitesShown) {
+    absl::StrAppendFormat(&text, "  And less from each of %d other places.\n",
+                          sites.size() - kLeakSitesShown);
+  }
+  return text;
+}
+
+}  // namespace forebay
