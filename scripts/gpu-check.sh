@@ -55,6 +55,11 @@ group_pools() { # graphs, sleep, sharing, peers, and pinned and managed memory
   FOREBAY_EXPECT_CUDA=1 run_tests '*/cuda*' pools_test # without it, no GPU means skipped tests
 }
 
+group_debug() { # debug mode finds a program's bugs, alone and under compute-sanitizer
+  if ! $stand_in; then export FOREBAY_REAL_GPU=1; fi
+  FOREBAY_FAULTY=bin/faulty python3 debug_test.py -v OnCuda Nvtx
+}
+
 group_examples() { # cuBLAS, cuDNN, cuRAND, NCCL and a captured graph, on Forebay's memory
   local example missing ran=false status=0
   if $stand_in; then skip "the stand-in driver cannot carry the real CUDA runtime"; fi
@@ -141,10 +146,10 @@ make_bundle() {
   fi
   rm -rf "${bundle:?}"/{bin,examples,include,lib,python,stand-in,tests,traces}
   mkdir -p "$bundle"/{bin,examples,lib,stand-in,traces}
-  cp "$build/bin/forebay" "$build"/tests/bin/{gpu_test,gpu_measure,pools_test} "$bundle/bin"
+  cp "$build/bin/forebay" "$build"/tests/bin/{faulty,gpu_test,gpu_measure,pools_test} "$bundle/bin"
   cp "$build/tests/stand-in/libcuda.so.1" "$bundle/stand-in"
   cp "$root"/traces/*.csv.gz "$bundle/traces"
-  cp "$SELF" "$root/tests/cuda/gpu/replay_beside_torch.py" "$bundle"
+  cp "$SELF" "$root"/tests/{cuda/gpu/replay_beside_torch,debug/debug_test}.py "$bundle"
   bundle_python "$root"
 
   # The C and C++ runtimes stay the machine's own, since its driver and its Python load them too.

@@ -39,6 +39,7 @@ find_missing() {
   want_tool python3 python3
   want_library gtest/gtest.h libgtest-dev
   want_library gmock/gmock.h libgmock-dev
+  want_tool valgrind valgrind
   if [[ $level =~ sanitize|all ]]; then want_sanitizers; fi
   [[ $level =~ lint|all ]] || return 0
   want_tool ninja ninja-build

@@ -32,7 +32,9 @@ Place PlaceOf(const void* code) {
 
 CallStack TakeCallStack() {
   std::array<void*, kMostFrames> frames;
-  return {frames.begin(), frames.begin() + backtrace(frames.data(), kMostFrames)};
+  const int depth = backtrace(frames.data(), kMostFrames);
+  CallStack stack(frames.begin(), frames.begin() + depth);
+  return stack;
 }
 
 std::string Describe(const CallStack& stack) {

@@ -95,6 +95,7 @@ TEST_P(NamedPools, MisuseIsNamedAndChangesNothing) {
   const Buffer block(pool, kMiB);
   Fill(block, 3);
   EXPECT_FAILS(forebay_pool_destroy(pool.get()), FOREBAY_IN_USE, "1 live blocks");
+  EXPECT_THROW(pool.destroy(), Error);
   EXPECT_EQ(Read(block), 3);
 
   Ledger ledger;
@@ -135,10 +136,24 @@ TEST_P(NamedPools, IdleMemoryOfANamedPoolIsNotStranded) {
   for (int i = 0; i < 8; ++i) EXPECT_EQ(Read(kept[i]), i);
 }
 
+TEST_P(NamedPools, TheDefaultPoolsCallbacksServeAScopeToo) {
+  LeaveRoom(16 * kMiB);
+  Buffer garbage(DefaultPool(), 16 * kMiB);
+  const forebay_oom_callback collect = [](void* buffer, size_t /*bytes*/) {
+    return std::exchange(*static_cast<Buffer*>(buffer), {}).size() > 0 ? 1 : 0;
+  };
+  Check(forebay_add_oom_callback(DefaultPool().get(), collect, &garbage));
+  const Pool pool(device(), "scoped");
+  const ScopedPool scope(pool);
+  EXPECT_NO_THROW(Buffer(DefaultPool(), 16 * kMiB));
+  Check(forebay_remove_oom_callback(DefaultPool().get(), collect, &garbage));
+}
+
 TEST_P(NamedPools, APoolCachesMemoryFromTheCallersFunctions) {
   Ledger ledger;
   {
     const Pool pool(device(), ledger.Spec("theirs", true, false));
+    const Pool copy = pool;  // NOLINT(performance-unnecessary-copy-initialization)
     for (int round = 0; round < 3; ++round) {
       for (const size_t bytes : {size_t{1}, 40 * kKiB, 2 * kMiB, 5 * kMiB}) {
         const Buffer block(pool, bytes);
@@ -155,8 +170,10 @@ TEST_P(NamedPools, APoolCachesMemoryFromTheCallersFunctions) {
                  "`allocate` returned null");
     ledger.exhausted = false;
     EXPECT_TRUE(IsInOneSegment(Buffer(pool, 64 * kMiB), ledger.allocated));
+    pool.destroy();
+    EXPECT_THAT(ledger.allocated, IsEmpty());
+    EXPECT_EQ(copy.get(), nullptr);
   }
-  EXPECT_THAT(ledger.allocated, IsEmpty());
 }
 
 TEST_P(NamedPools, ACommunicationPoolKeepsWholeRegisteredSegments) {
@@ -200,6 +217,19 @@ TEST_P(NamedPools, AHookThatRefusesASegmentFailsTheAllocation) {
 }
 
 FOREBAY_RUN_ON(NamedPools, "sim", "host", "cuda");
+
+using NamedPoolsOnAFullDevice = DeviceTest;
+
+TEST_P(NamedPoolsOnAFullDevice, TheCallersFunctionsMayHaveMemoryThatTheDeviceCountsAsTaken) {
+  forebay_device_info info;
+  Check(forebay_get_device_info(device().get(), &info, sizeof info));
+  const Buffer all(DefaultPool(), info.free_bytes);
+  Ledger ledger;
+  const Pool pool(device(), ledger.Spec("theirs", true, false));
+  EXPECT_TRUE(IsInOneSegment(Buffer(pool, 8 * kMiB), ledger.allocated));
+}
+
+FOREBAY_RUN_ON(NamedPoolsOnAFullDevice, "sim");
 
 }  // namespace
 }  // namespace forebay::test

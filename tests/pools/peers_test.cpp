@@ -106,6 +106,16 @@ TEST_P(TwoDevices, ABlockThatAPeerCopiesIntoIsNotReusedUnderTheCopy) {
   EXPECT_EQ(ReadBack(peer(), target.data(), target.size()), 2);
 }
 
+TEST_P(TwoDevices, AStreamOfTheOtherIsRefused) {
+  if (On("sim")) GTEST_SKIP() << "to sim's checker, another device's stream is a dead one";
+  forebay_stream theirs = nullptr;
+  Check(forebay_stream_create(peer().get(), 0, &theirs));
+  const Buffer block(DefaultPool(), kMiB);
+  EXPECT_FAILS(forebay_record_stream(block.data(), theirs), FOREBAY_INVALID_ARGUMENT,
+               "another GPU");
+  Check(forebay_stream_destroy(peer().get(), theirs));
+}
+
 FOREBAY_RUN_ON(TwoDevices, "sim", "cuda");
 
 }  // namespace

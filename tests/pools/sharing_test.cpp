@@ -2,6 +2,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <filesystem>
+
 #include "tests/pools/fixture.h"
 #include "tests/pools/partner.h"
 
@@ -28,12 +30,13 @@ class Sharing : public DeviceTest {
     for (int i = 0; i < 4; ++i) EXPECT_EQ(Read(blocks[i]), i == 2 ? 99 : 10 + i);
   }
 
-  // The exporter learns of a departure a little after it.
+  static bool IsEmptyAfterATrim(const Pool& pool) {
+    pool.trim();
+    return pool.stats().reserved_bytes == 0;
+  }
+  // The exporter learns of a death a little after it.
   bool BecomesEmpty(const Pool& pool) const {
-    return Eventually([&] {
-      pool.trim();
-      return pool.stats().reserved_bytes == 0;
-    });
+    return Eventually([&] { return IsEmptyAfterATrim(pool); });
   }
 };
 
@@ -123,13 +126,40 @@ TEST_P(Sharing, AFreedBlockServesNobodyUntilItsImporterLeaves) {
 
       if (dies) {
         partner.Kill();
+        EXPECT_TRUE(BecomesEmpty(pool));
       } else {
         partner.Ask({.verb = Verb::kClose});
+        EXPECT_TRUE(IsEmptyAfterATrim(pool));
       }
-      EXPECT_TRUE(BecomesEmpty(pool));
       Check(forebay_validate(pool.get()));
     }
   }
+}
+
+TEST_P(Sharing, ManyImportsShareOneSocketAndEachHoldsItsOwnBlock) {
+  const auto count_sockets = [] {
+    return std::ranges::count_if(std::filesystem::directory_iterator("/proc/self/fd"),
+                                 [](const auto& each) { return each.is_socket(); });
+  };
+  const Pool pool = PagedPool("shared", "limit=4MiB");
+  const Partner partner(GetParam());
+  Buffer block(pool, 4 * kMiB);
+  const forebay_share_handle handle = block.share();
+  partner.Import(handle);
+  const auto sockets = count_sockets();
+  for (int i = 1; i < 8; ++i) partner.Import(handle);
+  EXPECT_EQ(count_sockets(), sockets);
+  device().synchronize();
+
+  block = {};
+  for (int i = 0; i < 8; ++i) {
+    void* pointer = nullptr;
+    EXPECT_FAILS(forebay_allocate(pool.get(), kMiB, nullptr, &pointer), FOREBAY_OUT_OF_MEMORY,
+                 "have not closed their imports");
+    EXPECT_EQ(partner.TryImport(handle), FOREBAY_STALE_HANDLE);
+    partner.Ask({.verb = Verb::kClose, .index = i});
+  }
+  EXPECT_EQ(Buffer(pool, kMiB).size(), kMiB);
 }
 
 TEST_P(Sharing, AnImportOutlivesItsExporter) {

@@ -99,6 +99,17 @@ TEST_P(Sleep, AWakeWithoutRoomFailsAndCanBeTriedAgain) {
   ExpectIntact(blocks);
 }
 
+TEST_P(Sleep, WhatWasFreedMeanwhileNeedsNoRoomToWake) {
+  const Pool pool = NewPool();
+  std::vector<Buffer> blocks = Populate(pool);
+  pool.sleep();
+  blocks.pop_back();
+  LeaveRoom(6 * kMiB);
+  pool.wake();
+  ExpectIntact(blocks);
+  Check(forebay_validate(pool.get()));
+}
+
 TEST_P(Sleep, NeedsPages) {
   const Pool pool(device(), "plain", "backing=chunks");
   EXPECT_FAILS(forebay_pool_sleep(pool.get(), FOREBAY_KEEP_CONTENTS), FOREBAY_UNIMPLEMENTED,

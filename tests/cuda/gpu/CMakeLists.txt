@@ -33,7 +33,7 @@ if(FOREBAY_BUILD_CLI AND FOREBAY_BUILD_PYTHON AND NOT FOREBAY_SANITIZE)
   add_custom_target(gpu_check_programs)
   add_dependencies(gpu_check_programs
     forebay_cli forebay_cuda_examples forebay_python forebay_stand_in gpu_measure gpu_test
-    pools_test)
+    faulty pools_test)
 
   set(bundle ${CMAKE_CURRENT_BINARY_DIR}/bundle)
   add_test(NAME GpuCheck.Bundles

@@ -21,7 +21,7 @@ namespace {
 
 // A stream whose capture status may be asked for. Asking harms no capture.
 StreamState& Inspected(State& state, CUstream handle) {
-  StreamState& stream = state.FindStream(handle);
+  StreamState& stream = state.FindStream(state.OwnerOf(handle), handle);
   if (state.LegacyStreamIsUnusable(stream)) throw Failure{Result::kStreamCaptureImplicit};
   return stream;
 }

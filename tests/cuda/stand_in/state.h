@@ -150,6 +150,10 @@ class State {
 
   StreamState& FindStream(Gpu& gpu, CUstream handle);
   StreamState& FindStream(CUstream handle) { return FindStream(Current(), handle); }
+  // For the calls that take a stream of any context.
+  Gpu& OwnerOf(CUstream handle) {
+    return streams.contains(handle) ? *streams.at(handle).gpu : Current();
+  }
   EventState& FindEvent(CUevent handle);
 
   // Null if that capture is over.

@@ -93,7 +93,11 @@ Result cuStreamGetId(CUstream handle, unsigned long long* id) {
 }
 
 Result cuStreamGetDevice(CUstream handle, CUdevice* device) {
-  return Enter(__func__, [&](State& state) { *device = NotCapturing(state, handle).gpu->ordinal; });
+  return Enter(__func__, [&](State& state) {
+    const StreamState& stream = state.FindStream(state.OwnerOf(handle), handle);
+    state.ForbidCaptures([&](const Graph& capture) { return &capture == stream.capture; });
+    *device = stream.gpu->ordinal;
+  });
 }
 
 Result cuStreamQuery(CUstream handle) {
