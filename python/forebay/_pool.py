@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from forebay import _native
 from forebay._device import Device, Kind, OptionValue, kind_number, spell_options
-from forebay._errors import InvalidArgumentError, OutOfMemoryError
+from forebay._errors import InUseError, InvalidArgumentError, OutOfMemoryError
 from forebay._native import library
 
 
@@ -64,8 +64,13 @@ class Pool:
     def __enter__(self) -> "Pool":
         return self
 
-    def __exit__(self, *_exception: object) -> None:
-        self.close()
+    def __exit__(self, failure: type[BaseException] | None, *_details: object) -> None:
+        try:
+            self.close()
+        except InUseError:
+            # A failure's traceback holds blocks. The pool stays open rather than hide the failure.
+            if failure is None:
+                raise
 
     def close(self) -> None:
         """Waits for work on the pool's memory, and returns all of it. Raises InUseError while the

@@ -110,6 +110,16 @@ def test_a_pool_closes_only_when_empty_and_is_then_refused(device):
         Buffer(pool, KIB)
 
 
+def test_live_blocks_do_not_hide_the_exception_that_ends_a_pool():
+    with pytest.raises(forebay.OutOfMemoryError), Pool("failing", "host", limit=4 * MIB) as pool:
+        buffer = Buffer(pool, 4 * MIB)
+        Buffer(pool, 4 * MIB)
+    with pytest.raises(forebay.InUseError), pool:
+        pass
+    buffer.close()
+    pool.close()
+
+
 def test_a_scope_redirects_only_its_thread_and_ends_with_an_exception(device):
     default = Pool.default(device)
     with Pool("scoped", device) as pool:
