@@ -27,6 +27,7 @@ class Status(enum.IntEnum):
     STALE_HANDLE = 18
     BAD_HANDLE = 19
     REFUSED = 20
+    CORRUPTION = 21
 
 
 class Error(Exception):

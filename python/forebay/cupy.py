@@ -47,21 +47,28 @@ def allocate_pinned(size: int) -> Any:
 class _Block:
     """Owns a block. It has the `ptr` and `size` that CuPy reads from pinned memory."""
 
-    __slots__ = ("_free", "device", "ptr", "size")
+    __slots__ = ("_stream", "device", "ptr", "size")
+
+    # At exit, the module's globals may be gone before a block is.
+    _library = staticmethod(_native.library)
+    _current_stream = staticmethod(cupy.cuda.get_current_stream)
 
     def __init__(self, size: int, kind: forebay.Kind) -> None:
         self.ptr = 0
         self.size = size
         self.device = cupy.cuda.runtime.getDevice()
-        # The free names no stream. Even one that we held could be gone by then: the collector
-        # finalises a dead cycle in any order, and an external stream has another owner.
-        self._free = _native.library().forebay_free
-        stream = cupy.cuda.get_current_stream(self.device).ptr or _DEFAULT_STREAM
+        self._stream = self._current_stream(self.device).ptr or _DEFAULT_STREAM
         try:
-            self.ptr = _pool.allocate(_cuda.default_pool(self.device, kind), size, stream)
+            self.ptr = _pool.allocate(_cuda.default_pool(self.device, kind), size, self._stream)
         except forebay.OutOfMemoryError as error:
             raise OutOfMemoryError(str(error)) from None
 
     def __del__(self) -> None:
-        if self.ptr:
-            self._free(self.ptr)
+        if not self.ptr:
+            return
+        # Naming the stream lets Forebay see a capture on it. But only a current stream is surely
+        # alive: even one that we held could have been finalised first, in a dead cycle.
+        if self._stream and self._stream == self._current_stream(self.device).ptr:
+            self._library().forebay_free_on(self.ptr, self._stream)
+        else:
+            self._library().forebay_free(self.ptr)

@@ -97,11 +97,13 @@ def test_an_array_may_outlive_an_external_stream(cupy, gpu, one_block):
     assert one_block.stats()["live_blocks"] == 0
 
 
-def test_a_temporary_of_a_captured_graph_serves_no_later_array(cupy, gpu):
+@pytest.mark.parametrize("allocated", ["before", "during"])
+def test_an_array_that_dies_during_a_capture_serves_no_later_array(cupy, gpu, allocated):
     graph = ctypes.c_void_p()
     with cupy.cuda.Stream(non_blocking=True) as stream:
+        arrays = [cupy.empty(MIB, np.uint8)] if allocated == "before" else []
         with gpu.capturing(stream.ptr, graph):
-            captured = cupy.zeros(MIB, np.uint8).data.ptr
+            captured = (arrays.pop() if arrays else cupy.zeros(MIB, np.uint8)).data.ptr
         assert abs(cupy.empty(MIB, np.uint8).data.ptr - captured) >= MIB
     gpu.cuGraphDestroy(graph)
 

@@ -40,12 +40,15 @@ def test_each_takes_what_another_freed_and_all_may_be_live_at_exit(
         cuda.device_array(size, "u1")
         resource.deallocate(resource.allocate(size), size)
         live = [cupy.empty(size, "u1"), cupy.cuda.alloc_pinned_memory(8), cuda.device_array(8)]
-        live.append(live)
+        with cupy.cuda.Stream():
+            live += [live, cupy.empty(8)]
+        cupy.cuda.Stream().use()
+        current = cupy.empty(8)
         print(forebay.stats("cuda:0")["live_blocks"])
     """
     driver = "real" if pytestconfig.getoption("--gpu") else "stand-in"
     result = run_python(program, ROOT, driver, env=cuda_env)
-    assert (result.stdout, result.stderr) == ("2\n", "")
+    assert (result.stdout, result.stderr) == ("4\n", "")
 
 
 def test_with_no_driver_install_fails_and_says_why(run_python, tmp_path):
