@@ -110,6 +110,7 @@ class PoolSpec(Struct):
         ("options", c_char_p),
         ("kind", c_int),
         ("communication", c_int32),
+        ("beside_graphs", c_int32),
         ("allocate", c_void_p),
         ("deallocate", c_void_p),
         ("segment_added", c_void_p),
