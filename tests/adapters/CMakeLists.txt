@@ -15,3 +15,9 @@ endfunction()
 
 forebay_adapter_tests(cccl cccl_test.cpp thrust_test.cpp)
 forebay_adapter_tests(jemalloc jemalloc_test.cpp)
+
+# Only so does jemalloc ask to join extents of different blocks, and to give whole ones back.
+if(TARGET forebay_with_jemalloc)
+  add_test(NAME Jemalloc.WithoutRetaining COMMAND adapters_test --gtest_filter=Jemalloc.*)
+  set_tests_properties(Jemalloc.WithoutRetaining PROPERTIES ENVIRONMENT MALLOC_CONF=retain:false)
+endif()
