@@ -102,14 +102,8 @@ absl::StatusOr<Address> Debugger::Allocate(const Request& request) {
   if (request.bytes == 0) return 0;
   Record record{.life = {.range = {}, .tag = request.tag, .allocated = TakeCallStack()},
                 .memory = {}};
-  const std::lock_guard lock(mutex_);
-  FOREBAY_RETURN_IF_ERROR(Place(record, request));
-  if (absl::Status status = Prepare(record, request.stream); !status.ok()) {
-    Release(record, request.stream, pool_.AwaitUsers(record.in_pool, request.stream)).IgnoreError();
-    return status;
-  }
-  if (annotator_ != nullptr) annotator_->Allocated(record.life.range);
-  return records_.emplace(record.memory.begin, std::move(record)).first->second.life.range.begin;
+  return Findings::Gather(
+      *this, [&](Findings& findings) { return Admit(std::move(record), request, findings); });
 }
 
 bool Debugger::Knows(Address address) {
@@ -150,11 +144,7 @@ absl::StatusOr<std::optional<Exposure>> Debugger::Expose(Address address) {
 }
 
 bool Debugger::EmptyQuarantine() {
-  return Findings::Gather(*this, [&](Findings& findings) {
-    const bool any = !quarantine_.empty();
-    ShrinkQuarantine(0, findings);
-    return any;
-  });
+  return Findings::Gather(*this, [&](Findings& findings) { return GiveBackAll(findings); });
 }
 
 absl::Status Debugger::CheckAll() {
@@ -181,9 +171,17 @@ void Debugger::ReportLeaks() {
   if (!live.empty()) Publish(reporter_.ListLeaks(live), /*then_abort=*/false);
 }
 
-void Debugger::ForgetZones() {
-  const std::lock_guard lock(mutex_);
-  for (auto& [begin, record] : records_) record.guarded = false;
+absl::Status Debugger::Sleep(forebay_sleep_mode mode) {
+  return Findings::Gather(*this, [&](Findings& findings) {
+    GiveBackAll(findings);
+    const bool was_awake = !pool_.DescribeCondition().asleep;
+    absl::Status status = pool_.Sleep(mode);
+    // A sleep that failed halfway has lost some contents too.
+    if (mode == FOREBAY_DISCARD_CONTENTS && was_awake && pool_.DescribeCondition().asleep) {
+      for (auto& [begin, record] : records_) record.guarded = false;
+    }
+    return status;
+  });
 }
 
 absl::StatusOr<Debugger::Records> Debugger::Save() {
@@ -230,6 +228,20 @@ absl::StatusOr<Debugger::Record*> Debugger::FindLive(Address address, const char
                block.size(), block.begin);
 }
 
+absl::StatusOr<Address> Debugger::Admit(Record record, const Request& request, Findings& findings) {
+  absl::Status placed = Place(record, request);
+  if (CodeOf(placed) == FOREBAY_OUT_OF_MEMORY && GiveBackAll(findings)) {
+    placed = Place(record, request);
+  }
+  FOREBAY_RETURN_IF_ERROR(placed);
+  if (absl::Status status = Prepare(record, request.stream); !status.ok()) {
+    Release(record, request.stream, pool_.AwaitUsers(record.in_pool, request.stream)).IgnoreError();
+    return status;
+  }
+  if (annotator_ != nullptr) annotator_->Allocated(record.life.range);
+  return records_.emplace(record.memory.begin, std::move(record)).first->second.life.range.begin;
+}
+
 absl::Status Debugger::Place(Record& record, const Request& request) {
   const size_t alignment = std::max(request.alignment, pool_.settings().min_chunk);
   const size_t front = RoundUp(settings_.red_zone, alignment);
@@ -257,7 +269,7 @@ absl::Status Debugger::Place(Record& record, const Request& request) {
 
 // A fill during a capture might go into the graph, and a graph uses its blocks when it likes.
 absl::Status Debugger::Prepare(Record& record, Stream stream) {
-  if (captures_.AnyActive()) {
+  if (pool_.DescribeCondition().at_mercy_of_graphs) {
     record.guarded = false;
     if (annotator_ != nullptr) annotator_->StopWatching(record.memory.begin);
     return absl::OkStatus();
@@ -272,13 +284,15 @@ absl::Status Debugger::Prepare(Record& record, Stream stream) {
 // `unused` says that nothing may touch the block any more. Trouble in a check does not fail the
 // free.
 absl::Status Debugger::Retire(Record& record, LiveStream stream, bool unused, Findings& findings) {
+  const Pool::Condition pool = pool_.DescribeCondition();
+  unused &= !pool.asleep && !pool.at_mercy_of_graphs;
   if (annotator_ != nullptr) {
     if (!unused) annotator_->StopWatching(record.memory.begin);
     annotator_->Freed(record.life.range);
   }
   if (unused) {
     InspectZones(record, findings).IgnoreError();
-    const bool fits = record.memory.size() <= settings_.quarantine;
+    const bool fits = record.memory.size() <= settings_.quarantine && !pool.has_checkpoints;
     if ((fits || settings_.poison) && Poison(record).ok() && fits) {
       quarantine_.push_back(record.memory.begin);
       quarantine_bytes_ += record.memory.size();
@@ -332,6 +346,14 @@ void Debugger::ShrinkQuarantine(size_t bytes, Findings& findings) {
     if (quiet) Inspect(oldest.mapped(), findings).IgnoreError();
     Release(oldest.mapped(), std::nullopt, quiet).IgnoreError();
   }
+}
+
+bool Debugger::GiveBackAll(Findings& findings) {
+  const bool any_in_quarantine = !quarantine_.empty();
+  ShrinkQuarantine(0, findings);
+  if (abandoned_.empty() || !pool_.AwaitAllFreed()) return any_in_quarantine;
+  for (const Range memory : std::exchange(abandoned_, {})) pool_.FreeUncached(memory);
+  return true;
 }
 
 absl::Status Debugger::Release(const Record& record, LiveStream stream, bool unused) {

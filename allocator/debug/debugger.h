@@ -52,12 +52,14 @@ class Debugger {
   absl::StatusOr<Address> InPool(Address address);
   absl::StatusOr<std::optional<Exposure>> Expose(Address address);
 
-  // Checks and frees all that is in quarantine. Returns whether there was any.
+  // Checks and frees all that is in quarantine. Returns whether that freed anything.
   bool EmptyQuarantine();
   absl::Status CheckAll();
   void ReportLeaks();
-  // The contents of all blocks were lost.
-  void ForgetZones();
+  // Pool::Sleep, with no check going on.
+  absl::Status Sleep(forebay_sleep_mode mode);
+  // For an announcement: returns once the checks that began before it are over.
+  void AwaitChecks() { const std::lock_guard lock(mutex_); }
 
   // For a checkpoint. Restore turns the pool's changes into the program's.
   absl::StatusOr<Records> Save();
@@ -73,6 +75,7 @@ class Debugger {
   // All of these need the lock.
   Record* Near(Address address);
   absl::StatusOr<Record*> FindLive(Address address, const char* misuse, Findings& findings);
+  absl::StatusOr<Address> Admit(Record record, const Request& request, Findings& findings);
   absl::Status Place(Record& record, const Request& request);
   absl::Status Prepare(Record& record, Stream stream);
   absl::Status Retire(Record& record, LiveStream stream, bool unused, Findings& findings);
@@ -82,6 +85,7 @@ class Debugger {
   absl::Status Verify(const Record& record, Range range, uint8_t value, const char* fault,
                       Findings& findings);
   void ShrinkQuarantine(size_t bytes, Findings& findings);
+  bool GiveBackAll(Findings& findings);
   absl::Status Release(const Record& record, LiveStream stream, bool unused);
   Range FrontZone(const Record& record) const;
   Range RearZone(const Record& record) const;

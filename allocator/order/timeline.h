@@ -40,6 +40,8 @@ class Timeline {
   Timeline& operator=(const Timeline&) = delete;
   ~Timeline() { CompleteThrough(issued_); }
 
+  Events& events() const { return events_; }
+
   // Until this is called nobody else wants the memory, and a free costs one increment.
   void StartLogging();
 

@@ -5,24 +5,46 @@
 
 namespace forebay {
 
+// The wait is outside the lock, since the streams may be waiting for a thread that allocates.
 bool Pool::AwaitUsers(Address address, LiveStream stream) {
-  const std::lock_guard lock(lock_);
+  std::unique_lock lock(lock_);
   ReviewCaptures();
-  if (captures_.AnyActive() || asleep_ || holds_.is_graph_pool() || holds_.checkpoints > 0 ||
-      leases_.contains(address)) {
-    return false;
-  }
+  if (captures_.AnyActive()) return false;
   Lane* named = stream ? lanes_.Find(*stream).value_or(nullptr) : nullptr;
-  if (stream && named == nullptr) return false;
+  bool unused = !leases_.contains(address) && (!stream || named != nullptr);
   const auto shared = sharers_.find(address);
   Sharers users = shared != sharers_.end() ? shared->second : Sharers();
-  users.push_back(&LaneOf(AddressMap::Find(address)));
-  if (named != nullptr) users.push_back(named);
-  return std::ranges::all_of(users, [&](Lane* lane) {
-    if (lane->timeline.branch() != nullptr) return false;
-    lane->timeline.NoteUse();
-    return lane->timeline.WaitOnHost(lane == named ? stream : lane->live_stream()).ok();
-  });
+  Lane* owner = &LaneOf(AddressMap::Find(address));
+  users.push_back(owner);
+  if (named != nullptr && named != owner) users.push_back(named);
+
+  for (Lane* lane : users) {
+    Events& events = lane->timeline.events();
+    const absl::StatusOr<Event> event = events.Record(lane == named ? stream : lane->live_stream());
+    unused &= event.ok() && lane->timeline.branch() == nullptr;
+    if (event.value_or(nullptr) == nullptr) continue;
+    lock.unlock();
+    Captures& captures = events.captures();
+    const auto wait = [&] { return captures.device().SynchronizeEvent(*event); };
+    unused &= captures.CallOutside("wait for a block's work", wait).ok();
+    lock.lock();
+    events.Recycle(*event);
+  }
+  return unused;
+}
+
+bool Pool::AwaitAllFreed() {
+  const std::lock_guard lock(lock_);
+  ReviewCaptures();
+  return !HasGraphs() && !HasImporters() && lanes_.SynchronizeDevices().ok();
+}
+
+Pool::Condition Pool::DescribeCondition() {
+  const std::lock_guard lock(lock_);
+  ReviewCaptures();
+  return {.asleep = asleep_.has_value(),
+          .at_mercy_of_graphs = captures_.AnyActive() || holds_.is_graph_pool(),
+          .has_checkpoints = holds_.checkpoints > 0};
 }
 
 absl::Status Pool::AwaitDevices() {

@@ -143,7 +143,15 @@ class Pool {
   // Waits for the work that is queued on a live block's streams, and on `stream`. False if that
   // cannot be done now, or if a graph or another process may go on using the block.
   bool AwaitUsers(Address address, LiveStream stream);
+  // The same for all blocks that have been freed.
+  bool AwaitAllFreed();
   absl::Status AwaitDevices();
+  struct Condition {
+    bool asleep;
+    bool at_mercy_of_graphs;  // one is being captured, or may overwrite any free byte
+    bool has_checkpoints;
+  };
+  Condition DescribeCondition();
   // A device allocation with room for the shape, and no more if it can be helped. It counts as
   // live.
   absl::StatusOr<Range> AllocateUncached(Shape shape);

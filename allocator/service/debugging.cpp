@@ -19,9 +19,10 @@ void Service::NoteDebugging() {
   debugged_process.compare_exchange_strong(none, getpid());
 }
 
-void Service::EmptyQuarantines() {
+void Service::CheckAtExit() {
+  if (debugged_process != getpid()) return;
   for (const SharedPool& served : Get().AllPools()) {
-    if (!served->pool.abandoned()) served->EmptyQuarantine();
+    if (served->pool.settings().debug.writes_memory()) served->debugger->CheckAll().IgnoreError();
   }
 }
 
@@ -42,6 +43,12 @@ SharedPool Service::DebuggedAt(Address address) {
     return served;
   }
   return nullptr;
+}
+
+bool Service::HasAbandonedDebugger() {
+  return debugged_process != 0 && std::ranges::any_of(AllPools(), [](const SharedPool& served) {
+           return served->debugger != nullptr && served->pool.abandoned();
+         });
 }
 
 absl::StatusOr<Address> Service::InPool(Address address) {

@@ -16,7 +16,7 @@ absl::Status ServedDevice::AnnounceCapture(ServedPool& served, Stream stream) {
   if (captures_->IsAnnounced(stream)) {
     return Error(FOREBAY_IN_USE, "a capture on stream %p is already announced", stream);
   }
-  served.EmptyQuarantine();
+  for (const SharedPool& each : Pools()) each->EmptyQuarantine();
   const uint64_t announcement = ++last_announcement_;
   FOREBAY_RETURN_IF_ERROR(served.pool.Announce(announcement));
   if (absl::Status status = MakeRoomForCapture(served); !status.ok()) {
@@ -29,7 +29,10 @@ absl::Status ServedDevice::AnnounceCapture(ServedPool& served, Stream stream) {
     const std::lock_guard lock(mutex_);
     announced_[announcement] = served.shared_from_this();
   }
-  for (const SharedPool& each : Pools()) each->pool.CloseFastPath();
+  for (const SharedPool& each : Pools()) {
+    each->pool.CloseFastPath();
+    if (each->debugger != nullptr) each->debugger->AwaitChecks();
+  }
   return absl::OkStatus();
 }
 

@@ -266,8 +266,7 @@ SharedPool ServedDevice::AddPool(const forebay_pool_spec& spec, Settings setting
   if (served->idle_timer && !std::exchange(stops_timers_at_exit_, true)) {
     std::atexit(Service::StopIdleTimers);
   }
-  if (served->debugger && !std::exchange(checks_at_exit_, true))
-    std::atexit(Service::EmptyQuarantines);
+  if (served->debugger && !std::exchange(checks_at_exit_, true)) std::atexit(Service::CheckAtExit);
   for (const auto& [stream, id] : streams_) served->pool.RegisterStream(stream, id);
   if (Mappings* mappings = served->supply.mappings()) {
     for (const auto& peer : peers_) mappings->Admit(peer).IgnoreError();  // nothing is mapped yet

@@ -56,11 +56,7 @@ absl::Status ServedPool::Trim(size_t target) {
 
 absl::Status ServedPool::Sleep(forebay_sleep_mode mode) {
   device->FinishHandovers();
-  EmptyQuarantine();
-  absl::Status status = pool.Sleep(mode);
-  // A sleep that failed halfway has lost some contents too.
-  if (debugger != nullptr && mode == FOREBAY_DISCARD_CONTENTS) debugger->ForgetZones();
-  return status;
+  return debugger != nullptr ? debugger->Sleep(mode) : pool.Sleep(mode);
 }
 
 }  // namespace forebay

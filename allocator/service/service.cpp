@@ -70,6 +70,7 @@ absl::Status Service::DestroySim(ServedDevice& device) {
     return Error(FOREBAY_INVALID_ARGUMENT, "%s did not come from forebay_sim_create",
                  device.name());
   }
+  for (const SharedPool& served : device.Pools()) served->EmptyQuarantine();
   device.DropPools();
   const std::shared_ptr<ServedDevice> last = device.shared_from_this();  // outlives the lock
   const std::lock_guard lock(mutex_);
@@ -81,7 +82,7 @@ absl::Status Service::Free(Address address, LiveStream stream) {
   if (const SharedPool debugged = DebuggedAt(address))
     return debugged->debugger->Free(address, stream);
   Pool* pool = Pool::OwnerOf(address);
-  if (pool == nullptr) return DiagnosePointer(address);
+  if (pool == nullptr) return HasAbandonedDebugger() ? absl::OkStatus() : DiagnosePointer(address);
   if (pool->abandoned()) return absl::OkStatus();
   FOREBAY_ASSIGN_OR_RETURN(const bool freed, pool->Free(address, stream));
   return freed ? absl::OkStatus() : DiagnosePointer(address);

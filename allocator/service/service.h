@@ -40,7 +40,7 @@ class Service {
   // Some pool is in debug mode, so a pointer may not be the start of a pool's block.
   static void NoteDebugging();
   // For exit too: while the driver is there, and then after the program's static destructors.
-  static void EmptyQuarantines();
+  static void CheckAtExit();
   static void ReportLeaks();
 
   std::string NameOfTag(Tag tag);
@@ -60,6 +60,8 @@ class Service {
   ServedDevice* Serve(Device& device);
   // The pool whose debugger knows the address; usually there is none.
   SharedPool DebuggedAt(Address address);
+  // Then a forked child has blocks that nobody can recognise any more.
+  bool HasAbandonedDebugger();
   // The address that the pool knows the program's block by.
   absl::StatusOr<Address> InPool(Address address);
   absl::Status DiagnosePointer(Address address);

@@ -10,7 +10,8 @@ extern "C" {
 #endif
 
 /* Sends the process's reports to `handler` instead of standard error; NULL restores that. It is
- * called on the thread that made the finding, with no lock held. */
+ * called on the thread that made the finding, with no lock held, and also at exit, so `context`
+ * must never be destroyed while it is set. */
 FOREBAY_API forebay_status forebay_set_report_handler(void (*handler)(void* context,
                                                                       const char* report),
                                                       void* context);

@@ -103,7 +103,7 @@ FOREBAY_API forebay_status forebay_pool_pop(forebay_pool* pool);
  * registered stream takes part must be announced. */
 
 /* Announces that `stream` is about to be captured, with the named `pool` as its graph pool. Call it
- * just before the capture begins, on the same thread, and keep the pool while the graph may run.
+ * just before each capture, on the same thread, and keep the pool while the graph may run.
  *
  * Graphs that share a pool reuse each other's freed blocks: run them one at a time, and finish with
  * a block before launching a graph that was captured while it was free. As long as it has graphs,

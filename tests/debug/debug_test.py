@@ -63,6 +63,10 @@ class Checks:
         self.assertNotIn("Freed at", result.stderr)
         self.assertEqual(result.stdout, "FOREBAY_CORRUPTION\nFOREBAY_OK\n")
 
+    def test_an_overrun_of_a_block_that_is_never_freed_is_found_at_exit(self):
+        result = self.run_bug("overrun_of_a_block_that_stays", "red_zone=16")
+        self.expect_report(result, "overrun: a write to byte 1000 of")
+
     def test_a_check_with_nothing_to_check_is_refused(self):
         result = self.run_bug("overrun_of_a_live_block", "", status=3)
         self.assertRegex(result.stdout, "FOREBAY_BAD_OPTION: .* set debug=on")

@@ -80,6 +80,8 @@ static void overrun_of_a_live_block(char* block) {
   drop_tensor(block);
 }
 
+static void overrun_of_a_block_that_stays(char* block) { write_bytes(block + kBytes, 1); }
+
 static void read_before_write(char* block) {
   print_byte(block + kBytes - 1);
   drop_tensor(block);
@@ -149,6 +151,7 @@ static const struct {
             BUG(overrun),
             BUG(underrun),
             BUG(overrun_of_a_live_block),
+            BUG(overrun_of_a_block_that_stays),
             BUG(read_before_write),
             BUG(read_after_free),
             BUG(write_after_free),

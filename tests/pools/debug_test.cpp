@@ -2,6 +2,7 @@
 #include "forebay/debug.h"
 
 #include <optional>
+#include <thread>
 
 #include "tests/pools/fixture.h"
 #include "tests/pools/partner.h"
@@ -62,6 +63,49 @@ TEST_P(Debugging, AFreeWaitsForRecordedStreamsBeforeItPoisons) {
   EXPECT_EQ(Read(target), 5);
 }
 
+TEST_P(Debugging, AFreeThatWaitsLetsOtherThreadsAllocate) {
+  if (On("sim")) GTEST_SKIP() << "sim cannot wait for a stream that is held";
+  const Pool pool(device(), "checked", "debug=on");
+  forebay_stream held = Registered();
+  forebay_stream other = Registered();
+  Buffer block(pool, 100, held);
+  Buffer(pool, 100, other).size();
+  Hold(held);
+  const std::jthread freeing([&] { block = {}; });
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  EXPECT_EQ(Buffer(pool, 100, other).size(), 100U);
+  Release();
+}
+
+TEST_P(Debugging, FreesMayRaceWithSleepAndWithCaptures) {
+  const Pool pool = PagedPool("checked", "debug=on");
+  const Pool graphs(device(), "graphs");
+  forebay_stream stream = Registered();
+  std::vector<Buffer> blocks(400);
+  for (Buffer& block : blocks) block = Buffer(pool, 100);
+  std::atomic<bool> done{false};
+  const std::jthread freeing([&] {
+    blocks.clear();
+    done = true;
+  });
+  while (!done) {
+    pool.sleep(FOREBAY_DISCARD_CONTENTS);
+    pool.wake();
+    if (On("host")) continue;
+    const ScopedCapture announced(graphs, stream);
+    Capture(stream, [] { std::this_thread::yield(); });
+  }
+  if (On("sim")) {
+    EXPECT_EQ(Counters().intrusions, 0U);
+  }
+}
+
+TEST_P(Debugging, WithoutTheCacheAnExportedBlockGoesBackOnceNobodyHasIt) {
+  if (On("host")) GTEST_SKIP() << "host exports only pages";
+  const Pool pool(device(), "checked", "cache=off,limit=16MiB");
+  for (int i = 0; i < 8; ++i) Buffer(pool, 4 * kMiB).share();
+}
+
 TEST_P(Debugging, TheQuarantineGivesWayBeforeAnythingFails) {
   const Pool pool(device(), "checked", "debug=on");
   LeaveRoom(16 * kMiB);
@@ -98,7 +142,9 @@ TEST_P(Debugging, ACheckpointDealsInTheProgramsPointers) {
   void* block = nullptr;
   Check(forebay_allocate(pool.get(), 1000, nullptr, &block));
   const Checkpoint checkpoint(pool);
+  Check(forebay_fill(device().get(), block, 1, 1001, nullptr));
   Check(forebay_free(block));
+  EXPECT_THAT(TakeReports(), ElementsAre(HasSubstr("overrun")));
   EXPECT_THAT(checkpoint.restore(), ElementsAre(::testing::FieldsAre(block, 1000, true)));
   Check(forebay_free(block));
 }
