@@ -105,6 +105,7 @@ absl::StatusOr<Settings> Resolve(const Options& options, const DeviceTraits& dev
                                  const absl::Status& virtual_memory) {
   FOREBAY_RETURN_IF_ERROR(CheckConflicts(options));
   Settings settings;
+  settings.on_host = device.is_host;
   settings.has_virtual_memory = virtual_memory.ok();
   settings.backing_reason = WhyNotPages(options, device, virtual_memory);
   if (settings.backing_reason.empty()) {

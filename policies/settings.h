@@ -36,6 +36,7 @@ struct Settings {
   Growth growth = Growth::kOnDemand;
   BackingKind backing = BackingKind::kChunks;  // never kAuto
   std::string backing_reason;
+  bool on_host = false;
   bool has_virtual_memory = false;
   bool beside_graphs = false;  // it serves ordinary work while it has graphs
   bool for_one_graph = false;  // the service made it, for a capture that it noticed

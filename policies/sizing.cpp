@@ -120,4 +120,13 @@ std::vector<size_t> CutIntoHandles(const Settings& settings, size_t capacity, si
   return handles;
 }
 
+size_t ChunkCeiling(const Settings& settings, size_t highest_live) {
+  if (StepsAreSized(settings)) return kNoLimit;
+  const size_t with_slack = WithSlack(settings, highest_live);
+  if (settings.kind != FOREBAY_DEVICE_MEMORY) return with_slack;
+  // Chunks never join, so a training step needs more than the slack, or it would fault in new pages
+  // each time.
+  return settings.on_host ? with_slack + (with_slack / 5) + (64 * kMiB) : kNoLimit;
+}
+
 }  // namespace forebay

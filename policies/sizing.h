@@ -59,4 +59,9 @@ absl::StatusOr<size_t> StepBytes(const Settings& settings, GrowthState state, si
 std::vector<size_t> CutIntoHandles(const Settings& settings, size_t capacity, size_t step,
                                    bool ends_inside);
 
+// The CPU's memory has no capacity that would stop a pool from keeping a chunk of every size that
+// it has ever served. So before it grows past this, it gives back idle chunks. kNoLimit for a
+// GPU's.
+size_t ChunkCeiling(const Settings& settings, size_t highest_live);
+
 }  // namespace forebay

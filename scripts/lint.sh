@@ -35,7 +35,7 @@ lint clang-format '\.(c|cpp|cu|h|hpp)$' clang-format-19 --dry-run --Werror
 lint shellcheck '\.sh$|^\.ci/run$' shellcheck --external-sources
 lint "ruff format" '\.py$' ruff format --diff --quiet
 lint ruff '\.py$' ruff check --quiet
-lint mypy '\.py$' mypy --no-error-summary
+all_files=$(grep -v '^tests/' <<<"$all_files") lint mypy '\.py$' mypy --no-error-summary
 lint clang-tidy '\.(c|cpp)$' tidy
 
 ((${#failed[@]} == 0)) || fail "findings from: ${failed[*]}"

@@ -105,10 +105,9 @@ void Mappings::Offer(const std::vector<Physical>& handles) {
   offered_.insert(offered_.end(), handles.begin(), handles.end());
 }
 
-void Mappings::Withdraw() {
+std::deque<Physical> Mappings::Withdraw() {
   const std::lock_guard lock(mutex_);
-  for (const Physical& unused : offered_) memory_.Release(unused.handle).IgnoreError();
-  offered_.clear();
+  return std::exchange(offered_, {});
 }
 
 absl::Status Mappings::OpenToAll(Range range) {

@@ -53,9 +53,10 @@ class Mappings final : public VirtualMemory {
 
   // Takes a handle out, for another pool. Its mappings remain to be unmapped.
   Physical Detach(Handle handle);
-  // The next calls of Create take these, in order. Withdraw releases those that were not taken.
+  // The next calls of Create take these, in order. Withdraw returns those that were not taken.
   void Offer(const std::vector<Physical>& handles);
-  void Withdraw();
+  std::deque<Physical> Withdraw();
+  absl::Status ReleaseDetached(Physical physical) { return memory_.Release(physical.handle); }
 
  private:
   struct Memory {

@@ -82,6 +82,12 @@ Physical MemoryDriver::Disown(Handle handle) {
   return physical;
 }
 
+void MemoryDriver::Discard(Physical physical) {
+  const bool charged = budget_.Spend(physical.bytes, [] { return absl::OkStatus(); }).ok();
+  GiveBack({[this, physical] { return virtual_memory_->ReleaseDetached(physical); },
+            charged ? physical.bytes : 0});
+}
+
 absl::Status MemoryDriver::Settle() {
   return debts_.empty() || captures_.AnyActive() ? absl::OkStatus() : PayDebts();
 }

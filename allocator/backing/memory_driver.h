@@ -41,6 +41,8 @@ class MemoryDriver {
 
   // For a handle that goes to another pool, instead of back to the device.
   Physical Disown(Handle handle);
+  // For one that came from another pool, and could not be used.
+  void Discard(Physical physical);
 
   // Makes the queued calls, unless a capture is active, and returns the error of the first that
   // fails again.

@@ -65,7 +65,9 @@ std::vector<Physical> Pool::Surrender(size_t bytes) {
 absl::Status Pool::Adopt(const std::vector<Physical>& handles, const Request& request) {
   const std::lock_guard lock(lock_);
   supply_.mappings()->Offer(handles);
-  const absl::Cleanup withdraw = [&] { supply_.mappings()->Withdraw(); };
+  const absl::Cleanup withdraw = [&] {
+    for (const Physical unused : supply_.mappings()->Withdraw()) driver_.Discard(unused);
+  };
   FOREBAY_ASSIGN_OR_RETURN(Lane* const lane, Admit(request));
   std::vector<size_t> sizes;
   std::ranges::transform(handles, std::back_inserter(sizes), &Physical::bytes);

@@ -149,7 +149,7 @@ Pool::Miss::Attempt Pool::Miss::TryChunk(GrowthState state) {
   const size_t exact = need <= state.room ? RoundUp(need, settings_.granularity) : 0;
   const size_t step = direct ? exact : Step(state, need);
   if (step == 0) return nullptr;
-  if (pool_.IsHostVisible() && zone_ == kLargeZone) DropOutgrownChunks(step);
+  if (zone_ == kLargeZone) DropOutgrownChunks(step);
   const Attempt chunk = pool_.chunks_.Acquire(step, shape_);
   if (!chunk.ok()) {
     FOREBAY_RETURN_IF_ERROR(NoteRefusal(chunk.status(), step, exact));
@@ -162,16 +162,17 @@ Pool::Miss::Attempt Pool::Miss::TryChunk(GrowthState state) {
   return Claim(pool_.fit_.FreeAndCarve(lane_.heaps[zone_], whole, place));
 }
 
-// Pinned memory has no limit that would stop the pool from keeping a chunk of every size that it
-// has ever served. Only large requests do this, or the two zones would take turns.
+// Only large requests do this, or the two zones would take turns.
 void Pool::Miss::DropOutgrownChunks(size_t step) {
-  if (settings_.growth != Growth::kOnDemand || !pool_.MayRelease()) return;
-  pool_.ReleaseComplete(SaturatingSub(Allowance(), step));
+  const size_t ceiling = ChunkCeiling(settings_, HighestLive());
+  if (pool_.budget_.held() + step <= ceiling || !pool_.MayRelease()) return;
+  pool_.Observe(nullptr);
+  pool_.ReleaseComplete(SaturatingSub(ceiling, step));
 }
 
 Pool::Miss::Attempt Pool::Miss::TryPages(Runs runs, GrowthState state) {
   const Site site = pool_.pages_.FindSite(pool_.frontiers_[zone_], runs, shape_);
-  const bool within_slack = state.held + site.shortfall <= Allowance();
+  const bool within_slack = state.held + site.shortfall <= WithSlack(settings_, HighestLive());
   if (may_view_ && (!within_slack || !CouldGrow(state, site))) {
     if (Attempt window = TryNewView(runs, state, site); Settled(window) || look_again_) {
       return window;
@@ -207,10 +208,9 @@ absl::StatusOr<GrowthState> Pool::Miss::Survey() {
   return state;
 }
 
-// What the pool may hold, within the slack, once this request is served.
-size_t Pool::Miss::Allowance() {
-  return WithSlack(settings_, std::max(pool_.high_water_.highest_live(),
-                                       pool_.CurrentUsage().live + shape_.size));
+// With this request.
+size_t Pool::Miss::HighestLive() {
+  return std::max(pool_.high_water_.highest_live(), pool_.CurrentUsage().live + shape_.size);
 }
 
 // Keeping the zones apart is not worth growing past the slack, once the small one is large.

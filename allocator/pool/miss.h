@@ -58,7 +58,7 @@ class Pool::Miss {
   Attempt TryPages(Runs runs, GrowthState state);
   absl::StatusOr<bool> GrowPages(GrowthState state, Site site, size_t need);
   absl::StatusOr<GrowthState> Survey();
-  size_t Allowance();
+  size_t HighestLive();
   bool SmallZoneMatters() const;
   bool CouldGrow(GrowthState state, Site site);
   size_t Step(GrowthState state, size_t need);

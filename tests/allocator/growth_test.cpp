@@ -26,6 +26,20 @@ TEST_P(Growth, OnDemandStepsAreAtLeastTheSizesThatAreSet) {
   EXPECT_EQ(rig.stats().reserved_bytes, 192 * kMiB);
 }
 
+TEST(HostGrowth, RequestsThatKeepGrowingLeaveNoTrailOfChunks) {
+  forebay_device* host = nullptr;
+  forebay_pool* pool = nullptr;
+  Check(forebay_find_device("host", &host));
+  Check(forebay_pool_create(host, "growing", nullptr, &pool));
+  for (size_t bytes = 2 * kMiB; bytes <= 128 * kMiB; bytes += 2 * kMiB) {
+    void* block = nullptr;
+    Check(forebay_allocate(pool, bytes, nullptr, &block));
+    Check(forebay_free(block));
+  }
+  EXPECT_LE(StatsOf(pool).peak_reserved_bytes, 256 * kMiB);
+  Check(forebay_pool_destroy(pool));
+}
+
 TEST_P(Growth, TheReserveBindsOnDemandOnlyWhenSet) {
   EXPECT_NE(Rig(kGiB, GetParam()).TryAllocate(kGiB), nullptr);
   EXPECT_EQ(Rig(kGiB, With("reserve_fraction=0.05")).TryAllocate(kGiB), nullptr);

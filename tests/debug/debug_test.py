@@ -167,7 +167,9 @@ class Nvtx(unittest.TestCase):
                 heaps[begin] = size
             elif verb == "region":
                 self.assertTrue(any(b <= begin <= b + s - size for b, s in heaps.items()))
-                self.assertFalse(any(b < begin + size and begin < b + s for b, s in regions.items()))
+                self.assertFalse(
+                    any(b < begin + size and begin < b + s for b, s in regions.items())
+                )
                 regions[begin] = size
             else:
                 del (heaps if verb == "unheap" else regions)[begin]
