@@ -12,6 +12,7 @@ else()
   add_library(forebay_with_cccl INTERFACE)
   target_include_directories(forebay_with_cccl SYSTEM INTERFACE
                              ${FOREBAY_CCCL_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
+  target_link_libraries(forebay_with_cccl INTERFACE CUDA::cudart)  # CCCL 3.2 refers to it
   target_compile_definitions(forebay_with_cccl INTERFACE
     LIBCUDACXX_ENABLE_EXPERIMENTAL_MEMORY_RESOURCE THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP)
 endif()

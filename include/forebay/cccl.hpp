@@ -3,7 +3,8 @@
 //   forebay::DeviceResource resource(forebay::Device("cuda:0"));
 //   cuda::mr::resource_ref<cuda::mr::device_accessible> any_library_can_take_this = resource;
 //
-// CCCL 3.0 shows that header only if LIBCUDACXX_ENABLE_EXPERIMENTAL_MEMORY_RESOURCE is defined.
+// Before 3.2, CCCL hides some or all of it unless LIBCUDACXX_ENABLE_EXPERIMENTAL_MEMORY_RESOURCE is
+// defined.
 #pragma once
 
 #include <cuda/version>
