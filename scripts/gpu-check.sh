@@ -86,6 +86,38 @@ group_python() { # the Python package, with NumPy, CuPy, Numba, RMM and DLPack
   python3 -m pytest --build="$PWD" "${options[@]}" --ignore=tests/python/torch tests/python
 }
 
+group_torch() { # PyTorch's statistics, limits, streams, graphs, pools, snapshots and sharing
+  local status=0
+  require_torch
+  torch_cases python3 -m unittest -v cuda_cases.{memory,streams,pools,from_cpp,sharing.Sharing} \
+    cuda_cases.graphs.{Graphs,Trees,FailedCapture} || status=1
+  FOREBAY_CONF=backing=chunks torch_cases python3 -m unittest -v cuda_cases.sharing || status=1
+  return $status
+}
+
+group_torch_train() { # a transformer's losses, step time and smallest limit, beside PyTorch's modes
+  require_torch
+  python3 bench/torch_training.py
+}
+
+group_torch_ranks() { # DDP, FSDP and a registered pool over NCCL, on one or two GPUs
+  require_torch
+  torch_cases python3 -m torch.distributed.run --standalone -m \
+    --nproc-per-node="$(python3 -c 'import torch; print(min(torch.cuda.device_count(), 2))')" \
+    unittest cuda_cases.distributed
+}
+
+group_torch_cupy() { # PyTorch and CuPy take turns with the same memory
+  require_torch
+  python3 -c 'import cupy' || skip "python3 lacks CuPy"
+  torch_cases python3 -m unittest -v cuda_cases.with_cupy
+}
+
+group_torch_pairs() { # torch.empty and its free, beside PyTorch's allocator
+  require_torch
+  python3 bench/torch_empty.py
+}
+
 # ---- Running them ----
 
 SECONDS_PER_GROUP=470
@@ -112,6 +144,13 @@ run_tests() {
   "$program" --gtest_filter="$1"
 }
 
+require_torch() {
+  if $stand_in; then skip "scripts/test-torch.sh runs PyTorch over the stand-in"; fi
+  python3 -c 'import torch; assert torch.cuda.is_available()' || skip "python3 lacks a CUDA PyTorch"
+}
+
+torch_cases() { PYTHONPATH+=:$PWD/tests/python/torch "$@"; }
+
 # Prints each after a colon. Python's come first: PyTorch installs a whole set that belongs together.
 nvidia_library_folders() {
   local packages folder
@@ -127,7 +166,7 @@ nvidia_library_folders() {
 bundle_python() {
   cp "$build/lib/libforebay_python.so" "$bundle/lib"
   tar -C "$1" -c --exclude=__pycache__ examples/python include pyproject.toml python/forebay \
-    tests/python | tar -C "$bundle" -x
+    tests/python bench/torch_{empty,training}.py | tar -C "$bundle" -x
   ln -s ../stand-in "$bundle/tests/stand-in"
 }
 
@@ -144,7 +183,7 @@ make_bundle() {
   if [[ -e $bundle && ! -d $bundle/stand-in && -n $(ls -A "$bundle") ]]; then
     fail "$bundle exists, and is not a bundle"
   fi
-  rm -rf "${bundle:?}"/{bin,examples,include,lib,python,stand-in,tests,traces}
+  rm -rf "${bundle:?}"/{bench,bin,examples,include,lib,python,stand-in,tests,traces}
   mkdir -p "$bundle"/{bin,examples,lib,stand-in,traces}
   cp "$build/bin/forebay" "$build"/tests/bin/{faulty,gpu_test,gpu_measure,pools_test} "$bundle/bin"
   cp "$build/tests/stand-in/libcuda.so.1" "$bundle/stand-in"

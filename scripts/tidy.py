@@ -148,7 +148,7 @@ def main() -> None:
         name = source.relative_to(Path.cwd())
         if name.parts[0] == "bench":
             print(f"skipped {name}: it needs a peer's headers, which are not installed")
-        elif name.parent.name == "shim":
+        elif "torch" in name.parts:
             print(f"skipped {name}: it needs PyTorch's headers, which are not installed")
         else:
             shown.add(f"{name}: no target compiles it")

@@ -1,0 +1,400 @@
+// PyTorch's CUDAAllocator, over Forebay.
+//
+// A member without `override` is missing from some supported release, or has another signature
+// there. Every form is defined, and each release calls the one that it declares.
+#pragma once
+
+#include <c10/core/impl/GPUTrace.h>
+
+#include <algorithm>
+#include <atomic>
+#include <mutex>
+#include <vector>
+
+#include "checkpoint.h"
+#include "sharing.h"
+#include "snapshot.h"
+
+namespace forebay::shim {
+
+class Allocator final : public caching::CUDAAllocator {
+ public:
+  // `original` still serves what is not about caching: other processes' legacy handles, and
+  // allocations while caching is turned off.
+  Allocator(Gpus& gpus, caching::CUDAAllocator& original) : gpus_(gpus), original_(original) {
+    instance_ = this;
+  }
+
+  std::string name() override { return "forebay"; }
+  void init(int device_count) override { device_count_ = device_count; }
+  bool initialized() override { return device_count_ > 0; }
+
+  void enable(bool value) override {
+    original_.enable(value);
+    enabled_ = value;
+  }
+  bool isEnabled() const override { return enabled_; }
+
+  // ---- Blocks ----
+
+  c10::DataPtr allocate(size_t bytes) override {
+    if (!enabled_) return Original().allocate(bytes);
+    const DeviceIndex device = c10::cuda::current_device();
+    void* block = bytes == 0 ? nullptr : AllocateOnCurrentStream(device, bytes);
+    return {block, block, &Delete, c10::Device(c10::kCUDA, device)};
+  }
+
+  void* raw_alloc(size_t bytes) override {
+    return bytes == 0 ? nullptr : AllocateOnCurrentStream(c10::cuda::current_device(), bytes);
+  }
+
+  void* raw_alloc_with_stream(size_t bytes, cudaStream_t stream) override {
+    const DeviceIndex device = c10::cuda::current_device();
+    return bytes == 0 ? nullptr : Allocate(gpus_.Open(device), device, bytes, stream);
+  }
+
+  void raw_delete(void* address) override {
+    if (address == nullptr) return;
+    Block block = ledger_.Remove(address);
+    if (history_.is_watched()) {
+      if (Context here = history_.Gather(History::When::ALL)) block.context = std::move(here);
+      history_.Record(History::Entry::FREE_REQUESTED, block);
+      history_.Record(History::Entry::FREE_COMPLETED, block);
+    }
+    if (const auto* sanitizer = c10::impl::GPUTrace::get_trace()) {
+      (*sanitizer)->trace_gpu_memory_deallocation(c10::kCUDA, reinterpret_cast<uintptr_t>(address));
+    }
+    WarnUnless(forebay_free(address));
+    if (c10::memoryProfilingEnabled()) Profile(block, -1);
+  }
+
+  c10::DeleterFnPtr raw_deleter() const override { return &Delete; }
+
+  // Another deleter means memory that is not ours, or that other processes keep alive.
+  void recordStream(const c10::DataPtr& block, c10::cuda::CUDAStream stream) override {
+    if (block.get() == nullptr || block.get_deleter() != &Delete) return;
+    gpus_.Record(block.get(), block.device().index(), stream);
+  }
+
+  void copy_data(void* to, const void* from, size_t bytes) const override {
+    C10_CUDA_CHECK(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice,
+                                   c10::cuda::getCurrentCUDAStream()));
+  }
+
+  void* getBaseAllocation(void* address, size_t* bytes) override {
+    const forebay_segment segment = SegmentOf(Live(address));
+    if (bytes != nullptr) *bytes = segment.bytes;
+    return segment.address;
+  }
+
+  // ---- The cache ----
+
+  void emptyCache(MempoolId_t id) override {
+    pools_.Sweep(id);
+    if (id != kNoPool) return;
+    for (DeviceIndex device = 0; device < device_count_; ++device) {
+      if (Gpu* gpu = gpus_.Find(device)) gpu->EmptyCache();
+    }
+  }
+
+  double getMemoryFraction(DeviceIndex device) override {
+    const Gpu* gpu = gpus_.Find(device);
+    return gpu != nullptr ? gpu->fraction()
+                          : caching::CUDAAllocatorConfig::per_process_memory_fraction();
+  }
+
+  void setMemoryFraction(double fraction, DeviceIndex device) override {
+    TORCH_CHECK(fraction >= 0 && fraction <= 1, "invalid fraction: ", fraction,
+                ". Please set within [0, 1].");
+    gpus_.Open(device).SetFraction(fraction);
+  }
+
+  // cuDNN's benchmark tries no plan that needs a larger workspace than this.
+  void cacheInfo(DeviceIndex device, size_t* largest) override {
+    const Gpu& gpu = gpus_.Open(device);
+    const uint64_t allowed = gpu.allowed_bytes();
+    const uint64_t room =
+        std::min(gpu.info().free_bytes, allowed - std::min(allowed, gpu.reserved().bytes));
+    const forebay_stats stats = StatsOf(gpu.pool());
+    const uint64_t cached = stats.reserved_bytes - stats.live_bytes;
+    *largest = std::max(*largest, std::max(room, cached) / kPage * kPage);
+  }
+
+  std::vector<caching::StreamSegmentSize> getExpandableSegmentSizes(DeviceIndex) override {
+    return {};
+  }
+
+  // ---- Statistics ----
+
+  Ledger::Stats getDeviceStats(DeviceIndex device) override {
+    const Gpu* gpu = FindValid(device);
+    const Gpu::Reserved reserved = gpu != nullptr ? gpu->reserved() : Gpu::Reserved();
+    return ledger_.Report(device, reserved.bytes, reserved.peak);
+  }
+
+  void resetAccumulatedStats(DeviceIndex device) override {
+    getDeviceStats(device);  // or the changes since the last report would count afterwards
+    ledger_.ResetTotals(device);
+  }
+
+  void resetPeakStats(DeviceIndex device) override {
+    if (const Gpu* gpu = FindValid(device)) Check(forebay_reset_peaks(gpu->pool()));
+    ledger_.ResetPeaks(device);
+  }
+
+  // ---- Graphs' pools and MemPools ----
+
+  void createOrIncrefPool(DeviceIndex device, MempoolId_t id, PrivatePool::Source source) {
+    pools_.Retain(device, id, std::move(source));
+  }
+  void createOrIncrefPool(DeviceIndex device, MempoolId_t id, CUDAAllocator* source) {
+    pools_.Retain(device, id, PrivatePool::Source(source, [](CUDAAllocator*) {}));
+  }
+  void releasePool(DeviceIndex device, MempoolId_t id) override { pools_.Release(device, id); }
+  int getPoolUseCount(DeviceIndex device, MempoolId_t id) override {
+    return pools_.UseCount(device, id);
+  }
+
+  void setUseOnOOM(DeviceIndex device, MempoolId_t id) { pools_.Get(device, id)->LendWhenShort(); }
+  void setUseOnOOM(DeviceIndex device, MempoolId_t id, bool lends) {
+    if (lends) setUseOnOOM(device, id);
+  }
+  void setNoSplit(DeviceIndex device, MempoolId_t id) override {
+    pools_.Get(device, id)->ForbidSplitting();
+  }
+
+  void beginAllocateToPool(DeviceIndex device, MempoolId_t id,
+                           PrivatePools::Filter filter) override {
+    pools_.BeginRoute(device, id, std::move(filter));
+  }
+  void endAllocateToPool(DeviceIndex device, MempoolId_t id) override {
+    pools_.EndRoute(device, id);
+  }
+
+  bool checkPoolLiveAllocations(DeviceIndex device, MempoolId_t id,
+                                const std::unordered_set<void*>& expected) override {
+    const std::vector<Block> live = ledger_.List(device, id);
+    return live.size() == expected.size() &&
+           std::all_of(live.begin(), live.end(),
+                       [&](auto& block) { return expected.contains(block.address); });
+  }
+
+  std::shared_ptr<caching::AllocatorState> getCheckpointState(DeviceIndex device,
+                                                              MempoolId_t id) override {
+    return std::make_shared<Checkpoint>(device, id, pools_.GetStarted(device, id)->handle(),
+                                        ledger_);
+  }
+
+  caching::CheckpointDelta setCheckpointPoolState(
+      DeviceIndex, std::shared_ptr<caching::AllocatorState> state) override {
+    return dynamic_cast<Checkpoint&>(*state).Restore(ledger_, &Delete);
+  }
+
+  // ---- Other devices and processes ----
+
+  void enablePeerAccess(DeviceIndex user, DeviceIndex owner) override {
+    Check(forebay_enable_peer_access(gpus_.Open(owner).device(), gpus_.Open(user).device()));
+  }
+
+  // With no peer access, the plain copy fails on mapped pages.
+  cudaError_t memcpyAsync(void* to, int to_device, const void* from, int from_device, size_t bytes,
+                          cudaStream_t stream, bool has_peer_access) override {
+    if (has_peer_access || to_device == from_device) {
+      return cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream);
+    }
+    return cudaMemcpyPeerAsync(to, to_device, from, from_device, bytes, stream);
+  }
+
+  caching::ShareableHandle shareIpcHandle(void* address) override {
+    const Block block = Live(address);
+    return Share(address, block.device, gpus_.Open(block.device), SegmentOf(block));
+  }
+
+  std::shared_ptr<void> getIpcDevPtr(std::string handle) override {
+    if (!IsForebays(handle)) return Original().getIpcDevPtr(std::move(handle));
+    return Import(handle, gpus_.Open(c10::cuda::current_device()));
+  }
+
+  // ---- Snapshots and observers ----
+
+  caching::SnapshotInfo snapshot(MempoolId_t id) { return snapshot(id, /*with_history=*/true); }
+  caching::SnapshotInfo snapshot(MempoolId_t id, bool with_history) {
+    caching::SnapshotInfo snapshot{};
+    snapshot.config_metadata.max_split_size = SIZE_MAX;
+    for (DeviceIndex device = 0; device < device_count_; ++device) {
+      const Gpu* gpu = gpus_.Find(device);
+      if (gpu == nullptr) continue;
+      AppendSegments(snapshot.segments, device, *gpu, ledger_, pools_, id);
+      history_.Record(History::Entry::SNAPSHOT,
+                      {nullptr, AllocatedBytes(device), nullptr, device, id});
+    }
+    if (with_history) history_.CopyTo(snapshot, device_count_);
+    return snapshot;
+  }
+
+  void recordHistory(bool enabled, caching::CreateContextFn gather, size_t most_entries,
+                     History::When when, bool clear) {
+    recordHistory(enabled, gather, most_entries, when, clear, {});
+  }
+  void recordHistory(bool enabled, caching::CreateContextFn gather, size_t most_entries,
+                     History::When when, bool clear,
+                     const std::vector<std::string>& skipped_actions) {
+    history_.Configure({enabled, gather, most_entries, when, skipped_actions}, clear);
+  }
+  bool isHistoryEnabled() override { return history_.is_enabled(); }
+
+  void recordAnnotation(const std::vector<std::pair<std::string, std::string>>& pairs) override {
+    if (history_.is_watched()) history_.Annotate(c10::cuda::current_device(), pairs);
+  }
+  void pushCompileContext(std::string& context) override {
+    History::compile_contexts.push_back(context);
+  }
+  void popCompileContext() override {
+    if (!History::compile_contexts.empty()) History::compile_contexts.pop_back();
+  }
+
+  bool supportsUserMetadata() { return true; }
+  void setUserMetadata(const std::string& metadata) override { History::user_metadata = metadata; }
+  std::string getUserMetadata() override { return History::user_metadata; }
+  void annotateMemory(const void* address, const std::string& metadata) {
+    constexpr auto kAnnotate = static_cast<History::Entry::Action>(History::Entry::OOM + 1);
+    Block block = Live(address);
+    block.context = history_.Gather(History::When::ALL);
+    history_.Record(kAnnotate, block, metadata);
+  }
+  Context getContextForPointer(const void* address) {
+    return ledger_.Find(address).value_or(Block()).context;
+  }
+
+  void attachAllocatorTraceTracker(caching::AllocatorTraceTracker tracker) override {
+    history_.Attach(std::move(tracker));
+  }
+
+  void attachOutOfMemoryObserver(caching::OutOfMemoryObserver observer) override {
+    const std::lock_guard lock(mutex_);
+    observers_.push_back(std::move(observer));
+  }
+  // It hears of requests that were refused without asking the device, and PyTorch's policy for that
+  // is not in force here.
+  void attachOomRejectionObserver(caching::OutOfMemoryObserver) {}
+
+ private:
+  static constexpr size_t kPage = size_t{2} << 20;
+  static constexpr size_t kAlignment = 256;  // cudaMalloc's promise
+
+  static void Delete(void* address) { instance_->raw_delete(address); }
+
+  void* AllocateOnCurrentStream(DeviceIndex device, size_t bytes) {
+    Gpu& gpu = gpus_.Open(device);
+    return Allocate(gpu, device, bytes, gpu.Introduce(c10::cuda::getCurrentCUDAStream(device)));
+  }
+
+  void* Allocate(const Gpu& gpu, DeviceIndex device, size_t bytes, cudaStream_t stream) {
+    const PrivatePools::Shared chosen = pools_.Choose(device, stream);
+    Block block{nullptr, bytes, stream, device, chosen ? chosen->id() : kNoPool};
+    const auto attempt = [&, pool = chosen ? chosen->handle() : gpu.pool()] {
+      return forebay_allocate_aligned(pool, BlockBytes(bytes), kAlignment, stream, &block.address);
+    };
+    forebay_status status = attempt();
+    if (status == FOREBAY_OUT_OF_MEMORY && Reclaim()) status = attempt();
+    if (status != FOREBAY_OK) Fail(status, gpu, block);
+
+    if (history_.is_watched()) {
+      block.context = history_.Gather(History::When::STATE);
+      history_.Record(History::Entry::ALLOC, block);
+    }
+    ledger_.Add(block);
+    if (const auto* sanitizer = c10::impl::GPUTrace::get_trace()) {
+      (*sanitizer)
+          ->trace_gpu_memory_allocation(c10::kCUDA, reinterpret_cast<uintptr_t>(block.address));
+    }
+    if (c10::memoryProfilingEnabled()) Profile(block, +1);
+    return block.address;
+  }
+
+  // Frees what only PyTorch knows to be unused: released pools, and tensors that other processes
+  // have let go of. Says whether there may have been any.
+  bool Reclaim() {
+    bool freed = pools_.Sweep();
+    for (const std::string& name : c10::FreeCudaMemoryCallbacksRegistry()->Keys()) {
+      freed |= c10::FreeCudaMemoryCallbacksRegistry()->Create(name)->Execute();
+    }
+    return freed;
+  }
+
+  [[noreturn]] [[gnu::cold]] void Fail(forebay_status status, const Gpu& gpu, Block request) {
+    const std::string cause = forebay_last_error();
+    if (std::exception_ptr failure = PrivatePool::TakeSourceFailure())
+      std::rethrow_exception(failure);
+    TORCH_CHECK(IsOutOfMemory(status), "Forebay: ", cause);
+
+    const size_t free_bytes = gpu.info().free_bytes;
+    ledger_.CountFailure(request.device);
+    request.address = reinterpret_cast<void*>(free_bytes);  // as PyTorch's history has it
+    request.context = history_.Gather(History::When::STATE);
+    history_.Record(History::Entry::OOM, request);
+    c10::reportOutOfMemoryToProfiler(static_cast<int64_t>(request.requested),
+                                     AllocatedBytes(request.device), gpu.reserved().bytes,
+                                     c10::Device(c10::kCUDA, request.device));
+    std::unique_lock lock(mutex_);
+    const std::vector observers = observers_;
+    lock.unlock();
+    for (const auto& observer : observers)
+      observer(request.device, request.requested, gpu.allowed_bytes(), free_bytes);
+    // Libraries that search for a batch size know the failure by PyTorch's own first words.
+    C10_THROW_ERROR(
+        OutOfMemoryError,
+        c10::str("CUDA out of memory. Tried to allocate ",
+                 c10::CachingAllocator::format_size(request.requested), ". Forebay: ", cause));
+  }
+
+  void Profile(const Block& block, int64_t sign) {
+    c10::reportMemoryUsageToProfiler(
+        block.address, sign * static_cast<int64_t>(BlockBytes(block.requested)),
+        AllocatedBytes(block.device), gpus_.Open(block.device).reserved().bytes,
+        c10::Device(c10::kCUDA, block.device));
+  }
+
+  size_t AllocatedBytes(DeviceIndex device) {
+    return getDeviceStats(device).allocated_bytes.front().current;
+  }
+
+  Block Live(const void* address) {
+    const std::optional<Block> block = ledger_.Find(address);
+    TORCH_CHECK(block, "invalid device pointer: ", address);
+    return *block;
+  }
+
+  forebay_segment SegmentOf(const Block& block) {
+    const std::vector<forebay_segment> segments = gpus_.Open(block.device).Segments();
+    return *std::find_if(segments.rbegin(), segments.rend(),
+                         [&](auto& each) { return each.address <= block.address; });
+  }
+
+  const Gpu* FindValid(DeviceIndex device) const {
+    TORCH_CHECK(device < device_count_, "Invalid device argument ", +device,
+                ": did you call init?");
+    return gpus_.Find(device);
+  }
+
+  caching::CUDAAllocator& Original() {
+    const std::lock_guard lock(mutex_);
+    if (!original_.initialized()) original_.init(c10::cuda::device_count());
+    return original_;
+  }
+
+  static inline Allocator* instance_ = nullptr;  // a deleter is a plain function
+
+  Gpus& gpus_;
+  caching::CUDAAllocator& original_;
+  std::atomic<int> device_count_{0};
+  std::atomic<bool> enabled_{true};
+  Ledger ledger_;
+  History history_;
+  PrivatePools pools_{gpus_, history_};
+
+  std::mutex mutex_;
+  std::vector<caching::OutOfMemoryObserver> observers_;
+};
+
+}  // namespace forebay::shim

@@ -1,0 +1,129 @@
+"""MemPools and snapshots."""
+
+import ctypes
+import pickle
+
+import torch
+from torch.cuda import _memory_viz
+
+from .support import MIB, Case, allow, empty, filled, overlap, values
+
+SIZE = 4 * MIB
+
+
+class OwnAllocator:
+    """A MemPool's allocator that takes its segments from the driver, and lists them."""
+
+    def __init__(self):
+        self.segments = {}
+        self.exhausted = False
+        self.driver = ctypes.CDLL("libcuda.so.1")
+        pointer, size, device = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+        self.functions = (
+            ctypes.CFUNCTYPE(pointer, size, device, pointer)(self.allocate),
+            ctypes.CFUNCTYPE(None, pointer, size, device, pointer)(self.free),
+        )
+        addresses = (ctypes.cast(function, pointer).value for function in self.functions)
+        self.allocator = torch._C._cuda_customAllocator(*addresses)
+
+    def allocate(self, size, _device, _stream):
+        segment = ctypes.c_void_p()
+        if not self.exhausted:
+            self.driver.cuMemAlloc_v2(ctypes.byref(segment), ctypes.c_size_t(size))
+            self.segments[segment.value] = size
+        return segment.value
+
+    def free(self, segment, _size, _device, _stream):
+        del self.segments[segment]
+        self.driver.cuMemFree_v2(ctypes.c_void_p(segment))
+
+
+class MemPools(Case):
+    def test_the_innermost_serves_and_keeps_its_cache(self):
+        outer, inner = torch.cuda.MemPool(), torch.cuda.MemPool()
+        with torch.cuda.use_mem_pool(outer):
+            with torch.cuda.use_mem_pool(inner):
+                self.assertEqual(inner.use_count(), 2)
+                empty(SIZE)
+            kept = filled(2 * SIZE, 1)
+        torch.cuda.empty_cache()
+        sizes = [[segment["total_size"] for segment in pool.snapshot()] for pool in (outer, inner)]
+        self.assertEqual(sizes, [[2 * SIZE], [SIZE]])
+
+        del outer, inner
+        self.assertEqual((self.reserved(), values(kept)), (2 * SIZE, {1}))
+        del kept
+        torch.cuda.empty_cache()
+        self.assertEqual(self.reserved(), 0)
+
+    def test_only_one_that_offers_its_cache_loses_it(self):
+        pools = torch.cuda.MemPool(), torch.cuda.MemPool(use_on_oom=True)
+        for pool in pools:
+            with torch.cuda.use_mem_pool(pool):
+                empty(16 * MIB)
+        allow(MIB)
+        _borrowed = empty(16 * MIB)
+        self.assertRaises(torch.OutOfMemoryError, empty, 16 * MIB)
+        self.assertEqual([len(pool.snapshot()) for pool in pools], [1, 0])
+
+    def test_its_own_allocator(self):
+        own = OwnAllocator()
+        pool = torch.cuda.MemPool(own.allocator)
+        with torch.cuda.use_mem_pool(pool):
+            empty(SIZE)
+            tensor = filled(SIZE, 3)
+            own.exhausted = True
+            self.assertRaises(torch.OutOfMemoryError, empty, SIZE)
+        self.assertEqual(own.segments, {tensor.data_ptr(): SIZE})
+        listed = {segment["address"]: segment["total_size"] for segment in pool.snapshot()}
+        self.assertEqual((listed, values(tensor)), (own.segments, {3}))
+        del tensor, pool
+        self.assertEqual(own.segments, {})
+
+    def test_no_split(self):
+        own = OwnAllocator()
+        pool = torch.cuda.MemPool(own.allocator, no_split=True)
+        with torch.cuda.use_mem_pool(pool):
+            empty(4 * SIZE)
+            tensors = [empty(size) for size in (100, 100, SIZE)]
+        self.assertEqual(set(own.segments), {tensor.data_ptr() for tensor in tensors})
+        del tensors, pool
+
+
+class Snapshots(Case):
+    def tearDown(self):
+        torch.cuda.memory._record_memory_history(None)
+        super().tearDown()
+
+    def test_segments_add_up_even_through_a_view(self):
+        tensors = [empty(size) for size in (16 * MIB, 16 * MIB, 16 * MIB, 1, 700, 300_000)]
+        del tensors[0:3:2]
+        tensors.append(empty(32 * MIB))
+        segments = torch.cuda.memory_snapshot()
+        self.assertEqual(sum(each["total_size"] for each in segments), torch.cuda.memory_reserved())
+        live: dict[int, dict[str, int]] = {}
+        for segment in segments:
+            blocks = segment["blocks"]
+            self.assertEqual(sum(block["size"] for block in blocks), segment["total_size"])
+            live |= {each["address"]: each for each in blocks if each["state"] != "inactive"}
+        self.assertEqual(sum(each["size"] for each in live.values()), torch.cuda.memory_allocated())
+        for tensor in tensors:
+            self.assertEqual(live[tensor.data_ptr()]["requested_size"], tensor.nbytes)
+
+    def test_history_has_events_and_stacks(self):
+        torch.cuda.memory._record_memory_history(stacks="python", max_entries=5)
+        for _ in range(2):
+            empty(MIB)
+        kept = empty(SIZE)
+        self.assertRaises(torch.OutOfMemoryError, empty, 1 << 40)
+        snapshot = pickle.loads(pickle.dumps(torch.cuda.memory._snapshot()))
+
+        events = [(event["action"], event["size"]) for event in snapshot["device_traces"][0]]
+        expected = [("free_requested", MIB), ("free_completed", MIB), ("alloc", SIZE)]
+        self.assertEqual(events[:4], [*expected, ("oom", 1 << 40)])
+        blocks = (block for segment in snapshot["segments"] for block in segment["blocks"])
+        (block,) = (block for block in blocks if overlap(block["address"], kept))
+        self.assertEqual(
+            [frame["name"] for frame in block["frames"][:2]], ["empty", self._testMethodName]
+        )
+        self.assertIn("total_allocated", _memory_viz.segsum(snapshot))

@@ -1,0 +1,20 @@
+// Calls that only C++ makes: cuDNN's benchmark, and NCCL's tracker of segments.
+#include <c10/cuda/CUDACachingAllocator.h>
+
+#include "forebay/forebay.h"
+
+namespace caching = c10::cuda::CUDACachingAllocator;
+
+extern "C" FOREBAY_API size_t largest_workspace() {
+  size_t largest = 0;
+  caching::cacheInfo(0, &largest);
+  return largest;
+}
+
+extern "C" FOREBAY_API void track_segments(void (*tell)(size_t pool, size_t address, long bytes)) {
+  caching::attachAllocatorTraceTracker([tell](const caching::TraceEntry& entry) {
+    const auto bytes = static_cast<long>(entry.size_);
+    if (entry.action_ == entry.SEGMENT_ALLOC) tell(entry.mempool_.second, entry.addr_, bytes);
+    if (entry.action_ == entry.SEGMENT_FREE) tell(entry.mempool_.second, entry.addr_, -bytes);
+  });
+}

@@ -1,0 +1,124 @@
+"""PyTorch on CUDA. Each test is a process, since an allocator can be set only once."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+torch = pytest.importorskip("torch")
+if torch.version.cuda is None:
+    pytest.skip("this PyTorch was built without CUDA", allow_module_level=True)
+
+HERE = Path(__file__).parent
+
+
+@pytest.fixture(scope="session")
+def torch_env(pytestconfig, build_dir):
+    from tests.python.torch import stand_in
+
+    return {} if pytestconfig.getoption("--gpu") else stand_in.environment(build_dir, watched=True)
+
+
+@pytest.fixture
+def run_cases(torch_env):
+    def run(*names, **variables):
+        command = [sys.executable, "-m", "unittest", "-v"]
+        command += [f"cuda_cases.{name}" for name in names]
+        subprocess.run(
+            command, cwd=HERE, env=os.environ | torch_env | variables, check=True, timeout=900
+        )
+
+    return run
+
+
+def test_features(run_cases, pytestconfig):
+    distributed = [] if pytestconfig.getoption("--gpu") else ["distributed"]
+    graphs = ["graphs.Graphs", "graphs.Trees", "graphs.FailedCapture"]
+    run_cases("memory", "streams", "pools", "from_cpp", "sharing.Sharing", *distributed, *graphs)
+
+
+def test_legacy_ipc_and_devices_with_no_path(run_cases):
+    run_cases(
+        "sharing", "streams.Devices", FOREBAY_CONF="backing=chunks", FOREBAY_STAND_IN_NO_PEERS="1"
+    )
+
+
+@pytest.mark.parametrize("variable", ["PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"])
+def test_pytorchs_settings(run_python, torch_env, variable):
+    settings = (
+        "backend:native, roundup_power2_divisions:[256:1,>:4], per_process_memory_fraction:0.25, "
+        "expandable_segments:False, pinned_num_register_threads:2"
+    )
+    run_python(
+        """
+        import pytest, torch, forebay.torch
+        forebay.torch.install()
+        tensor = torch.empty(5 << 20, dtype=torch.uint8, device="cuda")
+        assert torch.cuda.memory_allocated() == 5 << 20
+        assert not torch.cuda.memory_snapshot()[0]["is_expandable"]
+
+        assert torch.cuda.get_per_process_memory_fraction() == 0.25
+        with pytest.raises(torch.OutOfMemoryError, match="limit"):
+            tensor.new_empty(torch.cuda.mem_get_info()[1] // 4)
+
+        torch.empty(5 << 20, dtype=torch.uint8, pin_memory=True)
+        assert torch.cuda.host_memory_stats()["allocated_bytes.current"] == 8 << 20
+        """,
+        env=torch_env | {variable: settings},
+    )
+
+
+def test_installing_starts_nothing_and_is_refused_when_it_cannot_work(run_python, torch_env):
+    run_python(
+        """
+        import os, pytest, torch, forebay.torch
+
+        def in_a_child(test):
+            if (child := os.fork()) == 0:
+                raise SystemExit(test())
+            assert os.waitpid(child, 0)[1] == 0
+
+        @in_a_child
+        def too_late():
+            torch.empty(1, device="cuda")
+            with pytest.raises(RuntimeError, match="started CUDA already.*before anything"):
+                forebay.torch.install()
+            assert torch.cuda.get_allocator_backend() == "native"
+
+        @in_a_child
+        def after_another_allocator():
+            torch._C._cuda_changeCurrentAllocator(torch._C._cuda_customAllocator(1, 1))
+            with pytest.raises(RuntimeError, match="another allocator has started"):
+                forebay.torch.install()
+
+        @in_a_child
+        def with_nccls_hook():
+            os.environ["TORCH_NCCL_USE_TENSOR_REGISTER_ALLOCATOR_HOOK"] = "1"
+            with pytest.raises(RuntimeError, match="register a MemPool instead"):
+                forebay.torch.install()
+
+        @in_a_child
+        def with_a_bad_option():
+            os.environ["FOREBAY_CONF"] = "limt=1GiB"
+            forebay.torch.install()
+            with pytest.raises(RuntimeError, match="did you mean limit"):
+                torch.empty(1, device="cuda")
+
+        @in_a_child
+        def with_no_caching():
+            os.environ["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1"
+            forebay.torch.install()
+            assert torch.empty(1, device="cuda").data_ptr() and not torch.cuda.memory_reserved()
+
+        forebay.torch.install()
+
+        @in_a_child
+        def after_installing():
+            tensor = torch.empty(1, device="cuda:1")
+            assert (torch.cuda.memory_allocated(1), torch.cuda.memory_reserved(0)) == (512, 0)
+            assert not torch._C._cuda_hasPrimaryContext(0)
+        """,
+        env=torch_env,
+    )
