@@ -3,7 +3,7 @@
 #
 #   scripts/test-torch.sh [RELEASE...]    for example 2.10 2.11; the default is the newest
 #
-# The newest takes 3 GB of disk, and any other, which comes with all its dependencies, about 7.
+# The newest takes 4 GB of disk, and any other, which comes with all its dependencies, about 7.
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <map>
 #include <mutex>
+#include <string>
 #include <utility>
 
 #include "tests/cuda/stand_in/stand_in.h"
@@ -103,6 +104,12 @@ cudaError_t Create(Function function, Handle* handle, Args... args) {
 
 cudaError_t Launch(cudaStream_t stream) { return On(stream, stand_in::LaunchNothing, stream); }
 
+// It may be a program's first call, and the stand-in, unlike the driver, wants a context for it.
+cudaError_t Reserve(CUdeviceptr* address, size_t bytes, size_t alignment, CUdeviceptr hint,
+                    unsigned long long flags) {
+  return Here(cuMemAddressReserve, address, bytes, alignment, hint, flags);
+}
+
 struct Configuration {
   dim3 grid;
   dim3 block;
@@ -161,8 +168,8 @@ cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
 cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, unsigned,
                                              unsigned long long,
                                              cudaDriverEntryPointQueryResult* result) {
-  cudaSetDevice(current_device);  // the stand-in wants a context for more calls than the driver
   *function = dlsym(RTLD_DEFAULT, name);
+  if (std::string_view(name) == "cuMemAddressReserve") *function = reinterpret_cast<void*>(Reserve);
   if (*function == nullptr) *function = reinterpret_cast<void*>(+[] { return kNotSupported; });
   return Give(result, cudaDriverEntryPointSuccess);
 }

@@ -3,7 +3,6 @@
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
 
-#include <map>
 #include <mutex>
 #include <set>
 
@@ -18,7 +17,6 @@ namespace checker = forebay::cuda::stand_in;
 // What ctypes allocates does not pass through here.
 std::mutex mutex;
 auto& watched = *new std::set<void*>;
-auto& latest_streams = *new std::map<void*, forebay_stream>;
 
 void* Find(const char* name) {
   return dlsym(dlopen("libforebay.so.0", RTLD_NOW | RTLD_NOLOAD), name);
@@ -36,13 +34,21 @@ forebay_status Acquired(forebay_status status, void* block, size_t bytes, foreba
   checker::AcquireBuffer(block, bytes, static_cast<CUstream>(stream));
   const std::lock_guard lock(mutex);
   watched.insert(block);
-  latest_streams[block] = stream;
   return status;
 }
 
 void Release(void* block) {
   const std::lock_guard lock(mutex);
   if (watched.erase(block) > 0) checker::ReleaseBuffer(block);
+}
+
+// Like any graph's block, it is in use by no ordinary stream. So it gets one that ends at once.
+void Restored(void* block, size_t bytes) {
+  cudaStream_t stream = nullptr;
+  cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, 0);
+  Acquired(FOREBAY_OK, block, bytes, stream);
+  cudaStreamSynchronize(stream);
+  forebay::cuda::cuStreamDestroy_v2(stream);
 }
 
 }  // namespace
@@ -75,7 +81,7 @@ forebay_status forebay_checkpoint_restore(forebay_checkpoint* checkpoint,
                                           void (*)(void*, void*, size_t, int), void*) {
   const auto visit = [](void*, void* block, size_t bytes, int live) {
     if (live == 0) return Release(block);
-    Acquired(FOREBAY_OK, block, bytes, latest_streams.at(block));
+    Restored(block, bytes);
   };
   return REAL(forebay_checkpoint_restore)(checkpoint, visit, nullptr);
 }
