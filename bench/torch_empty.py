@@ -12,6 +12,7 @@ from multiprocessing.connection import Connection
 
 CALLS = 2_000
 CASES = {  # the sizes of the tensors that are live together
+    "One of 0 B, which needs no block": [0],
     "One of 4 KiB": [4 << 10],
     "One of 4 MiB": [4 << 20],
     "200 of 512 B to 8 MiB": [512 << (index * 7 % 15) for index in range(200)],

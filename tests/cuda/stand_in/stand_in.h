@@ -65,11 +65,11 @@ std::vector<std::string> TakeRefusals();
 extern "C" const char* forebay_stand_in_take_refusals();
 
 // Queues a kernel that touches nothing.
-Result LaunchNothing(CUstream stream);
+Result LaunchNothing(CUstream handle);
 
 // A buffer's life, for the checker, as in forebay/sim.h. A mistake is a refusal.
-void AcquireBuffer(void* buffer, size_t bytes, CUstream stream);
-void UseBuffer(void* buffer, CUstream stream);
+void AcquireBuffer(void* buffer, size_t bytes, CUstream handle);
+void UseBuffer(void* buffer, CUstream handle);
 void ReleaseBuffer(void* buffer);
 
 bool IsPinned(const void* pointer);
