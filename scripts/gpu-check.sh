@@ -118,6 +118,15 @@ group_torch_pairs() { # torch.empty and its free, beside PyTorch's allocator
   python3 bench/torch_empty.py
 }
 
+group_stress() { # forebay stress with patterns in the GPU's memory: mixed, on 8 threads, at the limit
+  local stress=(forebay stress --device cuda --seconds 80) status=0
+  if $stand_in; then stress+=(--operations 3000 --capacity 64MiB); fi
+  "${stress[@]}" --seed 1 --save "$OUT/stress-mixed.case" || status=1
+  "${stress[@]}" --seed 2 --save "$OUT/stress-threads.case" --threads 8 || status=1
+  "${stress[@]}" --seed 3 --save "$OUT/stress-limit.case" --workload limit || status=1
+  return $status
+}
+
 # ---- Running them ----
 
 SECONDS_PER_GROUP=470
@@ -238,6 +247,7 @@ run_groups() {
   out=$(realpath "$out")
   cd "$bundle"
   unset FOREBAY_CONF
+  export OUT=$out
   export PATH=$bundle/bin:$PATH LD_LIBRARY_PATH=$bundle/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
   export PYTHONPATH=$bundle/python${PYTHONPATH:+:$PYTHONPATH} FOREBAY_LIBRARY=$bundle/lib/libforebay.so.0
   choose_driver

@@ -112,6 +112,7 @@ class Executor {
     bool plain = false;  // it takes any request that fits, and its frees never wait
     bool has_pages = false;
     bool asleep = false;
+    bool half_awake = false;  // a wake failed, and perhaps its undoing, so it may count too much
     bool had_graphs = false;  // and they may not be gone yet
     Segments segments;
 

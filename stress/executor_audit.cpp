@@ -107,8 +107,9 @@ bool Executor::Audit(Worker& worker, const Operation& operation) {
   const forebay_sim_counters counters = SimCounters();
   peak = std::max({peak, on_device, counters.peak_held_bytes});
   // The timer may have given memory back meanwhile.
+  const bool exact = !has_idle_timer_ && std::ranges::none_of(pools_, &Pool::half_awake);
   if (setup_.simulated() &&
-      (counters.held_bytes > on_device || (counters.held_bytes < on_device && !has_idle_timer_))) {
+      (counters.held_bytes > on_device || (counters.held_bytes < on_device && exact))) {
     findings_.Report("wrong counter: the pools' reserved_bytes come to %d, but the device shows %d",
                      on_device, counters.held_bytes);
   }

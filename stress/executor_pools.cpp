@@ -96,7 +96,7 @@ bool Executor::CreatePool(Worker& worker, const Operation& operation) {
   pool.limit = recipe == Recipe::kLimited ? (ceiling_ / 8) + 1 : UINT64_MAX;
   pool.plain = default_backing || recipe == Recipe::kChunks || recipe == Recipe::kBuddy;
   pool.has_pages = default_backing && pools_[kDefaultPool].has_pages;
-  pool.asleep = pool.had_graphs = false;
+  pool.asleep = pool.half_awake = pool.had_graphs = false;
   pool.peak_requested = 0;
   return true;
 }
@@ -189,9 +189,10 @@ bool Executor::Wake(Worker& worker, const Operation& operation) {
   Pool& pool = pools_[operation.pool];
   if (pool.handle == nullptr || !pool.asleep) return false;
   const auto status = Attempt(worker, [&] { return forebay_pool_wake(pool.handle); });
-  if (Sabotaged(worker, status)) return true;
-  if (Expect("forebay_pool_wake", status, {FOREBAY_OK, FOREBAY_OUT_OF_MEMORY})) {
-    pool.asleep = false;
+  if (Sabotaged(worker, status)) {
+    pool.half_awake = true;
+  } else if (Expect("forebay_pool_wake", status, {FOREBAY_OK, FOREBAY_OUT_OF_MEMORY})) {
+    pool.asleep = pool.half_awake = false;
     live_on_device_ += pool.requested;
     ResumeBlocks(worker, operation.pool);
   }

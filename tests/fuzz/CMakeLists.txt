@@ -1,6 +1,14 @@
 # Only scripts/fuzz.sh has libFuzzer. Any other build replays each target's corpus as a test.
 if(NOT FOREBAY_SANITIZE MATCHES fuzzer)
   forebay_library(forebay_fuzz_replay SOURCES replay_main.cpp)
+else()
+  # The api target is after the allocator's paths. The rest of the tracing would halve its speed.
+  foreach(target forebay_emulation forebay_sim)
+    target_compile_options(${target} PRIVATE -fno-sanitize=fuzzer-no-link)
+  endforeach()
+  foreach(target forebay_allocator forebay_stress)
+    target_compile_options(${target} PRIVATE -fno-sanitize-coverage=trace-cmp)
+  endforeach()
 endif()
 
 # forebay_fuzzer(NAME DEPS...): NAME_fuzzer.cpp, with the seeds in corpus/NAME.
@@ -19,5 +27,6 @@ function(forebay_fuzzer name)
   add_test(NAME FuzzCorpus.${name} COMMAND ${target} ${CMAKE_CURRENT_SOURCE_DIR}/corpus/${name})
 endfunction()
 
+forebay_fuzzer(api forebay_stress)
 forebay_fuzzer(options forebay_policies)
 forebay_fuzzer(trace forebay_trace)
