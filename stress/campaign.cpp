@@ -28,9 +28,15 @@ std::string DrawOptions(const Campaign& campaign, const Setup& setup, Random& ra
   const OptionSet set = random.Pick(kOptionSets);
   const bool has_pages = setup.simulated() && setup.virtual_memory != 0;
   std::string options = random.OneIn(2) && (has_pages || !set.needs_pages) ? set.options : "";
+  const auto add = [&](const char* more) {
+    absl::StrAppend(&options, options.empty() ? "" : ",", more);
+  };
   // A timer's thread makes a round unrepeatable, which one with threads is anyway.
-  if (setup.threads > 1 && random.OneIn(6)) {
-    absl::StrAppend(&options, options.empty() ? "" : ",", "release_after_ms=1");
+  if (setup.threads > 1 && random.OneIn(6)) add("release_after_ms=1");
+  if (random.OneIn(16)) {
+    const bool has_bytes = !setup.simulated() || setup.real_bytes != 0;
+    // Poison would write every byte.
+    add(has_bytes ? "debug=on,poison=off,quarantine=1MiB" : "check_streams=on,leak_report=on");
   }
   return options;
 }

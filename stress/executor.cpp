@@ -6,6 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "forebay/debug.h"
 #include "policies/options.h"
 
 namespace forebay::stress {
@@ -59,6 +60,7 @@ Executor::Executor(Setup setup, const Bench& bench)
 Executor::~Executor() {
   if (device_ != nullptr) forebay_device_synchronize(device_);
   target_.reset();
+  forebay_set_report_handler(nullptr, nullptr);
   if (findings_.count() == 0 && faults_.events() != 0) {
     findings_.Report("leak: %d events outlived the device's pools", faults_.events());
   }
@@ -103,6 +105,7 @@ absl::Status Executor::Start(const ForeignLibrary* library) {
 absl::Status Executor::ReadOptions() {
   FOREBAY_ASSIGN_OR_RETURN(const Options options, ParseOptions(setup_.options));
   limit_ = ceiling_ = std::min(setup_.capacity, options.limit.value_or(SIZE_MAX));
+  caches_ = options.cache.value_or(true);
   has_idle_timer_ = options.release_after_ms.has_value();
   pools_[kDefaultPool].plain = ArePlain(setup_.options);
   return absl::OkStatus();
@@ -207,6 +210,7 @@ bool Executor::Run(Worker& worker, const Operation& operation, Rule rule) {
   if (operation.block >= setup_.blocks || operation.stream >= setup_.streams) return false;
   current_worker = &worker;
   worker.plan.seen = {};
+  worker.deserves_report = false;
   return (this->*rule.apply)(worker, operation);
 }
 

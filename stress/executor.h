@@ -111,6 +111,7 @@ class Executor {
     uint64_t limit = UINT64_MAX;
     bool plain = false;  // it takes any request that fits, and its frees never wait
     bool has_pages = false;
+    bool beside_graphs = false;
     bool asleep = false;
     bool half_awake = false;  // a wake failed, and perhaps its undoing, so it may count too much
     bool had_graphs = false;  // and they may not be gone yet
@@ -161,7 +162,8 @@ class Executor {
     uint16_t thread = 0;
     uint16_t tag = 0;
     std::vector<uint16_t> scopes;
-    std::optional<Block> victim;  // for the out-of-memory callback to free
+    std::optional<Block> victim;   // for the out-of-memory callback to free
+    bool deserves_report = false;  // from debug mode, for this operation
     Faults::Plan plan;
     Tally tally;
   };
@@ -259,6 +261,7 @@ class Executor {
   bool EndCapture(Worker& worker, const Operation& operation);
   bool Launch(Worker& worker, const Operation& operation);
   bool DestroyGraph(Worker& worker, const Operation& operation);
+  void AllocateAndFree(Worker& worker, const Operation& operation, uint16_t source);
   bool UseAsInput(Worker& worker, const Block& block, uint16_t index);
   void ReadInGraph(const Block& block, forebay_stream stream,
                    std::vector<Patterns::Probe*>& probes);
@@ -272,6 +275,9 @@ class Executor {
   bool Abuse(Worker& worker, const Operation& operation);
   bool Audit(Worker& worker, const Operation& operation);
   void AuditPool(uint16_t number, const forebay_stats& stats);
+  void AuditBlocks(uint16_t number, const forebay_stats& stats);
+  void Compare(uint16_t pool, const char* counter, uint64_t shown, uint64_t least, uint64_t most);
+  static void JudgeReport(void* findings, const char* report);
   void CheckLimit(uint64_t held);
   void ReadChecker();
   forebay_status RetryWithEmptyCaches(const Operation& operation, uint16_t source, Call request);
@@ -294,6 +300,8 @@ class Executor {
   uint64_t ceiling_ = 0;
   uint64_t least_alignment_ = 1;
   bool has_idle_timer_ = false;
+  bool debugs_ = false;  // a free may wait, and the counters include zones and the quarantine
+  bool caches_ = true;
   std::array<forebay_tag, kTags> tags_{};
 
   Faults faults_;

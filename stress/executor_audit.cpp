@@ -47,6 +47,7 @@ bool Executor::Abuse(Worker& worker, const Operation& operation) {
   void* pointer = block ? block->pointer() : nullptr;
   void* inside = block ? ToPointer(block->range().begin + (block->bytes() / 2)) : nullptr;
   const forebay_share_handle blank{};
+  worker.deserves_report = true;
   switch (misuse) {
     case Misuse::kDoubleFree:
       Vacate(worker, slots_[operation.block]);
@@ -122,18 +123,19 @@ void Executor::AuditPool(uint16_t number, const forebay_stats& stats) {
   if (forebay_validate(pool.handle) != FOREBAY_OK) {
     findings_.Report("broken invariant: pool %d: %s", number, forebay_last_error());
   }
-  const auto compare = [&](const char* name, uint64_t shown, uint64_t least, uint64_t most) {
-    if (least <= shown && shown <= most) return;
-    findings_.Report("wrong counter: pool %d shows %s of %d, which should be %s %d", number, name,
-                     shown, shown < least ? "at least" : "at most", shown < least ? least : most);
-  };
-  compare("requested_bytes", stats.requested_bytes, pool.requested, pool.requested);
-  compare("live_blocks", stats.live_blocks, pool.blocks(), pool.blocks());
-  compare("live_bytes", stats.live_bytes, stats.requested_bytes,
+  Compare(number, "live_bytes", stats.live_bytes, stats.requested_bytes,
           pool.asleep ? UINT64_MAX : stats.reserved_bytes);
-  compare("peak_reserved_bytes", stats.peak_reserved_bytes, stats.reserved_bytes, pool.limit);
+  Compare(number, "peak_reserved_bytes", stats.peak_reserved_bytes, stats.reserved_bytes,
+          pool.limit);
+  if (!debugs_) AuditBlocks(number, stats);
+}
+
+void Executor::AuditBlocks(uint16_t number, const forebay_stats& stats) {
+  const Pool& pool = pools_[number];
+  Compare(number, "requested_bytes", stats.requested_bytes, pool.requested, pool.requested);
+  Compare(number, "live_blocks", stats.live_blocks, pool.blocks(), pool.blocks());
   // With threads, a block is live a little longer than the accounts show.
-  compare("peak_requested_bytes", stats.peak_requested_bytes, pool.peak_requested,
+  Compare(number, "peak_requested_bytes", stats.peak_requested_bytes, pool.peak_requested,
           setup_.threads == 1 ? pool.peak_requested.load() : UINT64_MAX);
 
   std::array<uint64_t, kTags> tagged{};
@@ -143,8 +145,22 @@ void Executor::AuditPool(uint16_t number, const forebay_stats& stats) {
   };
   Expect("forebay_visit_tags", forebay_visit_tags(pool.handle, count, tagged.data()));
   for (size_t tag = 0; tag < kTags; ++tag) {
-    compare("a tag's blocks", tagged[tag], pool.blocks_by_tag[tag], pool.blocks_by_tag[tag]);
+    Compare(number, "a tag's blocks", tagged[tag], pool.blocks_by_tag[tag],
+            pool.blocks_by_tag[tag]);
   }
+}
+
+void Executor::Compare(uint16_t pool, const char* counter, uint64_t shown, uint64_t least,
+                       uint64_t most) {
+  if (least <= shown && shown <= most) return;
+  findings_.Report("wrong counter: pool %d shows %s of %d, which should be %s %d", pool, counter,
+                   shown, shown < least ? "at least" : "at most", shown < least ? least : most);
+}
+
+// The program is correct, but for its misuses.
+void Executor::JudgeReport(void* findings, const char* report) {
+  if (current_worker != nullptr && current_worker->deserves_report) return;
+  static_cast<Findings*>(findings)->Report("false report: %s", report);
 }
 
 void Executor::CheckLimit(uint64_t held) {

@@ -163,6 +163,8 @@ std::optional<uint16_t> Executor::SourceFor(const Worker& worker, const Operatio
   }
   if (capture_ && source == capture_->pool) return std::nullopt;
   const Pool& pool = pools_[source];
+  // No graph could be launched while such a block lived, so only a warm-up makes one.
+  if (pool.had_graphs && pool.beside_graphs) return std::nullopt;
   const uint64_t alignment = operation.verb == Verb::kBurst ? 1 : uint64_t{1} << operation.mode;
   if (!pool.on_device() && pool.requested + bytes + alignment > kMostOffDevice) return std::nullopt;
   return source;
@@ -226,8 +228,8 @@ bool Executor::JudgeRequest(Worker& worker, const Operation& operation, uint16_t
     return status == FOREBAY_OK;
   }
   const Pool& pool = pools_[source];
-  const bool for_graph = capture_ && source == capture_->pool;
-  const forebay_status if_graphs = pool.had_graphs && !for_graph ? FOREBAY_GRAPH_POOL : FOREBAY_OK;
+  const bool admitted = pool.beside_graphs || (capture_ && source == capture_->pool);
+  const forebay_status if_graphs = pool.had_graphs && !admitted ? FOREBAY_GRAPH_POOL : FOREBAY_OK;
   if (operation.amount == 0) {
     Expect(kCall, status, {FOREBAY_OK, if_graphs, pool.asleep ? FOREBAY_ASLEEP : FOREBAY_OK});
   } else if (pool.asleep) {
@@ -330,7 +332,8 @@ void Executor::Release(Worker& worker, const Block& block, std::optional<forebay
            return stream ? forebay_free_on(block.pointer(), *stream)
                          : forebay_free(block.pointer());
          }));
-  if (worker.plan.seen.host_wait && worker.plan.seen.failures == 0 && pools_[block.pool].plain) {
+  const bool may_wait = debugs_ || !pools_[block.pool].plain || worker.plan.seen.failures > 0;
+  if (worker.plan.seen.host_wait && !may_wait) {
     findings_.Report("needless wait: the host waited in the free of %p", block.pointer());
   }
 }

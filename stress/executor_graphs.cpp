@@ -27,39 +27,41 @@ bool Executor::BeginCapture(Worker& worker, const Operation& operation) {
     return false;
   }
 
-  const Capture capture{.serial = ++captures_,
-                        .thread = worker.thread,
-                        .graph = operation.other,
-                        .pool = announced ? operation.pool : kUnnamedPool,
-                        .intrusions_before = SimCounters().intrusions};
-  const auto allocate_and_free = [&](uint64_t bytes) {
-    const Operation request{.verb = Verb::kAllocate,
-                            .stream = operation.stream,
-                            .pool = operation.pool,
-                            .amount = bytes};
-    if (std::optional<Block> block = Obtain(worker, request, capture.pool)) Discard(worker, *block);
-  };
+  if (announced && operation.amount > 0) {
+    // The warm-up may use the memory of the pool's graphs, so it takes its turn among them.
+    Order(origin.handle, relay_);
+    AllocateAndFree(worker, operation, operation.pool);
+    Order(relay_, origin.handle);
+  }
   if (announced) {
     const auto announce = [&] { return forebay_announce_capture(pool.handle, origin.handle); };
     if (!Expect("forebay_announce_capture", Persist(worker, announce))) return true;
   }
-  capture_ = capture;
-  graphs_[capture.graph] = Graph{.pool = capture.pool};
+  capture_ = Capture{.serial = ++captures_,
+                     .thread = worker.thread,
+                     .graph = operation.other,
+                     .pool = announced ? operation.pool : kUnnamedPool,
+                     .intrusions_before = SimCounters().intrusions,
+                     .streams = {operation.stream}};
+  graphs_[capture_->graph] = Graph{.pool = capture_->pool};
   pool.had_graphs = true;
-  if (!announced) pool.family = ++last_family_;
-  if (announced && operation.amount > 0) {
-    Order(origin.handle, relay_);  // the warm-up may use the memory of the pool's other graphs
-    allocate_and_free(operation.amount);
-  }
   const auto mode = static_cast<forebay_capture_mode>(operation.mode);
   Expect("forebay_graph_begin", forebay_graph_begin(device_, origin.handle, mode));
-  capture_->streams.push_back(operation.stream);
   if (!announced) {
+    pool.family = ++last_family_;
     const Faults::Plan postponed = std::exchange(worker.plan, {});
-    allocate_and_free(std::max<uint64_t>(operation.amount, 1));
+    AllocateAndFree(worker, operation, kUnnamedPool);
     worker.plan = postponed;
   }
   return true;
+}
+
+void Executor::AllocateAndFree(Worker& worker, const Operation& operation, uint16_t source) {
+  const Operation request{.verb = Verb::kAllocate,
+                          .stream = operation.stream,
+                          .pool = operation.pool,
+                          .amount = std::max<uint64_t>(operation.amount, 1)};
+  if (std::optional<Block> block = Obtain(worker, request, source)) Discard(worker, *block);
 }
 
 // Draws a stream into the capture, or orders two that are in it.

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "absl/strings/str_cat.h"
+#include "forebay/debug.h"
 #include "stress/executor.h"
 
 namespace forebay::stress {
@@ -44,7 +45,8 @@ absl::Status Executor::StartPools() {
     FOREBAY_RETURN_IF_ERROR(FromApi(status));
     FOREBAY_RETURN_IF_ERROR(FromApi(forebay_add_oom_callback(pool.handle, EvictVictim, this)));
   }
-  return absl::OkStatus();
+  debugs_ = forebay_report_leaks(pools_[kDefaultPool].handle) != FOREBAY_BAD_OPTION;
+  return FromApi(forebay_set_report_handler(JudgeReport, &findings_));
 }
 
 bool Executor::Trim(Worker& worker, const Operation& operation) {
@@ -80,6 +82,7 @@ bool Executor::CreatePool(Worker& worker, const Operation& operation) {
   spec.options = options.c_str();
   spec.kind = recipe == Recipe::kPinned ? FOREBAY_PINNED_MEMORY : FOREBAY_DEVICE_MEMORY;
   spec.communication = recipe == Recipe::kCommunication ? 1 : 0;
+  spec.beside_graphs = operation.other;
   if (recipe == Recipe::kCommunication) pool.segments.Hook(spec);
   if (recipe == Recipe::kUserMemory) pool.segments.Supply(spec);
   const auto create = [&] {
@@ -92,6 +95,7 @@ bool Executor::CreatePool(Worker& worker, const Operation& operation) {
       recipe == Recipe::kPlain || recipe == Recipe::kNoViews || recipe == Recipe::kLimited;
   pool.kind = spec.kind;
   pool.recipe = recipe;
+  pool.beside_graphs = spec.beside_graphs != 0;
   pool.family = ++last_family_;
   pool.limit = recipe == Recipe::kLimited ? (ceiling_ / 8) + 1 : UINT64_MAX;
   pool.plain = default_backing || recipe == Recipe::kChunks || recipe == Recipe::kBuddy;
@@ -106,6 +110,7 @@ bool Executor::DestroyPool(Worker& worker, const Operation& operation) {
   if (operation.pool < kFirstNamedPool || pool.handle == nullptr) return false;
   const bool has_checkpoint = std::ranges::any_of(
       checkpoints_, [&](const auto& each) { return each && each->pool == operation.pool; });
+  worker.deserves_report = pool.blocks() > 0;
   const auto status = Attempt(worker, [&] { return forebay_pool_destroy(pool.handle); });
   if (Sabotaged(worker, status)) return true;
   if (pool.blocks() > 0 || pool.scopes > 0 || has_checkpoint) {
@@ -215,7 +220,7 @@ void Executor::ResumeBlocks(const Worker& worker, uint16_t pool) {
 bool Executor::TakeCheckpoint(Worker& worker, const Operation& operation) {
   const Pool& pool = pools_[operation.pool];
   if (operation.pool < kFirstNamedPool || pool.handle == nullptr || pool.asleep) return false;
-  if (checkpoints_[operation.other] || !pool.plain) return false;
+  if (checkpoints_[operation.other] || !pool.plain || !caches_) return false;
   Checkpoint checkpoint{.pool = operation.pool};
   const auto create = [&] { return forebay_checkpoint_create(pool.handle, &checkpoint.handle); };
   if (!Expect("forebay_checkpoint_create", Persist(worker, create))) return true;

@@ -255,7 +255,10 @@ class Mischief final : public Script {
     return Create(kFirstGraphPool + Below(2), random().OneIn(4) ? Recipe::kChunks : Recipe::kPlain);
   }
   uint16_t Create(uint16_t pool, Recipe recipe) {
-    Emit({.verb = Verb::kCreatePool, .pool = pool, .mode = static_cast<uint16_t>(recipe)});
+    Emit({.verb = Verb::kCreatePool,
+          .pool = pool,
+          .other = random().OneIn(3),
+          .mode = static_cast<uint16_t>(recipe)});
     return pool;
   }
 

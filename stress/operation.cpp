@@ -45,7 +45,7 @@ std::array<Syntax, kVerbs> ListVerbs() {
       {"delay", {other("ticks", 256)}, "calls", kMostCalls},
       {"trim", {pool}, "bytes", kMostBytes},
       {"limit", {}, "bytes", kMostBytes},
-      {"create_pool", {pool, mode("recipe", kRecipes)}},
+      {"create_pool", {pool, mode("recipe", kRecipes), other("beside_graphs", 2)}},
       {"destroy_pool", {pool}},
       {"push", {pool}},
       {"pop"},

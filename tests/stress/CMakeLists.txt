@@ -19,7 +19,7 @@ set(environment
   FOREBAY_OTHER_ALLOCATOR=$<TARGET_FILE:other_allocator>
   FOREBAY_SANITIZE=${FOREBAY_SANITIZE}
   FOREBAY_STAND_IN=${PROJECT_BINARY_DIR}/tests/stand-in)
-foreach(class OnRealBytes Usage AnotherAllocator)
+foreach(class OnSim OnRealBytes Usage AnotherAllocator SavedCases)
   add_test(NAME Stress.${class}
            COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/stress_test.py ${class})
   set_tests_properties(Stress.${class} PROPERTIES TIMEOUT 600 ENVIRONMENT "${environment}")

@@ -43,7 +43,7 @@ class StressTest(unittest.TestCase):
     def share(self, operations, *arguments, **variables):
         """Runs a seeded share of the test, in short rounds so that it sees many setups."""
         flags = ["--operations", operations * SCALE, "--round_operations", 300 * SCALE + 700]
-        report = self.report(*flags, "--without", "graphs,pools", *arguments, **variables)
+        report = self.report(*flags, *arguments, **variables)
         self.assertEqual(report["violations"], 0)
         self.assertGreaterEqual(report["operations"], operations * SCALE)
         return report
