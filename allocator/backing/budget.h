@@ -87,6 +87,13 @@ class Budget {
     if (!suspended_) shared_.Return(bytes);
   }
 
+  // For bytes that move between two pools that are awake, and so stay taken.
+  void PassOn(size_t bytes) { held_ -= bytes; }
+  void TakeOver(size_t bytes) {
+    held_ += bytes;
+    peak_ = std::max(peak_, held_);
+  }
+
   bool suspended() const { return suspended_; }
   void Suspend() {
     shared_.Return(resident());

@@ -5,15 +5,8 @@
 namespace forebay {
 
 absl::StatusOr<Mappings::Handle> Mappings::Create(size_t bytes) {
-  const std::lock_guard lock(mutex_);
-  Memory memory{bytes, std::nullopt};
-  if (!offered_.empty() && offered_.front().bytes == bytes) {
-    memory.physical = offered_.front().handle;
-    offered_.pop_front();
-  } else {
-    FOREBAY_ASSIGN_OR_RETURN(memory.physical, memory_.Create(bytes));
-  }
-  return handles_.emplace(Handle{++names_given_}, memory).first->first;
+  FOREBAY_ASSIGN_OR_RETURN(const Handle physical, memory_.Create(bytes));
+  return Attach({physical, bytes});
 }
 
 absl::Status Mappings::Release(Handle handle) {
@@ -100,14 +93,11 @@ Physical Mappings::Detach(Handle handle) {
   return {*memory.physical, memory.bytes};
 }
 
-void Mappings::Offer(const std::vector<Physical>& handles) {
+Mappings::Handle Mappings::Attach(Physical physical) {
   const std::lock_guard lock(mutex_);
-  offered_.insert(offered_.end(), handles.begin(), handles.end());
-}
-
-std::deque<Physical> Mappings::Withdraw() {
-  const std::lock_guard lock(mutex_);
-  return std::exchange(offered_, {});
+  const Handle name{++names_given_};
+  handles_[name] = {physical.bytes, physical.handle};
+  return name;
 }
 
 absl::Status Mappings::OpenToAll(Range range) {

@@ -4,7 +4,6 @@
 // come back, be shown to peers, or pass to another pool, and the pool above need not know.
 #pragma once
 
-#include <deque>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -53,10 +52,7 @@ class Mappings final : public VirtualMemory {
 
   // Takes a handle out, for another pool. Its mappings remain to be unmapped.
   Physical Detach(Handle handle);
-  // The next calls of Create take these, in order. Withdraw returns those that were not taken.
-  void Offer(const std::vector<Physical>& handles);
-  std::deque<Physical> Withdraw();
-  absl::Status ReleaseDetached(Physical physical) { return memory_.Release(physical.handle); }
+  Handle Attach(Physical physical);
 
  private:
   struct Memory {
@@ -81,7 +77,6 @@ class Mappings final : public VirtualMemory {
   absl::btree_map<Handle, Memory> handles_;
   absl::btree_map<Address, Mapping> mappings_;  // by end address
   std::vector<std::shared_ptr<Device>> peers_;
-  std::deque<Physical> offered_;
 };
 
 }  // namespace forebay

@@ -1,6 +1,7 @@
 #include "allocator/backing/memory_driver.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/cleanup/cleanup.h"
 
@@ -54,6 +55,11 @@ void MemoryDriver::Unreserve(Range range) {
 }
 
 absl::StatusOr<MemoryDriver::Handle> MemoryDriver::Create(size_t bytes) {
+  if (!inheritance_.empty()) {
+    const Handle handle = virtual_memory_->Attach(inheritance_.front());
+    inheritance_.pop_front();
+    return handle;
+  }
   FOREBAY_RETURN_IF_ERROR(BeginAcquiring());
   return budget_.Spend(bytes, [&] { return virtual_memory_->Create(bytes); });
 }
@@ -78,14 +84,19 @@ void MemoryDriver::Unmap(Range range) {
 
 Physical MemoryDriver::Disown(Handle handle) {
   const Physical physical = virtual_memory_->Detach(handle);
-  budget_.Return(physical.bytes);
+  budget_.PassOn(physical.bytes);
   return physical;
 }
 
-void MemoryDriver::Discard(Physical physical) {
-  const bool charged = budget_.Spend(physical.bytes, [] { return absl::OkStatus(); }).ok();
-  GiveBack({[this, physical] { return virtual_memory_->ReleaseDetached(physical); },
-            charged ? physical.bytes : 0});
+void MemoryDriver::Inherit(const std::vector<Physical>& handles) {
+  inheritance_.assign(handles.begin(), handles.end());
+  for (const Physical& physical : handles) budget_.TakeOver(physical.bytes);
+}
+
+void MemoryDriver::ReleaseUnusedInheritance() {
+  for (const Physical& unused : std::exchange(inheritance_, {})) {
+    Release(virtual_memory_->Attach(unused), unused.bytes);
+  }
 }
 
 absl::Status MemoryDriver::Settle() {

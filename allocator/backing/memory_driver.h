@@ -39,10 +39,11 @@ class MemoryDriver {
   absl::Status SetAccess(Range range);
   void Unmap(Range range);
 
-  // For a handle that goes to another pool, instead of back to the device.
+  // For handles that go from one pool to another, and count towards the device's limit all the way.
+  // The heir's next calls of Create must ask for their sizes, in order, and get them.
   Physical Disown(Handle handle);
-  // For one that came from another pool, and could not be used.
-  void Discard(Physical physical);
+  void Inherit(const std::vector<Physical>& handles);
+  void ReleaseUnusedInheritance();
 
   // Makes the queued calls, unless a capture is active, and returns the error of the first that
   // fails again.
@@ -71,6 +72,7 @@ class MemoryDriver {
   Budget& budget_;
   DriverCounters& counters_;
   absl::btree_map<Address, Handle> mapped_segments_;
+  std::deque<Physical> inheritance_;
   std::deque<Debt> debts_;
 };
 

@@ -45,30 +45,14 @@ void Pool::Conclude() {
   holds_.announcement = 0;
 }
 
-std::vector<Physical> Pool::Surrender(size_t bytes) {
-  const std::lock_guard lock(lock_);
-  ReviewCaptures();
-  if (settings_.backing != BackingKind::kPages || holds_.any() || asleep_) return {};
-  Unpark(nullptr);
-  SweepSlabs(/*all=*/true);
-  const Runs runs = run_finder_.Find(lanes_, {});
-  const std::vector<Page> pages = pages_.ChooseFree(runs, bytes);
-  if (pages.empty()) return {};
-  views_.Forget(pages);
-  pages_.Remove(runs, pages);
-  std::vector<Physical> handles;
-  handles.reserve(pages.size());
-  for (const Page& page : pages) handles.push_back(driver_.Disown(page.handle));
-  return handles;
-}
-
-absl::Status Pool::Adopt(const std::vector<Physical>& handles, const Request& request) {
-  const std::lock_guard lock(lock_);
-  supply_.mappings()->Offer(handles);
-  const absl::Cleanup withdraw = [&] {
-    for (const Physical unused : supply_.mappings()->Withdraw()) driver_.Discard(unused);
-  };
+absl::Status Pool::Adopt(Pool& donor, size_t bytes, const Request& request) {
+  const std::scoped_lock lock(lock_, donor.lock_);
   FOREBAY_ASSIGN_OR_RETURN(Lane* const lane, Admit(request));
+  const std::vector<Physical> handles =
+      donor.Surrender(bytes, SaturatingSub(settings_.limit, budget_.held()));
+  if (handles.empty()) return absl::OkStatus();
+  driver_.Inherit(handles);
+  const absl::Cleanup release = [&] { driver_.ReleaseUnusedInheritance(); };
   std::vector<size_t> sizes;
   std::ranges::transform(handles, std::back_inserter(sizes), &Physical::bytes);
   const Zone zone = ZoneFor(ShapeOf(request).size);
@@ -77,6 +61,28 @@ absl::Status Pool::Adopt(const std::vector<Physical>& handles, const Request& re
   FOREBAY_ASSIGN_OR_RETURN(Block* const fresh, pages_.Grow(frontiers_[zone], site, sizes));
   fit_.Free(lane->heaps[zone], fresh);
   return absl::OkStatus();
+}
+
+// Gives up `wanted` bytes of idle pages if it has them, but never more than `most`.
+std::vector<Physical> Pool::Surrender(size_t wanted, size_t most) {
+  ReviewCaptures();
+  if (settings_.backing != BackingKind::kPages || holds_.any() || asleep_) return {};
+  Unpark(nullptr);
+  SweepSlabs(/*all=*/true);
+  const Runs runs = run_finder_.Find(lanes_, {});
+  std::vector<Page> pages;
+  for (const Page& page : pages_.ChooseFree(runs, wanted)) {
+    if (page.range.size() > most) break;
+    most -= page.range.size();
+    pages.push_back(page);
+  }
+  if (pages.empty()) return {};
+  views_.Forget(pages);
+  pages_.Remove(runs, pages);
+  std::vector<Physical> handles;
+  handles.reserve(pages.size());
+  for (const Page& page : pages) handles.push_back(driver_.Disown(page.handle));
+  return handles;
 }
 
 absl::Status Pool::Settle() {

@@ -128,8 +128,7 @@ class Pool {
   void Conclude();
 
   // During a capture nothing goes back to the device, so idle pages move straight between pools.
-  std::vector<Physical> Surrender(size_t bytes);
-  absl::Status Adopt(const std::vector<Physical>& handles, const Request& request);
+  absl::Status Adopt(Pool& donor, size_t bytes, const Request& request);
   // Gives back what could not be given back during a capture.
   absl::Status Settle();
 
@@ -253,6 +252,7 @@ class Pool {
   bool HasParkedSlots() const;
 
   // graphs.cpp
+  std::vector<Physical> Surrender(size_t wanted, size_t most);
   void ReviewCaptures();
   bool HasGraphs() const;
 

@@ -12,7 +12,8 @@ bool IsOutOfMemory(const absl::Status& status) { return CodeOf(status) == FOREBA
 }  // namespace
 
 absl::StatusOr<Address> ServedDevice::Allocate(ServedPool& asked, Request request) {
-  FinishHandovers();
+  // This may be the first call of a capture, which is not noticed yet.
+  if (handed_over_ && InspectOrdinaryStream(request.stream).ok()) FinishHandovers();
   if (&asked != kinds_[FOREBAY_DEVICE_MEMORY].default_pool) return AllocateFrom(asked, request);
 
   request.if_capturing = Lanes::IfCapturing::kFail;
@@ -102,13 +103,9 @@ absl::Status ServedDevice::TakeIdle(ServedPool& from, ServedPool& to, const Requ
                                     size_t bytes) {
   absl::Status trimmed = from.Trim(SaturatingSub(from.pool.held(), bytes));
   if (CodeOf(trimmed) != FOREBAY_STREAM_CAPTURING) return trimmed;
-  const Settings& settings = to.pool.settings();
-  if (settings.backing != BackingKind::kPages) return absl::OkStatus();
-  const std::vector<Physical> handles =
-      from.pool.Surrender(std::min(bytes, SaturatingSub(settings.limit, to.pool.held())));
-  if (handles.empty()) return absl::OkStatus();
+  if (to.pool.settings().backing != BackingKind::kPages) return absl::OkStatus();
+  absl::Status adopted = to.pool.Adopt(from.pool, bytes, request);
   handed_over_ = true;
-  absl::Status adopted = to.pool.Adopt(handles, request);
   return IsOutOfMemory(adopted) ? absl::OkStatus() : adopted;
 }
 

@@ -64,8 +64,12 @@ void ServedDevice::CheckStreams(const ServedPool& served) {
   std::vector<std::pair<Stream, const char*>> broken;
   std::unique_lock lock(mutex_);
   for (const auto& [stream, id] : streams_) {
-    const absl::StatusOr<StreamInfo> info = device_.InspectStream(stream);
-    if (CodeOf(info.status()) == FOREBAY_UNAVAILABLE) return;
+    absl::StatusOr<StreamInfo> info = device_.InspectStream(stream);
+    if (!info.ok()) {
+      // The error is the stream's only if it comes again, while the device answers for another.
+      if (!device_.InspectStream(nullptr).ok()) break;
+      info = device_.InspectStream(stream);
+    }
     if (!info.ok() || (!info->capturing && info->id != id)) {
       broken.emplace_back(stream, "was destroyed without forebay_stream_unregister");
     } else if (info->capturing && !captures_->any_announced()) {
