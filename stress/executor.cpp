@@ -197,7 +197,7 @@ bool Executor::Apply(const Operation& operation) {
   const uint64_t count = board_.operations.fetch_add(1, std::memory_order_relaxed);
   if (setup_.simulated()) {
     faults_.Tick(1);
-    if (worker.plan.seen.growth) CheckLimit(SimCounters().held_bytes);
+    if (worker.plan.seen.growth && caches_) CheckLimit(SimCounters().held_bytes);
     if (count % kOperationsPerCheckerRead == 0) ReadChecker();
   }
   return true;

@@ -109,7 +109,8 @@ bool Executor::Audit(Worker& worker, const Operation& operation) {
   peak = std::max({peak, on_device, counters.peak_held_bytes});
   // The timer may have given memory back meanwhile.
   const bool exact = !has_idle_timer_ && std::ranges::none_of(pools_, &Pool::half_awake);
-  if (setup_.simulated() &&
+  // The device rounds an uncached block up, by an amount that the allocator cannot know.
+  if (setup_.simulated() && caches_ &&
       (counters.held_bytes > on_device || (counters.held_bytes < on_device && exact))) {
     findings_.Report("wrong counter: the pools' reserved_bytes come to %d, but the device shows %d",
                      on_device, counters.held_bytes);
@@ -160,7 +161,8 @@ void Executor::Compare(uint16_t pool, const char* counter, uint64_t shown, uint6
 // The program is correct, but for its misuses.
 void Executor::JudgeReport(void* findings, const char* report) {
   if (current_worker != nullptr && current_worker->deserves_report) return;
-  static_cast<Findings*>(findings)->Report("false report: %s", report);
+  const std::string text = report;
+  static_cast<Findings*>(findings)->Report("false report: %s", text.substr(0, text.find('\n')));
 }
 
 void Executor::CheckLimit(uint64_t held) {
@@ -200,9 +202,14 @@ forebay_status Executor::RetryWithEmptyCaches(const Operation& operation, uint16
 
 // Returns what is left, if anything is.
 std::string Executor::GiveEverythingBack() {
-  for (uint16_t number = kFirstNamedPool; number < kPools; ++number) {
-    Tidy({.verb = Verb::kDestroyPool, .pool = number});
-    if (pools_[number].handle != nullptr) return absl::StrFormat("pool %d is in use", number);
+  // A graph that Forebay never saw holds blocks of other pools until its own is destroyed.
+  for (const bool last_try : {false, true}) {
+    for (uint16_t number = kFirstNamedPool; number < kPools; ++number) {
+      Tidy({.verb = Verb::kDestroyPool, .pool = number});
+      if (last_try && pools_[number].handle != nullptr) {
+        return absl::StrFormat("pool %d is in use", number);
+      }
+    }
   }
   Tidy({.verb = Verb::kLimit});
   Tidy({.verb = Verb::kWake, .pool = kDefaultPool});

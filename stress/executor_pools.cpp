@@ -16,6 +16,8 @@ std::string OptionsOf(Recipe recipe, uint64_t ceiling) {
   if (recipe == Recipe::kNoViews) return "views=off";
   if (recipe == Recipe::kLimited) return absl::StrCat("limit=", (ceiling / 8) + 1);
   if (recipe == Recipe::kDirect) return "max_chunk_size=3MiB";
+  // Its memory is the host's, which debug mode could not fill as it fills the device's.
+  if (recipe == Recipe::kUserMemory) return "red_zone=0,poison=off,quarantine=0";
   return "";
 }
 
@@ -154,7 +156,7 @@ bool Executor::Pop(Worker& worker, const Operation& /*operation*/) {
 
 bool Executor::Sleep(Worker& worker, const Operation& operation) {
   Pool& pool = pools_[operation.pool];
-  if (pool.handle == nullptr || !pool.has_pages || pool.asleep) return false;
+  if (pool.handle == nullptr || !pool.has_pages || pool.asleep || !caches_) return false;
   const bool keeps = operation.mode == 0 && ReachOf(pool) != Reach::kNone;
   const forebay_sleep_mode mode = keeps ? FOREBAY_KEEP_CONTENTS : FOREBAY_DISCARD_CONTENTS;
   for (Slot& slot : slots_) {

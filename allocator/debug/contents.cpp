@@ -24,8 +24,7 @@ absl::Status Contents::FillAhead(Range range, uint8_t value, Stream stream) {
 absl::Status Contents::Fill(Range range, uint8_t value) {
   if (cpu_can_use_) return FillAhead(range, value, nullptr);
   FOREBAY_ASSIGN_OR_RETURN(Stream stream, OwnStream());
-  FOREBAY_RETURN_IF_ERROR(FillAhead(range, value, stream));
-  return device_.SynchronizeStream(stream);
+  return Finish(FillAhead(range, value, stream));
 }
 
 absl::StatusOr<Range> Contents::FindChanges(Range range, uint8_t value) {
@@ -49,13 +48,19 @@ absl::StatusOr<Stream> Contents::OwnStream() {
   return *stream_;
 }
 
+absl::Status Contents::Finish(absl::Status queued) {
+  if (!queued.ok()) return queued;
+  absl::Status finished = device_.SynchronizeStream(*stream_);
+  busy_ = !finished.ok();
+  return finished;
+}
+
 absl::StatusOr<const uint8_t*> Contents::Fetch(Range range) {
   if (cpu_can_use_) return static_cast<const uint8_t*>(ToPointer(range.begin));
   FOREBAY_ASSIGN_OR_RETURN(Stream stream, OwnStream());
   fetched_.resize(kFetchBytes);
   FOREBAY_RETURN_IF_ERROR(
-      (*device_.copies())->CopyToHost(fetched_.data(), range.begin, range.size(), stream));
-  FOREBAY_RETURN_IF_ERROR(device_.SynchronizeStream(stream));
+      Finish((*device_.copies())->CopyToHost(fetched_.data(), range.begin, range.size(), stream)));
   return fetched_.data();
 }
 

@@ -24,14 +24,18 @@ class Contents {
   absl::Status Fill(Range range, uint8_t value);
   // From the first byte that is not `value` to the last; empty if there is none.
   absl::StatusOr<Range> FindChanges(Range range, uint8_t value);
+  // After one of them has failed, its work may still be running.
+  bool busy() const { return busy_; }
 
  private:
   absl::StatusOr<Stream> OwnStream();
+  absl::Status Finish(absl::Status queued);
   absl::StatusOr<const uint8_t*> Fetch(Range range);
 
   Device& device_;
   const bool cpu_can_use_;
   std::optional<Stream> stream_;
+  bool busy_ = false;
   std::vector<uint8_t> fetched_;
 };
 

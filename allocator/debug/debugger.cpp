@@ -235,7 +235,7 @@ absl::StatusOr<Address> Debugger::Admit(Record record, const Request& request, F
   }
   FOREBAY_RETURN_IF_ERROR(placed);
   if (absl::Status status = Prepare(record, request.stream); !status.ok()) {
-    Release(record, request.stream, pool_.AwaitUsers(record.in_pool, request.stream)).IgnoreError();
+    Undo(record, request.stream, pool_.AwaitUsers(record.in_pool, request.stream));
     return status;
   }
   if (annotator_ != nullptr) annotator_->Allocated(record.life.range);
@@ -255,7 +255,9 @@ absl::Status Debugger::Place(Record& record, const Request& request) {
     record.cached = captures_.AnyActive();
     const absl::StatusOr<Range> memory =
         record.cached ? Range{} : pool_.AllocateUncached({whole.bytes, alignment});
-    if (record.cached || !memory.ok()) pool_.Free(record.in_pool, request.stream).IgnoreError();
+    if (record.cached || !memory.ok()) {
+      Undo({.life = {}, .in_pool = record.in_pool, .memory = {}}, request.stream, /*unused=*/true);
+    }
     FOREBAY_ASSIGN_OR_RETURN(record.memory, memory);
   }
   if (record.cached) {
@@ -273,6 +275,10 @@ absl::Status Debugger::Prepare(Record& record, Stream stream) {
     record.guarded = false;
     if (annotator_ != nullptr) annotator_->StopWatching(record.memory.begin);
     return absl::OkStatus();
+  }
+  // The CPU fills at once, but only the stream is behind the work of the memory's last owner.
+  if (freed_in_use_ && settings_.writes_memory() && captures_.device().traits().is_host) {
+    FOREBAY_RETURN_IF_ERROR(captures_.device().SynchronizeStream(stream));
   }
   const Peek peek(annotator_, record.memory);
   const Range block = record.life.range;
@@ -357,7 +363,9 @@ bool Debugger::GiveBackAll(Findings& findings) {
 }
 
 absl::Status Debugger::Release(const Record& record, LiveStream stream, bool unused) {
+  if (contents_.busy()) pool_.RecordOwnDevice(record.in_pool);
   FOREBAY_RETURN_IF_ERROR(pool_.Free(record.in_pool, stream).status());
+  freed_in_use_ |= !unused;
   if (record.cached) return absl::OkStatus();
   if (unused) {
     pool_.FreeUncached(record.memory);
@@ -365,6 +373,11 @@ absl::Status Debugger::Release(const Record& record, LiveStream stream, bool unu
     abandoned_.push_back(record.memory);
   }
   return absl::OkStatus();
+}
+
+// A free that names no stream cannot fail, but it makes the memory slower to reuse.
+void Debugger::Undo(const Record& record, Stream stream, bool unused) {
+  if (!Release(record, stream, unused).ok()) Release(record, std::nullopt, unused).IgnoreError();
 }
 
 Range Debugger::FrontZone(const Record& record) const {

@@ -87,6 +87,7 @@ class Debugger {
   void ShrinkQuarantine(size_t bytes, Findings& findings);
   bool GiveBackAll(Findings& findings);
   absl::Status Release(const Record& record, LiveStream stream, bool unused);
+  void Undo(const Record& record, Stream stream, bool unused);
   Range FrontZone(const Record& record) const;
   Range RearZone(const Record& record) const;
 
@@ -101,6 +102,7 @@ class Debugger {
   Records records_;
   std::deque<Address> quarantine_;  // keys of `records_`, oldest first
   size_t quarantine_bytes_ = 0;
+  bool freed_in_use_ = false;     // some free did not wait for the block's work
   std::vector<Range> abandoned_;  // device allocations that a graph or an importer may still use
 };
 

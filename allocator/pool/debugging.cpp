@@ -53,6 +53,11 @@ absl::Status Pool::AwaitDevices() {
   return lanes_.SynchronizeDevices();
 }
 
+void Pool::RecordOwnDevice(Address address) {
+  const std::lock_guard lock(lock_);
+  ShareWith(address, &lanes_.OfDevice(captures_));
+}
+
 absl::StatusOr<Range> Pool::AllocateUncached(Shape shape) {
   const std::lock_guard lock(lock_);
   FOREBAY_ASSIGN_OR_RETURN(Range memory, driver_.Allocate(shape.size));

@@ -151,6 +151,8 @@ class Pool {
     bool has_checkpoints;
   };
   Condition DescribeCondition();
+  // Work on any of the device's streams uses a live block too.
+  void RecordOwnDevice(Address address);
   // A device allocation with room for the shape, and no more if it can be helped. It counts as
   // live.
   absl::StatusOr<Range> AllocateUncached(Shape shape);
