@@ -226,12 +226,12 @@ class Mischief final : public Script {
   void Dabble(uint16_t pool, uint16_t stream, uint64_t bytes) {
     const uint16_t block = ScratchBlock();
     const Verb verb = random().Pick(
-        {Verb::kReallocate, Verb::kReallocate, Verb::kReallocate, Verb::kUse, Verb::kFreeOn});
-    if (verb != Verb::kReallocate) {
+        {Verb::kAllocate, Verb::kReallocate, Verb::kReallocate, Verb::kUse, Verb::kFreeOn});
+    if (verb == Verb::kUse || verb == Verb::kFreeOn) {
       Emit({.verb = verb, .block = block, .stream = stream});
       return;
     }
-    if (random().OneIn(2)) Emit({.verb = Verb::kFree, .block = block});
+    if (verb == Verb::kAllocate) Emit({.verb = Verb::kFree, .block = block});
     Emit({.verb = random().OneIn(32) ? Verb::kInsist : verb,
           .block = block,
           .stream = stream,
