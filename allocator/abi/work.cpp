@@ -28,7 +28,8 @@ forebay_status forebay_copy(forebay_device* to_device, void* to, forebay_device*
     FOREBAY_ASSIGN_OR_RETURN(Copies* const copies, served.device().copies());
     if (from_device == nullptr) return copies->CopyToDevice(ToAddress(to), from, bytes, stream);
     if (to_device == nullptr) return copies->CopyToHost(to, ToAddress(from), bytes, stream);
-    if (to_device == device) return copies->CopyWithin(ToAddress(to), ToAddress(from), bytes, stream);
+    if (to_device == device)
+      return copies->CopyWithin(ToAddress(to), ToAddress(from), bytes, stream);
     FOREBAY_ASSIGN_OR_RETURN(Peers* const peers, served.device().peers());
     return peers->CopyToPeer(FromC(to_device)->device(), ToAddress(to), ToAddress(from), bytes,
                              stream);

@@ -68,7 +68,7 @@ void Annotator::StopWatching(Address address) {
   if (segment == nullptr) return;
   if (cpu_) MarkForCpu(segment->range, true);
   if (gpu_) nvtx::UnregisterHeap(segment->heap);
-  segments_.erase(Address{segment->range.end});
+  segments_.erase(segments_.find(segment->range.end));
 }
 
 const Annotator::Segment* Annotator::SegmentAt(Address address) const {

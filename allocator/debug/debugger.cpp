@@ -308,7 +308,7 @@ absl::Status Debugger::Retire(Record& record, LiveStream stream, bool unused, Fi
   }
   absl::Status status = Release(record, stream, unused);
   if (status.ok()) {
-    records_.erase(Address{record.memory.begin});
+    records_.erase(records_.find(record.memory.begin));
   } else {
     record.life.freed.clear();
   }

@@ -32,7 +32,7 @@ absl::Status Pool::Announce(uint64_t announcement) {
   }
   ReviewCaptures();
   // A capture can wait for nothing, so it could not otherwise reuse what was freed just before it.
-  const absl::Status drained = Drain();
+  absl::Status drained = Drain();
   if (!drained.ok() && CodeOf(drained) != FOREBAY_STREAM_CAPTURING) return drained;
   lanes_.Close();
   holds_.announcement = announcement;

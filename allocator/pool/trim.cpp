@@ -26,7 +26,7 @@ absl::StatusOr<bool> Pool::Retire() {
   if (HasGraphs() || captures_.AnyActive()) return false;
 
   const bool for_good = std::exchange(holds_.for_good, false);
-  const absl::Status status = Shrink(0);
+  absl::Status status = Shrink(0);
   holds_.for_good = for_good;
   if (!status.ok()) return status;
   return true;

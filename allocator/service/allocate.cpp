@@ -26,7 +26,7 @@ absl::StatusOr<Address> ServedDevice::Allocate(ServedPool& asked, Request reques
   return AllocateFrom(*graph_pool, request);
 }
 
-absl::Status ServedDevice::Wake(ServedPool& served) {
+absl::Status ServedDevice::Wake(ServedPool& served) const {
   absl::Status status = served.pool.Wake();
   for (const SharedPool& other : Pools(served.kind())) {
     if (!IsOutOfMemory(status)) break;

@@ -65,7 +65,7 @@ class ServedDevice : public std::enable_shared_from_this<ServedDevice> {
 
   // Tries the pool, then the device's other pools' idle memory, then the user's callbacks.
   absl::StatusOr<Address> Allocate(ServedPool& asked, Request request);
-  absl::Status Wake(ServedPool& served);
+  absl::Status Wake(ServedPool& served) const;
   // A page that changed pools during a capture is still mapped in the first, which would keep it on
   // the device after the second has let go. So this comes before any pool gives memory back.
   void FinishHandovers();

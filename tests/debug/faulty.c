@@ -147,27 +147,27 @@ static void count_driver_calls(char* block) {
 static const struct {
   const char* name;
   void (*commit)(char* block);
-} bugs[] = {BUG(none),
-            BUG(overrun),
-            BUG(underrun),
-            BUG(overrun_of_a_live_block),
-            BUG(overrun_of_a_block_that_stays),
-            BUG(read_before_write),
-            BUG(read_after_free),
-            BUG(write_after_free),
-            BUG(use_on_an_unrecorded_stream),
-            BUG(double_free),
-            BUG(leak),
-            BUG(unannounced_capture),
-            BUG(count_driver_calls)};
+} kBugs[] = {BUG(none),
+             BUG(overrun),
+             BUG(underrun),
+             BUG(overrun_of_a_live_block),
+             BUG(overrun_of_a_block_that_stays),
+             BUG(read_before_write),
+             BUG(read_after_free),
+             BUG(write_after_free),
+             BUG(use_on_an_unrecorded_stream),
+             BUG(double_free),
+             BUG(leak),
+             BUG(unannounced_capture),
+             BUG(count_driver_calls)};
 
 int main(int argc, char** argv) {
-  for (size_t i = 0; argc == 3 && i < sizeof bugs / sizeof *bugs; ++i) {
-    if (strcmp(bugs[i].name, argv[2]) != 0) continue;
+  for (size_t i = 0; argc == 3 && i < sizeof kBugs / sizeof *kBugs; ++i) {
+    if (strcmp(kBugs[i].name, argv[2]) != 0) continue;
     on_host = strcmp(argv[1], "host") == 0;
     check(forebay_find_device(argv[1], &device));
     check(forebay_default_pool(device, &pool));
-    bugs[i].commit(make_tensor("weights"));
+    kBugs[i].commit(make_tensor("weights"));
     return 0;
   }
   fputs("usage: faulty DEVICE BUG\n", stderr);

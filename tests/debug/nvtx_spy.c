@@ -36,7 +36,7 @@ static void remove_regions(nvtxDomainHandle_t domain,
   }
 }
 
-/* NOLINTNEXTLINE(readability-identifier-naming): NVTX looks it up by this name */
+/* NOLINTNEXTLINE(readability-identifier-naming,misc-use-internal-linkage): NVTX looks it up */
 int InitializeInjectionNvtxExtension(nvtxExtModuleInfo_t* module) {
   if (module->moduleId != NVTX_EXT_MODULEID_MEM) return 0;
   intptr_t* slots = module->segments[0].functionSlots;

@@ -175,7 +175,8 @@ const bool& DeviceTest::FailCall(int nth) {
   fault_ = {nth, false};
   const auto intercept = [](void* context, const char*) {
     Fault& fault = *static_cast<Fault*>(context);
-    if (fault.countdown == 0 || --fault.countdown > 0) return FOREBAY_OK;
+    if (fault.countdown == 0) return FOREBAY_OK;
+    if (--fault.countdown > 0) return FOREBAY_OK;
     fault.struck = true;
     return FOREBAY_DEVICE_ERROR;
   };

@@ -2,6 +2,7 @@
 
 #include "tests/pools/partner.h"
 
+// NOLINTNEXTLINE(bugprone-exception-escape): a partner that throws should die loudly
 int main(int argc, char** argv) {
   if (argc == 3 && argv[1] == forebay::test::kPartnerFlag)
     return forebay::test::RunAsPartner(argv[2]);
