@@ -38,10 +38,15 @@ ALONE = [
 # A run gets the first of these that its sources include in full, so none hides a missing include.
 Prelude = tuple[str, ...]
 STATUS = ("absl/status/status.h", "absl/status/statusor.h", "absl/strings/str_format.h")
+CONTAINERS = tuple(
+    f"absl/container/{name}.h"
+    for name in ("btree_map", "flat_hash_map", "flat_hash_set", "inlined_vector")
+)
 PRELUDES: list[Prelude] = [
     (*STATUS, "gmock/gmock.h"),
     (*STATUS, "gtest/gtest.h"),
     ("gmock/gmock.h",),
+    (*STATUS, *CONTAINERS, "deque", "functional", "mutex", "set", "shared_mutex", "thread"),
     (*STATUS, "absl/container/flat_hash_map.h"),
     STATUS,
 ]
