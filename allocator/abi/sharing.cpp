@@ -39,9 +39,7 @@ forebay_status forebay_import(forebay_device* device, const forebay_share_handle
     if (Exporter::Get().Issued(ticket)) {
       return Error(FOREBAY_INVALID_ARGUMENT, "the block is this process's own; use its pointer");
     }
-    FOREBAY_RETURN_IF_ERROR(served.InspectOrdinaryStream(stream).status());
-    FOREBAY_ASSIGN_OR_RETURN(const Range block,
-                             Importer::Get().Import(served.ShareCaptures(), ticket, stream));
+    FOREBAY_ASSIGN_OR_RETURN(const Range block, served.Import(ticket, stream));
     *pointer = ToPointer(block.begin);
     if (bytes != nullptr) *bytes = block.size();
     return absl::OkStatus();

@@ -224,7 +224,8 @@ Lane* Pool::HeirOf(const Parked& parked, Lane* wanting) {
   Lane& owner = allocation.lane();
   const bool must_complete = allocation.Has(Block::kDirect) || IsHostVisible();
   if (AreSafeFor(hazards, must_complete ? nullptr : &owner.timeline)) return &owner;
-  const bool can_move = !allocation.is_slot() && !must_complete && wanting != nullptr;
+  const bool can_move = !allocation.is_slot() && !must_complete && wanting != nullptr &&
+                        lanes_.MayPass(owner, *wanting);
   return can_move && AreSafeFor(hazards, &wanting->timeline) ? wanting : nullptr;
 }
 

@@ -11,12 +11,15 @@ namespace forebay {
 
 struct Holds {
   bool for_good = false;  // a communication library may have registered it
+  bool beside_graphs = false;
   size_t checkpoints = 0;
   uint64_t announcement = 0;                       // 0 if the pool is named in none
   std::vector<std::shared_ptr<Capture>> graphs{};  // that share the pool
 
   // Then any free byte may be one that a graph uses.
   bool is_graph_pool() const { return announcement != 0 || !graphs.empty(); }
+  // Ordinary work is ordered only with the graphs of its own stream.
+  bool keeps_streams_apart() const { return beside_graphs && is_graph_pool(); }
   bool any() const { return for_good || checkpoints > 0 || is_graph_pool(); }
 
   bool IsAnnounced(const Capture& capture) const {

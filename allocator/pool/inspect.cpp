@@ -115,7 +115,7 @@ Shortage Pool::DescribeShortage(const Request& request) {
   });
   shortage.has_graphs = HasGraphs();
   const Lane* lane = lanes_.Find(request.stream).value_or(nullptr);
-  for (const Run& run : run_finder_.Find(lanes_, {.user = lane ? &lane->timeline : nullptr})) {
+  for (const Run& run : run_finder_.Find(lanes_, {.user = lane})) {
     shortage.pending -= run.range.size();
     shortage.largest_hole = std::max(shortage.largest_hole, run.range.size());
   }

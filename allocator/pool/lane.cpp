@@ -199,7 +199,7 @@ Lane* Lanes::LaneFor(std::shared_ptr<Branch> branch, LiveStream stream) {
 
 Lane* Lanes::Vacant() {
   for (const auto& lane : lanes_) {
-    if (!IsUnused(*lane)) continue;
+    if ((lane->handle && holds_.keeps_streams_apart()) || !IsUnused(*lane)) continue;
     if (lane->stream_id) by_id_.erase(*lane->stream_id);
     lane->Disown();
     return lane.get();

@@ -93,6 +93,12 @@ class Lanes {
   // has entered or left a capture. A branch among them has an up-to-date frontier.
   std::vector<Lane*> Successors(const Lane& lane);
 
+  // Whether free memory of one may go to the other, once that is safe.
+  bool MayPass(const Lane& from, const Lane& to) const {
+    return !holds_.keeps_streams_apart() || from.handle == to.handle ||
+           (to.timeline.capture() != nullptr && to.timeline.capture() == from.timeline.capture());
+  }
+
   void Register(Stream stream, uint64_t id);
   void Unregister(Stream stream, bool usable);
 

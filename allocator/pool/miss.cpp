@@ -108,9 +108,9 @@ Pool::Miss::Attempt Pool::Miss::TryAfterShrinking() {
 
 Runs Pool::Miss::FindRuns(size_t least_bytes) {
   constexpr size_t kMostHoles = 512;
-  const Search quick{&lane_.timeline, mixes_zones_ ? std::nullopt : std::optional(zone_),
-                     least_bytes, kMostHoles};
-  return pool_.run_finder_.Find(pool_.lanes_, thorough_ ? Search{.user = &lane_.timeline} : quick);
+  const Search quick{&lane_, mixes_zones_ ? std::nullopt : std::optional(zone_), least_bytes,
+                     kMostHoles};
+  return pool_.run_finder_.Find(pool_.lanes_, thorough_ ? Search{.user = &lane_} : quick);
 }
 
 Runs Pool::Miss::FindRuns() { return FindRuns(std::min(shape_.size, settings_.granularity) / 4); }

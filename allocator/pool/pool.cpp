@@ -18,7 +18,7 @@ Pool::Pool(std::string name, Supply& supply, Captures& captures, Settings settin
       device_(captures.device()),
       settings_(std::move(settings)),
       fit_(settings_.fit),
-      holds_{.for_good = supply.is_communication()},
+      holds_{.for_good = supply.is_communication(), .beside_graphs = settings_.beside_graphs},
       events_(captures, counters_),
       lanes_(this, holds_, events_, /*always_log=*/settings_.release_after_ms.has_value()),
       budget_(settings_, device_budget),
@@ -119,7 +119,7 @@ absl::StatusOr<Lane*> Pool::Admit(const Request& request) {
     if (holds_.is_graph_pool() || settings_.for_one_graph) {
       holds_.Add(branch->capture());
     }
-  } else if (!holds_.graphs.empty() && !settings_.beside_graphs) {
+  } else if (!holds_.graphs.empty() && !holds_.beside_graphs) {
     return Error(FOREBAY_GRAPH_POOL,
                  "pool \"%s\" has graphs, which overwrite its free memory when they run, so it "
                  "serves only captures",

@@ -4,14 +4,16 @@ namespace forebay {
 
 Runs RunFinder::Find(const Lanes& lanes, const Search& search) {
   runs_.clear();
+  const Timeline* user = search.user != nullptr ? &search.user->timeline : nullptr;
   for (const auto& lane : lanes) {
+    if (search.user != nullptr && !lanes.MayPass(*lane, *search.user)) continue;
     bool unsafe_known = false;
     for (const Heap& heap : lane->heaps) {
       if (search.zone && heap.zone != search.zone) continue;
       size_t holes = 0;
       heap.VisitLargestFirst([&](Block* hole) {
         if (hole->size < search.least_bytes) return false;
-        if (!std::exchange(unsafe_known, true)) lane->timeline.FindUnsafe(search.user, unsafe_);
+        if (!std::exchange(unsafe_known, true)) lane->timeline.FindUnsafe(user, unsafe_);
         AddSafeParts(hole);
         return ++holes < search.most_holes;
       });

@@ -11,7 +11,7 @@ namespace forebay {
 
 // Which holes to look at. Leaving out the small and the many keeps a miss quick.
 struct Search {
-  const Timeline* user = nullptr;
+  const Lane* user = nullptr;  // null is the host
   std::optional<Zone> zone = std::nullopt;
   size_t least_bytes = 0;
   size_t most_holes = SIZE_MAX;  // of each heap, largest first

@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "allocator/service/service.h"
+#include "allocator/sharing/importer.h"
 #include "policies/units.h"
 
 namespace forebay {
@@ -119,7 +120,21 @@ absl::Status ServedDevice::EnablePeerAccess(ServedDevice& peer) {
     if (Mappings* mappings = served->supply.mappings())
       FOREBAY_RETURN_IF_ERROR(mappings->Admit(shared));
   }
-  return absl::OkStatus();
+  return Importer::Get().Admit(device_, peer.device_);
+}
+
+absl::StatusOr<Range> ServedDevice::Import(const Ticket& ticket, Stream stream) {
+  FOREBAY_RETURN_IF_ERROR(InspectOrdinaryStream(stream).status());
+  Importer& importer = Importer::Get();
+  FOREBAY_ASSIGN_OR_RETURN(const Range block, importer.Import(ShareCaptures(), ticket, stream));
+  std::unique_lock lock(mutex_);
+  const std::vector peers = peers_;
+  lock.unlock();
+  absl::Status status;
+  for (const auto& peer : peers) status.Update(importer.Admit(device_, *peer));
+  if (status.ok()) return block;
+  importer.Close(block.begin).IgnoreError();
+  return status;
 }
 
 absl::StatusOr<ServedPool*> ServedDevice::DefaultPool(forebay_memory_kind kind) {

@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "allocator/service/served_pool.h"
+#include "allocator/sharing/protocol.h"
 #include "device/sim/sim_device.h"
 
 namespace forebay {
@@ -53,6 +54,8 @@ class ServedDevice : public std::enable_shared_from_this<ServedDevice> {
   absl::StatusOr<StreamInfo> InspectOrdinaryStream(Stream stream);
 
   absl::Status EnablePeerAccess(ServedDevice& peer);
+  // Maps another process's block, for the peers too.
+  absl::StatusOr<Range> Import(const Ticket& ticket, Stream stream);
 
   absl::StatusOr<ServedPool*> DefaultPool(forebay_memory_kind kind = FOREBAY_DEVICE_MEMORY);
   absl::StatusOr<ServedPool*> CreatePool(const forebay_pool_spec& spec);

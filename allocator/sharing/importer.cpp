@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include <algorithm>
+
 namespace forebay {
 
 // The child must not keep the sockets open, or exporters would not learn of this process's death.
@@ -40,6 +42,14 @@ absl::Status Importer::Close(Address block) {
   lock.lock();
   imports_.insert(std::move(import));
   return status;
+}
+
+absl::Status Importer::Admit(const Device& device, Device& peer) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [block, import] : imports_) {
+    if (&import->owner().device() == &device) FOREBAY_RETURN_IF_ERROR(import->Admit(peer));
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::shared_ptr<Connection>> Importer::Connect(const Secret& exporter) {
@@ -88,6 +98,15 @@ absl::StatusOr<Range> Importer::Imported::Fetch(const Secret& block, Stream stre
     FOREBAY_RETURN_IF_ERROR(device_.WaitEvent(stream, event_));
   }
   return Range{span_.begin + offer.offset, span_.begin + offer.offset + offer.bytes};
+}
+
+// A plain allocation is open to the peers that the device has admitted.
+absl::Status Importer::Imported::Admit(Device& peer) {
+  if (memory_ == nullptr || std::ranges::count(peers_, &peer) > 0) return absl::OkStatus();
+  FOREBAY_ASSIGN_OR_RETURN(Peers* const access, device_.peers());
+  FOREBAY_RETURN_IF_ERROR(access->Grant(span_, peer));
+  peers_.push_back(&peer);
+  return absl::OkStatus();
 }
 
 absl::Status Importer::Imported::MapPieces(const Offer& offer) {

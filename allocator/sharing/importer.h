@@ -21,6 +21,8 @@ class Importer {
   absl::StatusOr<Range> Import(const std::shared_ptr<Captures>& device, const Ticket& ticket,
                                Stream stream);
   absl::Status Close(Address block);
+  // Gives a peer access to the device's present imports. After a failure, call it again.
+  absl::Status Admit(const Device& device, Device& peer);
 
  private:
   // However much of one import exists. No work may be using it when it is destroyed.
@@ -38,6 +40,7 @@ class Importer {
     ~Imported();
 
     absl::StatusOr<Range> Fetch(const Secret& block, Stream stream);
+    absl::Status Admit(Device& peer);
     Captures& owner() const { return *owner_; }
 
    private:
@@ -53,6 +56,7 @@ class Importer {
     std::vector<VirtualMemory::Handle> handles_;
     std::vector<Range> mappings_;
     Event event_ = nullptr;
+    std::vector<const Device*> peers_;
   };
 
   Importer() = default;

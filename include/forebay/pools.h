@@ -34,8 +34,9 @@ typedef struct forebay_pool_spec {
    * RDMA-capable where the device is, and stays until the pool is destroyed. */
   int32_t communication;
 
-  /* 1 if the pool may serve ordinary work while it has graphs. Treat that work as one more graph
-   * that shares the pool; see forebay_announce_capture. */
+  /* 1 if the pool may serve ordinary work while it has graphs. A freed block then serves only
+   * its own stream, or its own capture. Treat work on a stream as one more graph that shares the
+   * pool with those captured there; see forebay_announce_capture. */
   int32_t beside_graphs;
 
   /* Both or neither: where the pool gets its segments, instead of the device. `allocate` returns
@@ -149,7 +150,7 @@ FOREBAY_API forebay_status forebay_pool_wake(forebay_pool* pool);
 
 /* ---- Several devices ---- */
 
-/* Lets work on `peer` use all the memory that the pools of `device` hold, now and later. */
+/* Lets work on `peer` use all that `device` has in pools and imports, now and later. */
 FOREBAY_API forebay_status forebay_enable_peer_access(forebay_device* device, forebay_device* peer);
 
 /* forebay_record_stream, for the streams of another device: work on any of them uses the block too,

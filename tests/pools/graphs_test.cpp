@@ -385,7 +385,16 @@ TEST_P(Graphs, WarmUpsAndCapturesShareAPoolThatWasMadeForBoth) {
     graphs.push_back(Capture(stream, [&] { Compute(output, i, stream); }));
   }
   EXPECT_EQ(pool.stats().reserved_bytes, 4 * kMiB);
-  Launch(graphs.front(), stream);
+
+  // Other streams are not ordered with those graphs, so they get other memory.
+  forebay_stream other = Registered();
+  const Buffer second_output(DefaultPool(), 4 * kMiB, other);
+  {
+    const ScopedCapture announced(pool, other);
+    graphs.push_back(Capture(other, [&] { Compute(second_output, 7, other); }));
+  }
+  EXPECT_EQ(pool.stats().reserved_bytes, 8 * kMiB);
+  ExpectNoHarm(graphs.front(), 4 * kMiB, Bare(), pool);
   EXPECT_EQ(Read(output), 0);
 }
 

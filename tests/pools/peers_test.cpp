@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "tests/pools/fixture.h"
+#include "tests/pools/partner.h"
 
 namespace forebay::test {
 namespace {
@@ -50,6 +51,25 @@ TEST_P(TwoDevices, EachHasItsOwnPoolAndAnyThreadMayFree) {
     there = {};
   }).join();
   EXPECT_EQ(DefaultPool().stats().live_bytes + Pool(peer()).stats().live_bytes, 0U);
+}
+
+TEST_P(TwoDevices, PeerAccessCoversImports) {
+  const Partner partner(GetParam());
+  const auto import = [&] {
+    return ImportedBuffer(device(),
+                          partner.Ask({.verb = Partner::Verb::kExport, .value = 2}).handle);
+  };
+  const ImportedBuffer present = import();
+  const forebay_status enabled = forebay_enable_peer_access(device().get(), peer().get());
+  if (On("cuda") && enabled == FOREBAY_UNIMPLEMENTED) GTEST_SKIP() << forebay_last_error();
+  Check(enabled);
+  const ImportedBuffer later = import();
+  device().synchronize();
+  for (const ImportedBuffer* block : {&present, &later}) {
+    Check(forebay_fill(peer().get(), block->data(), 9, block->size(), nullptr));
+    peer().synchronize();
+    EXPECT_EQ(ReadBack(device(), block->data(), block->size()), 9);
+  }
 }
 
 TEST_P(TwoDevices, PeerAccessCoversPresentAndFutureMemory) {
