@@ -7,7 +7,7 @@ from unittest import mock
 
 import torch
 
-from .support import MIB, Case, empty, filled, needs_kernels, take_findings, tidy, values
+from .support import MIB, Case, allow, empty, filled, needs_kernels, take_findings, tidy, values
 
 SIZE = 4 * MIB
 
@@ -50,6 +50,29 @@ class Graphs(Case):
         first.replay()
         second.replay()
         self.assertEqual((values(first_result), values(second_result)), ({1}, {1}))
+
+    def test_a_tensor_that_is_freed_in_a_capture_stays_the_graphs(self):
+        stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        with torch.cuda.stream(stream):
+            source = filled(SIZE, 4)
+            with torch.cuda.graph(graph, stream=stream):
+                result = source.clone()
+                del source
+                torch.cuda.empty_cache()
+            _canary = filled(SIZE, 9)
+            graph.replay()
+            self.assertEqual(values(result), {4})
+
+    def test_a_capture_takes_the_cache_of_a_full_device(self):
+        source, graph = filled(16 * MIB, 2), torch.cuda.CUDAGraph()
+        empty(64 * MIB)
+        allow(MIB)
+        with torch.cuda.stream(torch.cuda.Stream()):
+            graph.capture_begin()
+            result = source.clone().clone()
+            graph.capture_end()
+        graph.replay()
+        self.assertEqual(values(result), {2})
 
     def test_a_forked_capture(self):
         source, side, graph = filled(SIZE, 6), torch.cuda.Stream(), torch.cuda.CUDAGraph()

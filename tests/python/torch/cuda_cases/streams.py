@@ -49,14 +49,16 @@ class Streams(Case):
 class Pinned(Case):
     def test_it_is_reused_only_after_its_copy(self):
         stream, copy = torch.cuda.Stream(), empty(SIZE // 2)
+        torch._C._host_emptyCache()
         torch.empty(4 * SIZE, dtype=torch.uint8, pin_memory=True)  # pinning may wait for the GPU
+        torch.cuda.synchronize()
         source = filled(SIZE, 1, "cpu").pin_memory()
         self.assertTrue(source.is_pinned())
         with delayed(stream):
             with torch.cuda.stream(stream):
                 copy.copy_(source[SIZE // 2 :], non_blocking=True)
             del source
-            _successors = [filled(SIZE, 2, "cpu").pin_memory() for _ in range(3)]
+            _successors = [filled(SIZE, 2, "cpu").pin_memory() for _ in range(4)]
         stream.synchronize()
         self.assertEqual(values(copy), {1})
 
