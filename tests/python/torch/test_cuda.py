@@ -3,9 +3,12 @@
 import os
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
+
+from tests.python.torch import stand_in
 
 torch = pytest.importorskip("torch")
 if torch.version.cuda is None:
@@ -16,8 +19,6 @@ HERE = Path(__file__).parent
 
 @pytest.fixture(scope="session")
 def torch_env(pytestconfig, build_dir):
-    from tests.python.torch import stand_in
-
     return {} if pytestconfig.getoption("--gpu") else stand_in.environment(build_dir, watched=True)
 
 
@@ -122,3 +123,21 @@ def test_installing_starts_nothing_and_is_refused_when_it_cannot_work(run_python
         """,
         env=torch_env,
     )
+
+
+def test_under_the_launcher_tensors_can_sleep(pytestconfig, build_dir, tmp_path):
+    program = tmp_path / "program.py"
+    program.write_text(
+        textwrap.dedent("""
+            import forebay, torch
+            pool = forebay.Pool("weights", "cuda:0")
+            with pool.use():
+                weights = torch.arange(1 << 20).cuda()
+            with pool.asleep():
+                assert (torch.cuda.memory_allocated(), torch.cuda.memory_reserved()) == (8 << 20, 0)
+            assert weights.cpu().equal(torch.arange(1 << 20))
+        """)
+    )
+    # The checker would have to be told of the sleep.
+    env = {} if pytestconfig.getoption("--gpu") else stand_in.environment(build_dir, watched=False)
+    subprocess.run([sys.executable, "-m", "forebay", program], env=os.environ | env, check=True)
