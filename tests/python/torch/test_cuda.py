@@ -54,8 +54,9 @@ def test_pytorchs_settings(run_python, torch_env, variable):
     )
     run_python(
         """
-        import pytest, torch, forebay.torch
+        import os, pytest, torch, forebay.torch
         forebay.torch.install()
+        assert "NCCL_GRAPH_REGISTER" not in os.environ
         tensor = torch.empty(5 << 20, dtype=torch.uint8, device="cuda")
         assert torch.cuda.memory_allocated() == 5 << 20
         assert not torch.cuda.memory_snapshot()[0]["is_expandable"]
@@ -125,11 +126,19 @@ def test_installing_starts_nothing_and_is_refused_when_it_cannot_work(run_python
     )
 
 
-def test_under_the_launcher_tensors_can_sleep(pytestconfig, build_dir, tmp_path):
+def test_a_context_and_sleep_under_the_launcher(pytestconfig, build_dir, tmp_path):
     program = tmp_path / "program.py"
     program.write_text(
         textwrap.dedent("""
-            import forebay, torch
+            import ctypes, os, forebay, torch
+            assert os.environ["NCCL_GRAPH_REGISTER"] == "0"
+
+            torch.empty(1, device="cuda")
+            context = ctypes.c_void_p()
+            ctypes.CDLL("libcuda.so.1").cuCtxGetCurrent(ctypes.byref(context))
+            assert context
+            torch.cuda.empty_cache()
+
             pool = forebay.Pool("weights", "cuda:0")
             with pool.use():
                 weights = torch.arange(1 << 20).cuda()

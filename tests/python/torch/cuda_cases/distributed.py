@@ -61,6 +61,15 @@ class Distributed(Case):
         self.assert_trains_alike(shard)
 
     @needs_kernels
+    def test_a_captured_collective(self):
+        source, graph = torch.ones(4 * MIB, device="cuda"), torch.cuda.CUDAGraph()
+        dist.all_reduce(source.clone())
+        with torch.cuda.graph(graph):
+            dist.all_reduce(result := source.clone())
+        graph.replay()
+        self.assertEqual(result.unique().tolist(), [dist.get_world_size()])
+
+    @needs_kernels
     def test_a_pool_of_nccls_memory(self):
         backend = dist.group.WORLD._get_backend(torch.device("cuda"))
         pool = torch.cuda.MemPool(backend.mem_allocator)

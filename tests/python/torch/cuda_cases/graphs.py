@@ -1,13 +1,22 @@
 """CUDA graphs, and torch.compile's trees of them."""
 
 import importlib.util
-import time
 import unittest
 from unittest import mock
 
 import torch
 
-from .support import MIB, Case, allow, empty, filled, needs_kernels, take_findings, tidy, values
+from .support import (
+    MIB,
+    Case,
+    allow,
+    empty,
+    eventually,
+    filled,
+    needs_kernels,
+    take_findings,
+    values,
+)
 
 SIZE = 4 * MIB
 
@@ -22,11 +31,8 @@ def capture(source, **options):
 
 class Graphs(Case):
     def assert_all_comes_back(self):
-        """A driver lets go of a graph in its own time."""
-        deadline = time.monotonic() + 20
-        while tidy() or (self.reserved() > 2 * MIB and time.monotonic() < deadline):
-            time.sleep(0.01)
-        self.assertLessEqual(self.reserved(), 2 * MIB)  # the generator keeps a few bytes
+        # The generator keeps a few bytes.
+        self.assertTrue(eventually(lambda: self.reserved() <= 2 * MIB))
 
     def test_a_replay_touches_nothing_else(self):
         source = filled(SIZE, 1)
@@ -73,6 +79,25 @@ class Graphs(Case):
             graph.capture_end()
         graph.replay()
         self.assertEqual(values(result), {2})
+
+    def test_graphs_of_two_streams_in_one_pool_may_run_together(self):
+        pool, source = torch.cuda.graph_pool_handle(), filled(SIZE, 1)
+        graphs, temporaries = [torch.cuda.CUDAGraph() for _ in range(2)], set()
+        for graph in graphs:
+            with torch.cuda.graph(graph, pool=pool, stream=torch.cuda.Stream()):
+                temporaries.add(source.clone().data_ptr())
+        self.assertEqual(len(temporaries), 2)
+
+    def test_pinned_memory_from_a_capture_stays_the_graphs(self):
+        source, graph = filled(SIZE, 7), torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            staging = torch.empty(SIZE, dtype=torch.uint8, pin_memory=True)
+            result = staging.copy_(source, non_blocking=True).cuda(non_blocking=True)
+            del staging
+        torch.cuda.synchronize()
+        canaries = [filled(SIZE, 9, "cpu").pin_memory() for _ in range(8)]
+        graph.replay()
+        self.assertEqual([values(each) for each in (result, *canaries)], [{7}] + [{9}] * 8)
 
     def test_a_forked_capture(self):
         source, side, graph = filled(SIZE, 6), torch.cuda.Stream(), torch.cuda.CUDAGraph()

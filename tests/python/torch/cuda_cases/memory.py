@@ -16,6 +16,8 @@ class Statistics(Case):
         self.assertEqual(values(tensor), {7})
 
     def test_another_library_counts_as_reserved_only(self):
+        empty(8 * MIB)  # until PyTorch has used a GPU, it reports nothing of it
+        torch.cuda.empty_cache()
         with forebay.Buffer(forebay.Pool.default("cuda:0"), 8 * MIB):
             self.assertEqual((self.allocated(), self.reserved()), (0, 8 * MIB))
 
@@ -56,7 +58,9 @@ class Statistics(Case):
     def test_caching_can_be_turned_off(self):
         torch.cuda.memory.caching_allocator_enable(False)
         tensor = filled(MIB, 3)
+        has_the_deleter = torch._C._has_Standard_Deleter(tensor.untyped_storage()._cdata)
         torch.cuda.memory.caching_allocator_enable(True)
+        self.assertTrue(has_the_deleter)
         self.assertEqual((values(tensor), self.reserved()), ({3}, 0))
 
     def test_the_profiler_sees_blocks(self):

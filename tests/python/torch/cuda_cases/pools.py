@@ -6,7 +6,7 @@ import pickle
 import torch
 from torch.cuda import _memory_viz
 
-from .support import MIB, Case, allow, empty, filled, overlap, values
+from .support import MIB, Case, allow, empty, eventually, filled, overlap, values
 
 SIZE = 4 * MIB
 
@@ -80,14 +80,37 @@ class MemPools(Case):
         del tensor, pool
         self.assertEqual(own.segments, {})
 
-    def test_no_split(self):
+    def test_no_split_caches_whole_segments(self):
         own = OwnAllocator()
         pool = torch.cuda.MemPool(own.allocator, no_split=True)
         with torch.cuda.use_mem_pool(pool):
-            empty(4 * SIZE)
+            cached = empty(4 * SIZE).data_ptr()
             tensors = [empty(size) for size in (100, 100, SIZE)]
-        self.assertEqual(set(own.segments), {tensor.data_ptr() for tensor in tensors})
+            segments = dict(own.segments)
+            self.assertEqual(set(segments), {cached, *(tensor.data_ptr() for tensor in tensors)})
+            self.assertEqual(empty(4 * SIZE).data_ptr(), cached)
+        self.assertEqual((own.segments, len(pool.snapshot())), (segments, 4))
         del tensors, pool
+        self.assertEqual(own.segments, {})
+
+    def test_its_own_allocator_may_call_the_driver_in_a_capture(self):
+        own, source, graph = OwnAllocator(), filled(SIZE, 5), torch.cuda.CUDAGraph()
+        pool = torch.cuda.MemPool(own.allocator)
+        with torch.cuda.graph(graph), torch.cuda.use_mem_pool(pool):
+            result = source.clone()
+        graph.replay()
+        self.assertEqual((values(result), list(own.segments)), ({5}, [result.data_ptr()]))
+        del result, graph, pool
+        self.assertTrue(eventually(lambda: not own.segments))
+
+    def test_a_replay_spares_a_tensor_of_another_stream_in_its_pool(self):
+        pool, source, graph = torch.cuda.MemPool(), filled(SIZE, 1), torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, pool=pool.id):
+            _result = source.clone().clone()
+        with torch.cuda.use_mem_pool(pool):
+            kept = filled(SIZE, 9)
+        graph.replay()
+        self.assertEqual(values(kept), {9})
 
 
 class Snapshots(Case):

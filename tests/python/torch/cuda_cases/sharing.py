@@ -1,6 +1,7 @@
 """Tensors in other processes."""
 
 import ctypes
+import os
 
 import torch
 
@@ -10,11 +11,19 @@ SIZE = 4 * MIB
 
 
 def read_and_overwrite(connection):
-    while (tensor := connection.recv()) is not None:
-        seen = values(tensor)
+    while (message := connection.recv()) is not None:
+        tensor, view, drops_in_a_capture = message
+        seen = values(tensor), view.data_ptr() - tensor.data_ptr()
         tensor.copy_(filled(len(tensor), 99, "cpu"))
+        del message, view
+        if drops_in_a_capture:
+            graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(graph, capture_error_mode="relaxed"):
+                empty(1).fill_(1)
+                with torch.cuda.stream(torch.cuda.Stream()):  # PyTorch waits for this one
+                    tensor = None
         del tensor
-        connection.send((seen, take_findings()))
+        connection.send((*seen, take_findings()))
 
 
 def read_by_legacy_handle(connection):
@@ -47,18 +56,21 @@ class Sharing(WithPartner):
         connection, partner = self.start(read_and_overwrite)
         for size in 100, SIZE:
             neighbour, tensor = filled(size, 1), filled(size, 2)
-            connection.send(tensor)
-            self.assertEqual(connection.recv(), ({2}, ""))
+            connection.send((tensor, tensor[10:], False))
+            self.assertEqual(connection.recv(), ({2}, 10, ""))
             self.assertEqual((values(neighbour), values(tensor)), ({1}, {99}))
 
-        # The sender lets go first, and gets the memory back when it is short of it.
-        connection.send(filled(64 * MIB, 3))
-        self.assertEqual(connection.recv(), ({3}, ""))
+        # The sender lets go first, and gets the memory back when it is short of it. PyTorch's own
+        # way to close a legacy handle waits for the GPU, which a capture forbids.
+        tensor = filled(64 * MIB, 3)
+        connection.send((tensor, tensor[10:], "chunks" not in os.getenv("FOREBAY_CONF", "")))
+        del tensor
+        self.assertEqual(connection.recv(), ({3}, 10, ""))
+        allow(MIB)
+        empty(64 * MIB)
         connection.send(None)
         partner.join()
         self.assertEqual(partner.exitcode, 0)
-        allow(MIB)
-        empty(64 * MIB)
 
 
 class LegacyIpc(WithPartner):

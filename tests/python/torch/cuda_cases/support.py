@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import gc
+import time
 import unittest
 
 import torch
@@ -65,6 +66,16 @@ def tidy():
     torch.cuda.synchronize()
     torch._C._cuda_clearCublasWorkspaces()
     torch.cuda.empty_cache()
+
+
+def eventually(condition):
+    """A driver lets go of a graph in its own time."""
+    deadline = time.monotonic() + 20
+    tidy()
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.01)
+        tidy()
+    return condition()
 
 
 class Case(unittest.TestCase):

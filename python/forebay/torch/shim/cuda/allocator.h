@@ -64,11 +64,14 @@ class Allocator final : public caching::CUDAAllocator {
     if (const auto* sanitizer = c10::impl::GPUTrace::get_trace()) {
       (*sanitizer)->trace_gpu_memory_deallocation(c10::kCUDA, reinterpret_cast<uintptr_t>(address));
     }
+    sharing_.Forget(address);
     WarnUnless(forebay_free(address));
     if (c10::memoryProfilingEnabled()) Profile(block, -1);
   }
 
-  c10::DeleterFnPtr raw_deleter() const override { return &Delete; }
+  c10::DeleterFnPtr raw_deleter() const override {
+    return enabled_ ? &Delete : original_.raw_deleter();
+  }
 
   // Another deleter means memory that is not ours, or that other processes keep alive.
   void recordStream(const c10::DataPtr& block, c10::cuda::CUDAStream stream) override {
@@ -90,6 +93,7 @@ class Allocator final : public caching::CUDAAllocator {
   // ---- The cache ----
 
   void emptyCache(MempoolId_t id) override {
+    sharing_.CloseDropped();
     pools_.Sweep(id);
     if (id != kNoPool) return;
     for (DeviceIndex device = 0; device < device_count_; ++device) {
@@ -169,6 +173,7 @@ class Allocator final : public caching::CUDAAllocator {
   }
   void endAllocateToPool(DeviceIndex device, MempoolId_t id) override {
     pools_.EndRoute(device, id);
+    sharing_.CloseDropped();
   }
 
   bool checkPoolLiveAllocations(DeviceIndex device, MempoolId_t id,
@@ -181,8 +186,9 @@ class Allocator final : public caching::CUDAAllocator {
 
   std::shared_ptr<caching::AllocatorState> getCheckpointState(DeviceIndex device,
                                                               MempoolId_t id) override {
-    return std::make_shared<Checkpoint>(device, id, pools_.GetStarted(device, id)->handle(),
-                                        ledger_);
+    const PrivatePools::Shared pool = pools_.Get(device, id);
+    TORCH_CHECK(pool->is_one_pool(), "Forebay cannot checkpoint a MemPool that has no_split");
+    return std::make_shared<Checkpoint>(device, id, pool->Main(gpus_.Open(device)), ledger_);
   }
 
   caching::CheckpointDelta setCheckpointPoolState(
@@ -207,12 +213,12 @@ class Allocator final : public caching::CUDAAllocator {
 
   caching::ShareableHandle shareIpcHandle(void* address) override {
     const Block block = Live(address);
-    return Share(address, block.device, gpus_.Open(block.device), SegmentOf(block));
+    return sharing_.Share(address, block.device, gpus_.Open(block.device), SegmentOf(block));
   }
 
   std::shared_ptr<void> getIpcDevPtr(std::string handle) override {
-    if (!IsForebays(handle)) return Original().getIpcDevPtr(std::move(handle));
-    return Import(handle, gpus_.Open(c10::cuda::current_device()));
+    if (!Sharing::IsForebays(handle)) return Original().getIpcDevPtr(std::move(handle));
+    return sharing_.Import(handle, gpus_.Open(c10::cuda::current_device()));
   }
 
   // ---- Snapshots and observers ----
@@ -279,7 +285,6 @@ class Allocator final : public caching::CUDAAllocator {
   void attachOomRejectionObserver(caching::OutOfMemoryObserver) {}
 
  private:
-  static constexpr size_t kPage = size_t{2} << 20;
   static constexpr size_t kAlignment = 256;  // cudaMalloc's promise
 
   static void Delete(void* address) { instance_->raw_delete(address); }
@@ -290,10 +295,15 @@ class Allocator final : public caching::CUDAAllocator {
   }
 
   void* Allocate(const Gpu& gpu, DeviceIndex device, size_t bytes, cudaStream_t stream) {
+    static thread_local bool has_context = false;
+    if (!std::exchange(has_context, true)) BindContext(device);
+
     const PrivatePools::Shared chosen = pools_.Choose(device, stream);
     Block block{nullptr, bytes, stream, device, chosen ? chosen->id() : kNoPool};
-    const auto attempt = [&, pool = chosen ? chosen->handle() : gpu.pool()] {
-      return forebay_allocate_aligned(pool, BlockBytes(bytes), kAlignment, stream, &block.address);
+    const PrivatePool::Place place = chosen ? chosen->PlaceFor(gpu, BlockBytes(bytes))
+                                            : PrivatePool::Place{gpu.pool(), BlockBytes(bytes)};
+    const auto attempt = [&] {
+      return forebay_allocate_aligned(place.pool, place.bytes, kAlignment, stream, &block.address);
     };
     forebay_status status = attempt();
     if (status == FOREBAY_OUT_OF_MEMORY && Reclaim()) status = attempt();
@@ -391,6 +401,7 @@ class Allocator final : public caching::CUDAAllocator {
   std::atomic<bool> enabled_{true};
   Ledger ledger_;
   History history_;
+  Sharing sharing_;
   PrivatePools pools_{gpus_, history_};
 
   std::mutex mutex_;

@@ -3,6 +3,8 @@
 
 #include <c10/cuda/CUDACachingAllocator.h>
 
+#include <algorithm>
+
 #include "forebay/pools.h"
 
 namespace forebay::shim {
@@ -14,6 +16,16 @@ using c10::MempoolId_t;
 using Context = std::shared_ptr<c10::GatheredContext>;  // a call stack
 
 inline constexpr MempoolId_t kNoPool{0, 0};
+
+inline constexpr size_t kPage = size_t{2} << 20;
+
+// A size that would overflow stays as it is, to be refused.
+inline size_t RoundUp(size_t bytes, size_t unit) {
+  return std::max(bytes, (bytes + unit - 1) / unit * unit);
+}
+
+// PyTorch's own allocator does this as a side effect, and callers of the driver's API rely on it.
+inline void BindContext(DeviceIndex device) { C10_CUDA_CHECK(cudaSetDevice(device)); }
 
 inline void Check(forebay_status status) {
   TORCH_CHECK(status == FOREBAY_OK, "Forebay: ", forebay_last_error());

@@ -15,10 +15,7 @@
 namespace forebay::shim {
 
 // As PyTorch rounds, so that memory_allocated() gives the figures that people know.
-inline size_t BlockBytes(size_t requested) {
-  constexpr size_t kUnit = 512;
-  return std::max(requested, (requested + kUnit - 1) / kUnit * kUnit);  // the sum may overflow
-}
+inline size_t BlockBytes(size_t requested) { return RoundUp(requested, 512); }
 
 struct Block {
   void* address = nullptr;

@@ -158,8 +158,7 @@ class PinnedAllocator final : public WithPyTorchsPools<at::HostAllocator> {
 
   // To four significant bits. Pinning is slow, and batches that differ a little then share chunks.
   static size_t Rounded(size_t bytes) {
-    const size_t step = std::max<size_t>(std::bit_floor(bytes) / 8, 1);
-    return std::max(bytes, (bytes + step - 1) / step * step);  // the sum may overflow
+    return RoundUp(bytes, std::max<size_t>(std::bit_floor(bytes) / 8, 1));
   }
 
   // Chunks cannot be joined, so requests that keep growing would leave the host no memory.

@@ -1,8 +1,9 @@
-// A graph's pool or a MemPool, as a named pool of Forebay's.
+// A graph's pool or a MemPool, as named pools of Forebay's.
 #pragma once
 
 #include <c10/cuda/CUDAGuard.h>
 
+#include <algorithm>
 #include <exception>
 #include <map>
 #include <mutex>
@@ -23,46 +24,51 @@ class PrivatePool {
 
   DeviceIndex device() const { return device_; }
   MempoolId_t id() const { return id_; }
-  // Null until Start.
-  forebay_pool* handle() const { return handle_; }
 
   // PyTorch says these after it has made the pool, and before it uses it.
   void ForbidSplitting() { no_split_ = true; }
   void LendWhenShort() { lends_ = true; }
 
-  void Start(const Gpu& gpu) {
-    if (handle_ != nullptr) return;
-    const std::string name = c10::str("torch (", id_.first, ", ", id_.second, ")");
-    forebay_pool_spec spec{};
-    spec.name = name.c_str();
-    spec.beside_graphs = 1;  // graph trees warm up in their graphs' pool
-    if (gpu.has_chunks()) spec.options = "backing=chunks";
-    // Every block is larger than this, and so is a segment of its own.
-    if (no_split_) spec.options = "backing=chunks,min_chunk_size=256,max_chunk_size=256";
-    if (source_ != nullptr) {
-      spec.allocate = [](void* self, size_t bytes) {
-        return static_cast<PrivatePool*>(self)->Obtain(bytes);
-      };
-      spec.deallocate = [](void* self, void* segment, size_t bytes) {
-        static_cast<PrivatePool*>(self)->Return(segment, bytes);
-      };
-      spec.context = this;
-    }
-    forebay_pool* created = nullptr;
-    Check(forebay_pool_create_from(gpu.device(), &spec, sizeof spec, &created));
-    handle_ = created;
-    // As in PyTorch, a shortage elsewhere takes nothing from it: ranks may have registered its
-    // segments together. A pool gives nothing back while it has a checkpoint.
-    if (!lends_ && !no_split_) Check(forebay_checkpoint_create(created, &keeper_));
+  struct Place {
+    forebay_pool* pool;
+    size_t bytes;
+  };
+
+  // Where to ask for a block, and for how much. Without splitting there is a pool for each size of
+  // segment, which is asked only for whole ones.
+  Place PlaceFor(const Gpu& gpu, size_t bytes) {
+    if (!no_split_) return {Main(gpu), bytes};
+    const size_t whole = RoundUp(bytes, kPage);
+    return {PartFor(gpu, whole), whole};
   }
 
-  void Release() { forebay_checkpoint_destroy(std::exchange(keeper_, nullptr)); }
+  // The pool that captures are announced with.
+  forebay_pool* Main(const Gpu& gpu) { return PartFor(gpu, 0); }
+  bool is_one_pool() const { return !no_split_; }
+
+  bool Includes(forebay_pool* pool) {
+    const std::lock_guard lock(parts_mutex_);
+    return std::any_of(parts_.begin(), parts_.end(),
+                       [&](auto& entry) { return entry.second.pool == pool; });
+  }
+
+  void Release() {
+    const std::lock_guard lock(parts_mutex_);
+    for (auto& [size, part] : parts_)
+      forebay_checkpoint_destroy(std::exchange(part.keeper, nullptr));
+  }
 
   // Gives back what it can, and says whether that was everything.
   bool TryDestroy() noexcept {
-    if (handle_ == nullptr || forebay_pool_destroy(handle_) == FOREBAY_OK) return true;
-    forebay_trim(handle_, 0);  // if this fails too, the next sweep tries again
-    return false;
+    std::unique_lock lock(parts_mutex_);
+    std::map<size_t, Part> parts = std::exchange(parts_, {});
+    lock.unlock();  // the source may take the GIL
+    std::erase_if(
+        parts, [](auto& entry) { return forebay_pool_destroy(entry.second.pool) == FOREBAY_OK; });
+    for (auto& [size, part] : parts) forebay_trim(part.pool, 0);  // or else at the next sweep
+    lock.lock();
+    parts_.merge(parts);
+    return parts_.empty();
   }
 
   // How many segments the source had given before this one, so that ranks agree on an order.
@@ -76,9 +82,47 @@ class PrivatePool {
   static std::exception_ptr TakeSourceFailure() { return std::exchange(source_failure_, nullptr); }
 
  private:
+  struct Part {
+    forebay_pool* pool = nullptr;
+    forebay_checkpoint* keeper = nullptr;
+  };
+
+  // What PyTorch sets up for a source, which may call the driver, and may do so during a capture.
+  struct SourceScope {
+    explicit SourceScope(DeviceIndex device) : on_device(device) { BindContext(device); }
+
+    c10::cuda::CUDAGuard on_device;
+    c10::cuda::CUDAStreamCaptureModeGuard relaxed{cudaStreamCaptureModeRelaxed};
+  };
+
+  forebay_pool* PartFor(const Gpu& gpu, size_t size) {
+    const std::lock_guard lock(parts_mutex_);
+    if (const auto found = parts_.find(size); found != parts_.end()) return found->second.pool;
+    const std::string name = c10::str("torch (", id_.first, ", ", id_.second, ")");
+    forebay_pool_spec spec{};
+    spec.name = name.c_str();
+    spec.beside_graphs = 1;  // graph trees warm up in their graphs' pool
+    if (gpu.has_chunks() || no_split_) spec.options = "backing=chunks";
+    if (source_ != nullptr) {
+      spec.allocate = [](void* self, size_t bytes) {
+        return static_cast<PrivatePool*>(self)->Obtain(bytes);
+      };
+      spec.deallocate = [](void* self, void* segment, size_t bytes) {
+        static_cast<PrivatePool*>(self)->Return(segment, bytes);
+      };
+      spec.context = this;
+    }
+    Part part;
+    Check(forebay_pool_create_from(gpu.device(), &spec, sizeof spec, &part.pool));
+    // As in PyTorch, a shortage elsewhere takes nothing from it: ranks may have registered its
+    // segments together. A pool gives nothing back while it has a checkpoint.
+    if (!lends_) Check(forebay_checkpoint_create(part.pool, &part.keeper));
+    return (parts_[size] = part).pool;
+  }
+
   void* Obtain(size_t bytes) noexcept try {
     source_failure_ = nullptr;
-    const c10::cuda::CUDAGuard guard(device_);
+    const SourceScope scope(device_);
     void* segment = source_->raw_alloc(bytes);
     if (segment == nullptr) return nullptr;
     history_.Record(History::Entry::SEGMENT_ALLOC, {segment, bytes, nullptr, device_, id_});
@@ -92,7 +136,7 @@ class PrivatePool {
 
   void Return(void* segment, size_t bytes) noexcept try {
     history_.Record(History::Entry::SEGMENT_FREE, {segment, bytes, nullptr, device_, id_});
-    const c10::cuda::CUDAGuard guard(device_);
+    const SourceScope scope(device_);
     source_->raw_delete(segment);
     const std::lock_guard lock(mutex_);
     serials_.erase(segment);
@@ -108,8 +152,9 @@ class PrivatePool {
   History& history_;
   bool no_split_ = false;
   bool lends_ = false;
-  std::atomic<forebay_pool*> handle_{nullptr};
-  forebay_checkpoint* keeper_ = nullptr;
+
+  std::mutex parts_mutex_;
+  std::map<size_t, Part> parts_;  // by the size of their blocks; 0 for any
 
   std::mutex mutex_;
   std::map<void*, int32_t> serials_;

@@ -50,13 +50,6 @@ class PrivatePools {
     return Find(device, id).pool;
   }
 
-  Shared GetStarted(DeviceIndex device, MempoolId_t id) {
-    const std::lock_guard lock(mutex_);
-    const Shared& pool = Find(device, id).pool;
-    pool->Start(gpus_.Open(device));
-    return pool;
-  }
-
   std::vector<Shared> All() {
     const std::lock_guard lock(mutex_);
     std::vector<Shared> all = released_;
@@ -71,13 +64,12 @@ class PrivatePools {
     const std::lock_guard lock(mutex_);
     EndFailedCaptures();
     Held& held = FindOrAdd(device, id, nullptr);
-    held.pool->Start(gpu);
     // A graph calls this just before it captures the current stream, and its filter is the only
     // one that does not yet take that stream.
     const bool for_capture = stream != nullptr && !filter(stream) && !IsCapturing(stream);
     if (for_capture) {
-      Check(forebay_announce_capture(held.pool->handle(), stream));
-      held.announced = true;
+      Check(forebay_announce_capture(held.pool->Main(gpu), stream));
+      held.announced = held.pool->Main(gpu);
     }
     routes_.push_back({held.pool, std::move(filter), for_capture ? stream : nullptr});
     any_route_ = true;
@@ -133,7 +125,7 @@ class PrivatePools {
   struct Held {
     Shared pool;
     int uses = 0;
-    bool announced = false;
+    forebay_pool* announced = nullptr;
   };
 
   struct Route {
@@ -163,8 +155,9 @@ class PrivatePools {
 
   // Forebay refuses while the stream still captures, as when a conditional node changes the route.
   static void Conclude(Held& held) {
-    if (held.announced)
-      held.announced = forebay_conclude_capture(held.pool->handle()) != FOREBAY_OK;
+    if (held.announced && forebay_conclude_capture(held.announced) == FOREBAY_OK) {
+      held.announced = nullptr;
+    }
   }
 
   // Some releases never end the route of a capture that failed. Only the thread that began it can

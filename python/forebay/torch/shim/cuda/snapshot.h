@@ -49,7 +49,7 @@ inline void AppendSegments(std::vector<caching::SegmentInfo>& list, DeviceIndex 
   const std::vector<PrivatePools::Shared> candidates = pools.All();
   for (const forebay_segment& segment : gpu.Segments()) {
     const auto found = std::find_if(candidates.begin(), candidates.end(),
-                                    [&](auto& pool) { return pool->handle() == segment.pool; });
+                                    [&](auto& pool) { return pool->Includes(segment.pool); });
     PrivatePool* const owner = found != candidates.end() ? found->get() : nullptr;
     const MempoolId_t id = owner != nullptr ? owner->id() : kNoPool;
     if (wanted != kNoPool && id != wanted) continue;
