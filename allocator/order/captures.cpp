@@ -170,7 +170,7 @@ absl::StatusOr<Captures::Active*> Captures::Notice(Name name, uint64_t id) {
     FOREBAY_ASSIGN_OR_RETURN(Stream created, device_.CreateStream(0));
     spare_witnesses_.push_back(created);
   }
-  Announcement* const announced = FindAnnouncement(name, id);
+  FOREBAY_ASSIGN_OR_RETURN(Announcement* const announced, FindAnnouncement(name, id));
   const std::shared_ptr<Branch> unknown =
       announced ? announced->unknown_branch : UnknownBranchOfNewCapture(0);
   auto reference = std::make_unique<std::shared_ptr<Capture>>(unknown->capture());
@@ -191,12 +191,14 @@ absl::StatusOr<Captures::Active*> Captures::Notice(Name name, uint64_t id) {
   return &active;
 }
 
-Captures::Announcement* Captures::FindAnnouncement(Name name, uint64_t id) {
+absl::StatusOr<Captures::Announcement*> Captures::FindAnnouncement(Name name, uint64_t id) {
   const auto own = std::ranges::find(announced_, name, &Announcement::name);
   if (own != announced_.end()) return &*own;
   for (Announcement& each : announced_) {
     if (!each.name.IsAtHand() || !IsUnseen(each)) continue;
-    const auto position = graphs_->Locate(each.name.stream).value_or(std::nullopt);
+    const auto located = graphs_->Locate(each.name.stream);
+    if (CodeOf(located.status()) == FOREBAY_STREAM_CAPTURING) continue;  // a failed, other capture
+    FOREBAY_ASSIGN_OR_RETURN(const auto position, located);
     if (position && position->capture == id) return &each;
   }
   return nullptr;

@@ -89,7 +89,7 @@ class Captures {
   bool TakesPartInAll(std::thread::id thread) const;
   absl::StatusOr<std::shared_ptr<Branch>> SeeLocked(Stream stream);
   absl::StatusOr<Active*> Notice(Name name, uint64_t id);
-  Announcement* FindAnnouncement(Name name, uint64_t id);
+  absl::StatusOr<Announcement*> FindAnnouncement(Name name, uint64_t id);
   absl::Status ForkAndJoin(Stream stream, Stream witness);
 
   Device& device_;
