@@ -128,7 +128,7 @@ void Captures::ForgetEnded() {
 
 bool Captures::IsUnseen(const Announcement& announcement) const {
   return std::ranges::none_of(active_, [&](const Active& active) {
-    return active.unknown_branch->capture()->announcement == announcement.serial;
+    return active.id && active.unknown_branch->capture()->announcement == announcement.serial;
   });
 }
 
