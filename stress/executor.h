@@ -323,6 +323,7 @@ class Executor {
   std::array<std::optional<Graph>, kGraphs> graphs_;
   std::optional<Capture> capture_;
   uint64_t captures_ = 0;
+  bool destroyed_a_graph_ = false;  // since a refusal was last judged
   Ledger::Family last_family_ = Ledger::kNoFamily;
   // Each launch comes behind this stream, and the stream behind each launch and all that a graph
   // reads. So graphs run one at a time.

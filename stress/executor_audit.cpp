@@ -181,6 +181,11 @@ void Executor::ReadChecker() {
 // so is whether it had to. The margin is for how memory happens to be cut.
 forebay_status Executor::RetryWithEmptyCaches(const Operation& operation, uint16_t source,
                                               Call request) {
+  // A graph that was destroyed keeps its memory until its last launch is over.
+  if (std::exchange(destroyed_a_graph_, false)) {
+    Expect("forebay_device_synchronize", forebay_device_synchronize(device_));
+    if (const forebay_status status = request(); status != FOREBAY_OUT_OF_MEMORY) return status;
+  }
   const std::string refusal = forebay_last_error();
   for (const Pool& pool : pools_) {
     if (pool.handle != nullptr) Expect("forebay_trim", forebay_trim(pool.handle, 0));

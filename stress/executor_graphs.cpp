@@ -125,6 +125,7 @@ bool Executor::DestroyGraph(Worker& /*worker*/, const Operation& operation) {
   for (Patterns::Probe* probe : graph->probes) patterns_->GiveBack(*probe, relay_);
   for (Patterns::Probe* probe : graph->input_probes) patterns_->GiveBack(*probe, relay_);
   graph.reset();
+  destroyed_a_graph_ = true;
   return true;
 }
 
