@@ -1,6 +1,19 @@
 #include "allocator/backing/saved_contents.h"
 
+#include <mutex>
+
 namespace forebay {
+namespace {
+
+// Keeps it for good, since a copy may still write to it.
+void Abandon(SavedContents contents) {
+  static constinit std::mutex mutex;
+  static auto* const abandoned = new std::vector<SavedContents>;
+  const std::lock_guard lock(mutex);
+  abandoned->push_back(std::move(contents));
+}
+
+}  // namespace
 
 // Copies that were queued before a failure must not outlive their host memory, so both functions
 // wait in any case.
@@ -16,7 +29,7 @@ absl::StatusOr<SavedContents> SavedContents::Save(Device& device, std::span<cons
     if (status.ok()) status = copies->CopyToHost(bytes.get(), range.begin, range.size(), nullptr);
   }
   if (absl::Status waited = device.SynchronizeStream(nullptr); !waited.ok()) {
-    saved.Leak();
+    Abandon(std::move(saved));
     return waited;
   }
   if (!status.ok()) return status;
@@ -32,10 +45,6 @@ absl::Status SavedContents::Restore(Device& device) const {
   }
   status.Update(device.SynchronizeStream(nullptr));
   return status;
-}
-
-void SavedContents::Leak() {
-  for (Piece& piece : pieces_) piece.bytes.release();  // NOLINT: a copy may still write to it
 }
 
 }  // namespace forebay

@@ -27,8 +27,6 @@ class SavedContents {
     std::unique_ptr<std::byte[]> bytes;
   };
 
-  void Leak();
-
   std::vector<Piece> pieces_;
 };
 
