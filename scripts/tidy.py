@@ -154,7 +154,7 @@ def main() -> None:
         if name.parts[0] == "bench":
             print(f"skipped {name}: it needs a peer's headers, which are not installed")
         elif "torch" in name.parts:
-            print(f"skipped {name}: it needs PyTorch's headers, which are not installed")
+            print(f"left {name} to scripts/tidy-torch.sh")
         else:
             shown.add(f"{name}: no target compiles it")
     print(*shown, sep="\n", end="\n" if shown else "", flush=True)

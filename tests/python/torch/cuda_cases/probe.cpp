@@ -14,7 +14,9 @@ extern "C" FOREBAY_API size_t largest_workspace() {
 extern "C" FOREBAY_API void track_segments(void (*tell)(size_t pool, size_t address, long bytes)) {
   caching::attachAllocatorTraceTracker([tell](const caching::TraceEntry& entry) {
     const auto bytes = static_cast<long>(entry.size_);
-    if (entry.action_ == entry.SEGMENT_ALLOC) tell(entry.mempool_.second, entry.addr_, bytes);
-    if (entry.action_ == entry.SEGMENT_FREE) tell(entry.mempool_.second, entry.addr_, -bytes);
+    if (entry.action_ == caching::TraceEntry::SEGMENT_ALLOC)
+      tell(entry.mempool_.second, entry.addr_, bytes);
+    if (entry.action_ == caching::TraceEntry::SEGMENT_FREE)
+      tell(entry.mempool_.second, entry.addr_, -bytes);
   });
 }

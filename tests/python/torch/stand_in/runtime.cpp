@@ -14,7 +14,7 @@
 
 namespace {
 
-using namespace forebay::cuda;
+using namespace forebay::cuda;  // NOLINT(google-build-using-namespace): the driver's names
 
 thread_local int current_device = 0;
 thread_local cudaError_t last_error = cudaSuccess;

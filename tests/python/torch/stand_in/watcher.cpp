@@ -80,8 +80,11 @@ forebay_status forebay_free(void* block) {
 forebay_status forebay_checkpoint_restore(forebay_checkpoint* checkpoint,
                                           void (*)(void*, void*, size_t, int), void*) {
   const auto visit = [](void*, void* block, size_t bytes, int live) {
-    if (live == 0) return Release(block);
-    Restored(block, bytes);
+    if (live == 0) {
+      Release(block);
+    } else {
+      Restored(block, bytes);
+    }
   };
   return REAL(forebay_checkpoint_restore)(checkpoint, visit, nullptr);
 }

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <atomic>
 #include <mutex>
+#include <ranges>
 #include <vector>
 
 #include "checkpoint.h"
@@ -26,7 +27,7 @@ class Allocator final : public caching::CUDAAllocator {
   }
 
   std::string name() override { return "forebay"; }
-  void init(int device_count) override { device_count_ = device_count; }
+  void init(int device_count) override { device_count_ = static_cast<DeviceIndex>(device_count); }
   bool initialized() override { return device_count_ > 0; }
 
   void enable(bool value) override {
@@ -180,8 +181,7 @@ class Allocator final : public caching::CUDAAllocator {
                                 const std::unordered_set<void*>& expected) override {
     const std::vector<Block> live = ledger_.List(device, id);
     return live.size() == expected.size() &&
-           std::all_of(live.begin(), live.end(),
-                       [&](auto& block) { return expected.contains(block.address); });
+           std::ranges::all_of(live, [&](auto& block) { return expected.contains(block.address); });
   }
 
   std::shared_ptr<caching::AllocatorState> getCheckpointState(DeviceIndex device,
@@ -377,8 +377,8 @@ class Allocator final : public caching::CUDAAllocator {
 
   forebay_segment SegmentOf(const Block& block) {
     const std::vector<forebay_segment> segments = gpus_.Open(block.device).Segments();
-    return *std::find_if(segments.rbegin(), segments.rend(),
-                         [&](auto& each) { return each.address <= block.address; });
+    return *std::ranges::find_if(std::views::reverse(segments),
+                                 [&](auto& each) { return each.address <= block.address; });
   }
 
   const Gpu* FindValid(DeviceIndex device) const {
@@ -397,7 +397,7 @@ class Allocator final : public caching::CUDAAllocator {
 
   Gpus& gpus_;
   caching::CUDAAllocator& original_;
-  std::atomic<int> device_count_{0};
+  std::atomic<DeviceIndex> device_count_{0};
   std::atomic<bool> enabled_{true};
   Ledger ledger_;
   History history_;

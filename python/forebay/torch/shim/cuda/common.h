@@ -33,7 +33,9 @@ inline void Check(forebay_status status) {
 
 // For a deleter, which must not throw.
 inline void WarnUnless(forebay_status status) {
-  if (status != FOREBAY_OK) TORCH_WARN("Forebay: ", forebay_last_error());
+  if (status != FOREBAY_OK) {
+    TORCH_WARN("Forebay: ", forebay_last_error());
+  }
 }
 
 inline bool IsOutOfMemory(forebay_status status) {

@@ -58,8 +58,7 @@ class Gpu {
       static_cast<std::vector<forebay_segment>*>(list)->push_back(*segment);
     };
     Check(forebay_visit_segments(device_, append, &segments));
-    std::sort(segments.begin(), segments.end(),
-              [](auto& a, auto& b) { return a.address < b.address; });
+    std::ranges::sort(segments, [](auto& a, auto& b) { return a.address < b.address; });
     return segments;
   }
 
@@ -74,7 +73,9 @@ class Gpu {
   }
 
   double fraction() const { return fraction_; }
-  uint64_t allowed_bytes() const { return static_cast<uint64_t>(fraction_ * info().total_bytes); }
+  uint64_t allowed_bytes() const {
+    return static_cast<uint64_t>(fraction_ * static_cast<double>(info().total_bytes));
+  }
 
   void SetFraction(double fraction) {
     fraction_ = fraction;

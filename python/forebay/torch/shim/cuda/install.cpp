@@ -7,7 +7,7 @@
 // Returns null, or why it failed. Call it once.
 extern "C" FOREBAY_API const char* forebay_torch_install_cuda(bool wants_chunks, bool caches,
                                                               bool pins) try {
-  using namespace forebay::shim;
+  using namespace forebay::shim;    // NOLINT(google-build-using-namespace): C has no namespace
   constexpr uint8_t kPriority = 1;  // above that of PyTorch's own
 
   caching::CUDAAllocator& original = *caching::get();

@@ -60,7 +60,7 @@ class Ledger {
       if (block.device == device && block.pool == pool.value_or(block.pool))
         blocks.push_back(block);
     }
-    std::sort(blocks.begin(), blocks.end(), [](auto& a, auto& b) { return a.address < b.address; });
+    std::ranges::sort(blocks, [](auto& a, auto& b) { return a.address < b.address; });
     return blocks;
   }
 

@@ -59,7 +59,7 @@ class PinnedAllocator final : public WithPyTorchsPools<at::HostAllocator> {
     // Any context will do, and a new one would cost its GPU hundreds of MiB.
     const DeviceIndex device =
         c10::cuda::getDeviceIndexWithPrimaryContext().value_or(c10::cuda::current_device());
-    const auto [pool, stream] = SourceOn(device);
+    auto [pool, stream] = SourceOn(device);
     const size_t bytes = Rounded(requested);
     void* block = nullptr;
     const forebay_status status = forebay_allocate(pool, bytes, stream, &block);

@@ -20,7 +20,7 @@ class PrivatePool {
 
   // `source`, unless null, is the MemPool's own allocator.
   PrivatePool(DeviceIndex device, MempoolId_t id, Source source, History& history)
-      : device_(device), id_(id), source_(std::move(source)), history_(history) {}
+      : device_(device), id_(std::move(id)), source_(std::move(source)), history_(history) {}
 
   DeviceIndex device() const { return device_; }
   MempoolId_t id() const { return id_; }
@@ -48,8 +48,7 @@ class PrivatePool {
 
   bool Includes(forebay_pool* pool) {
     const std::lock_guard lock(parts_mutex_);
-    return std::any_of(parts_.begin(), parts_.end(),
-                       [&](auto& entry) { return entry.second.pool == pool; });
+    return std::ranges::any_of(parts_, [&](auto& entry) { return entry.second.pool == pool; });
   }
 
   void Release() {

@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <ranges>
 #include <thread>
 #include <vector>
 
@@ -81,7 +82,7 @@ class PrivatePools {
     const std::lock_guard lock(mutex_);
     Held& held = Find(device, id);
     const auto newest = [&](bool of_any_thread) {
-      return std::find_if(routes_.rbegin(), routes_.rend(), [&](const Route& route) {
+      return std::ranges::find_if(routes_.rbegin(), routes_.rend(), [&](const Route& route) {
         return route.pool == held.pool && (of_any_thread || route.is_this_threads());
       });
     };
@@ -97,8 +98,8 @@ class PrivatePools {
     if (!any_route_) return nullptr;
     const std::lock_guard lock(mutex_);
     EndFailedCaptures();
-    for (auto route = routes_.rbegin(); route != routes_.rend(); ++route) {
-      if (route->pool->device() == device && route->filter(stream)) return route->pool;
+    for (const Route& route : std::views::reverse(routes_)) {
+      if (route.pool->device() == device && route.filter(stream)) return route.pool;
     }
     return nullptr;
   }

@@ -21,8 +21,8 @@ inline caching::SegmentInfo Describe(const forebay_segment& segment,
   const auto skip_to = [&](size_t offset) {
     if (offset > described) info.blocks.emplace_back().size = offset - described;
   };
-  auto block = std::partition_point(blocks.begin(), blocks.end(),
-                                    [&](auto& each) { return each.address < segment.address; });
+  auto block = std::ranges::partition_point(
+      blocks, [&](auto& each) { return each.address < segment.address; });
   for (; block != blocks.end(); ++block) {
     const size_t offset = reinterpret_cast<size_t>(block->address) - info.address;
     if (offset >= segment.bytes) break;
@@ -48,8 +48,8 @@ inline void AppendSegments(std::vector<caching::SegmentInfo>& list, DeviceIndex 
   const std::vector<Block> blocks = ledger.List(device);
   const std::vector<PrivatePools::Shared> candidates = pools.All();
   for (const forebay_segment& segment : gpu.Segments()) {
-    const auto found = std::find_if(candidates.begin(), candidates.end(),
-                                    [&](auto& pool) { return pool->Includes(segment.pool); });
+    const auto found =
+        std::ranges::find_if(candidates, [&](auto& pool) { return pool->Includes(segment.pool); });
     PrivatePool* const owner = found != candidates.end() ? found->get() : nullptr;
     const MempoolId_t id = owner != nullptr ? owner->id() : kNoPool;
     if (wanted != kNoPool && id != wanted) continue;
