@@ -30,6 +30,9 @@ for target in "$@"; do
   mkdir -p "$work/corpus"
   flags=(-max_total_time="$seconds" -timeout=10 -artifact_prefix="$work/")
   if [[ -f tests/fuzz/$target.dict ]]; then flags+=(-dict="tests/fuzz/$target.dict"); fi
+  # The service keeps some records for good, so most inputs would set off a slow search for leaks.
+  # One still runs at the end.
+  if [[ $target == api ]]; then flags+=(-detect_leaks=0); fi
   # New inputs go to the first folder, and the next run starts from them.
   if ! "$BUILD/tests/bin/${target}_fuzzer" "${flags[@]}" "$work/corpus" "tests/fuzz/corpus/$target" \
     &>"$work/log"; then

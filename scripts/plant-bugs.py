@@ -9,6 +9,7 @@ import configparser
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -75,7 +76,8 @@ def configure(bugs: list[Bug]) -> None:
     for path in filter(Path.is_file, [ROOT / "CMakeLists.txt", *paths]):
         extra = rule if path == ROOT / "allocator" / "CMakeLists.txt" else ""
         write_if_changed(SOURCE / path.relative_to(ROOT), path.read_text() + extra)
-    flags = ["-DFOREBAY_BUILD_CLI=OFF", "-DCMAKE_CXX_FLAGS_RELEASE=-O1 -DNDEBUG"]
+    flags = ["-DFOREBAY_BUILD_CLI=OFF", "-DFOREBAY_BUILD_PYTHON=OFF"]
+    flags.append("-DCMAKE_CXX_FLAGS_RELEASE=-O1 -DNDEBUG")
     if shutil.which("ccache"):
         flags.append("-DCMAKE_CXX_COMPILER_LAUNCHER=ccache")
     run_quietly("cmake", "-S", SOURCE, "-B", BUILD, *flags)
@@ -116,6 +118,9 @@ def try_bug(bug: Bug, asked: argparse.Namespace) -> bool:
     if catch is None:
         print(f"| {bug.what} | **missed** | | |", flush=True)
         return False
+    rerun = [asked.command, "stress", f"--case={SCRATCH / bug.name}.case"]
+    if subprocess.run(rerun, capture_output=True).returncode != 0:
+        sys.exit(f"{bug.name}: this fails with no bug planted too: {shlex.join(rerun)}")
     kind = catch.violation.split(":")[0]
     print(f"| {bug.what} | {kind} | {catch.seconds:.2f} | {catch.operations:,} |", flush=True)
     return True
@@ -142,10 +147,6 @@ def main() -> None:
 
     started = time.monotonic()
     configure(bugs)
-    build()
-    # A failure that is there anyway would pass for every bug's.
-    if catch := hunt("control", [(3, []), (3, ["--real_bytes"])], asked):
-        sys.exit(f"with no bug planted: {catch.violation}")
     chosen = [bug for bug in bugs if not asked.names or bug.name in asked.names]
     print("| Bug | Caught as | Seconds | Operations in the case |\n|---|---|--:|--:|")
     caught = sum(try_bug(bug, asked) for bug in chosen)

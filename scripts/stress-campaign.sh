@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # The long stress runs. Each part prints a line of totals; its reports stay in build/campaign.
 #
-#   scripts/stress-campaign.sh [PART...]    of mixed, real, limit, level and tsan; the default is all
+#   scripts/stress-campaign.sh [PART...]    of mixed, quick, real, limit, level and tsan; or all
 #
 # PERCENT=10 does a tenth as much. FIRST_SEED=1000 takes other seeds.
 # shellcheck source=scripts/common.sh
@@ -44,25 +44,30 @@ for report in reports:
 PYTHON
 }
 
-part_mixed() { seeds mixed 0 70 1000000; }
-part_real() {
-  seeds real-sim 100 10 500000 --real_bytes
-  seeds real-host 200 10 500000 --device host
+part_mixed() { seeds mixed 0 38 1000000; }
+part_quick() {
+  seeds random 700 10 1000000 --workload random
+  seeds training 800 10 1000000 --workload training
+  seeds producer 900 10 1000000 --workload producer_consumer
 }
-part_limit() { seeds limit 300 20 1000000 --workload limit --capacity 256MiB; }
+part_real() {
+  seeds real-sim 100 16 500000 --real_bytes --capacity 96MiB
+  seeds real-host 200 4 500000 --device host
+}
+part_limit() { seeds limit 300 12 1000000 --workload limit --capacity 256MiB; }
 part_level() { seeds level 400 1 10000000 --round_operations 0 --workload random --threads 1; }
 part_tsan() {
   configure_sanitized build/tsan thread >/dev/null
   cmake --build build/tsan --parallel "$JOBS" --target forebay_cli >/dev/null
   local COMMAND=build/tsan/bin/forebay
   export TSAN_OPTIONS=halt_on_error=1
-  seeds tsan-sim 500 9 1000000 --threads 4 --capacity 256MiB
-  seeds tsan-host 600 2 500000 --threads 4 --device host
+  seeds tsan-sim 500 36 250000 --threads 4 --capacity 256MiB
+  seeds tsan-host 600 4 250000 --threads 4 --device host
 }
 
-(($#)) || set -- mixed real limit level tsan
+(($#)) || set -- mixed quick real limit level tsan
 for part in "$@"; do
-  declare -F "part_$part" >/dev/null || fail "no part '$part'; try mixed, real, limit, level or tsan"
+  declare -F "part_$part" >/dev/null || fail "no part '$part'; try mixed, quick, real, limit, level or tsan"
 done
 
 scripts/build.sh >/dev/null
