@@ -204,8 +204,13 @@ class Device : public MemorySource {
   virtual absl::StatusOr<Stream> CreateStream(int priority) = 0;
   // Does not wait. Queued work still runs, and events recorded on the stream still complete.
   virtual absl::Status DestroyStream(Stream stream) = 0;
-  // Safe during a capture.
+  // Safe during a capture, but not while another thread begins one on the stream.
   virtual absl::StatusOr<StreamInfo> InspectStream(Stream stream) = 0;
+  // Safe then too.
+  virtual absl::StatusOr<bool> IsCapturing(Stream stream) {
+    FOREBAY_ASSIGN_OR_RETURN(const StreamInfo info, InspectStream(stream));
+    return info.capturing;
+  }
   // Whether all work queued on the stream is complete.
   virtual absl::StatusOr<bool> QueryStream(Stream stream) = 0;
   virtual absl::Status SynchronizeStream(Stream stream) = 0;

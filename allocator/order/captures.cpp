@@ -39,8 +39,7 @@ void Captures::Announce(uint64_t serial, Stream stream, bool per_thread) {
 absl::StatusOr<std::shared_ptr<Capture>> Captures::Conclude(uint64_t announcement) {
   const std::lock_guard lock(mutex_);
   const auto found = std::ranges::find(announced_, announcement, &Announcement::serial);
-  if (found->name.IsAtHand() &&
-      device_.InspectStream(found->name.stream).value_or(StreamInfo{}).capturing) {
+  if (found->name.IsAtHand() && device_.IsCapturing(found->name.stream).value_or(false)) {
     return Error(FOREBAY_STREAM_CAPTURING, "stream %p is still capturing", found->name.stream);
   }
   std::shared_ptr<Capture> unseen = found->suspected ? found->unknown_branch->capture() : nullptr;
@@ -72,6 +71,12 @@ absl::Status Captures::CallOutside(const char* action, absl::FunctionRef<absl::S
   return call();
 }
 
+void Captures::UnlessAnnounced(absl::FunctionRef<void()> call) {
+  std::shared_lock lock(device_calls_, std::defer_lock);
+  if (graphs_ != nullptr) lock.lock();
+  if (!any_announced()) call();
+}
+
 absl::Status Captures::SynchronizeDevice() {
   return CallOutside("wait for the device", [&] { return device_.Synchronize(); });
 }
@@ -94,10 +99,7 @@ std::vector<std::shared_ptr<Branch>> Captures::Suspects() {
   for (const Active& active : active_) suspects.push_back(active.unknown_branch);
   for (Announcement& each : announced_) {
     if (!IsUnseen(each)) continue;
-    if (each.name.IsAtHand()) {
-      const absl::StatusOr<StreamInfo> info = device_.InspectStream(each.name.stream);
-      if (info.ok() && !info->capturing) continue;
-    }
+    if (each.name.IsAtHand() && !device_.IsCapturing(each.name.stream).value_or(true)) continue;
     each.suspected = true;
     suspects.push_back(each.unknown_branch);
   }
@@ -117,8 +119,8 @@ bool Captures::AnyNoticedIsActive() {
 // A capture whose witness gives an error may still be going on, unless the driver has shut down.
 void Captures::ForgetEnded() {
   std::erase_if(active_, [&](const Active& active) {
-    const absl::StatusOr<StreamInfo> info = device_.InspectStream(active.witness);
-    if (info.ok() ? info->capturing : CodeOf(info.status()) != FOREBAY_UNAVAILABLE) return false;
+    const absl::StatusOr<bool> capturing = device_.IsCapturing(active.witness);
+    if (capturing.value_or(CodeOf(capturing.status()) != FOREBAY_UNAVAILABLE)) return false;
     active.unknown_branch->capture()->ended = true;
     spare_witnesses_.push_back(active.witness);
     return true;

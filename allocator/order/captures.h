@@ -45,6 +45,8 @@ class Captures {
   // Makes a call that covers the whole device, and so would end a capture, unless one is active.
   absl::Status CallOutside(const char* action, absl::FunctionRef<absl::Status()> call);
   absl::Status SynchronizeDevice();
+  // Makes the call only if no registered stream has the right to begin a capture meanwhile.
+  void UnlessAnnounced(absl::FunctionRef<void()> call);
 
   // The branch that work on a stream of the caller's now goes into; null if it is in no capture.
   absl::StatusOr<std::shared_ptr<Branch>> See(Stream stream);

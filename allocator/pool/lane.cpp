@@ -55,10 +55,13 @@ absl::StatusOr<Lane*> Lanes::Find(Stream stream, IfCapturing if_capturing) {
   const auto known = registered_.find(stream);
   const bool registered = known != registered_.end() || stream == nullptr;
   StreamInfo info;
-  if (known == registered_.end() || (stream != nullptr && captures_.any_announced())) {
+  if (known == registered_.end()) {
     FOREBAY_ASSIGN_OR_RETURN(info, captures_.device().InspectStream(stream));
   } else {
     info.id = known->second;
+    if (stream != nullptr && captures_.any_announced()) {
+      FOREBAY_ASSIGN_OR_RETURN(info.capturing, captures_.device().IsCapturing(stream));
+    }
   }
   if (info.capturing) {
     std::shared_ptr<Branch> branch;
@@ -95,8 +98,7 @@ std::vector<Lane*> Lanes::Successors(const Lane& lane) {
   const bool alive = lane.registered || (lane.handle && captures_.IsAnnounced(*lane.handle));
   const auto may_be_capturing = [&] {
     if (!alive) return true;
-    const absl::StatusOr<StreamInfo> info = captures_.device().InspectStream(*lane.handle);
-    return *lane.handle != nullptr && (!info.ok() || info->capturing);
+    return *lane.handle != nullptr && captures_.device().IsCapturing(*lane.handle).value_or(true);
   };
   if (any_active && !IsOfDevice(lane) && may_be_capturing()) {
     if (auto branch = alive ? captures_.Glimpse(*lane.handle) : nullptr) {

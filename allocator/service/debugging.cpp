@@ -56,26 +56,28 @@ absl::StatusOr<Address> Service::InPool(Address address) {
   return debugged != nullptr ? debugged->debugger->InPool(address) : address;
 }
 
-// Under the mutex no stream is unregistered, and no announcement begins to be concluded. A driver
-// may crash on a dead handle, but it would have been given that handle sooner or later.
+// Under the mutex no stream is unregistered. A driver may crash on a dead handle, but it would have
+// been given that handle sooner or later.
 void ServedDevice::CheckStreams(const ServedPool& served) {
   const DebugSettings& debug = served.pool.settings().debug;
   if (!debug.check_streams) return;
   std::vector<std::pair<Stream, const char*>> broken;
   std::unique_lock lock(mutex_);
-  for (const auto& [stream, id] : streams_) {
-    absl::StatusOr<StreamInfo> info = device_.InspectStream(stream);
-    if (!info.ok()) {
-      // The error is the stream's only if it comes again, while the device answers for another.
-      if (!device_.InspectStream(nullptr).ok()) break;
-      info = device_.InspectStream(stream);
+  captures_->UnlessAnnounced([&] {
+    for (const auto& [stream, id] : streams_) {
+      absl::StatusOr<StreamInfo> info = device_.InspectStream(stream);
+      if (!info.ok()) {
+        // The error is the stream's only if it comes again, while the device answers for another.
+        if (!device_.InspectStream(nullptr).ok()) break;
+        info = device_.InspectStream(stream);
+      }
+      if (!info.ok() || (!info->capturing && info->id != id)) {
+        broken.emplace_back(stream, "was destroyed without forebay_stream_unregister");
+      } else if (info->capturing) {
+        broken.emplace_back(stream, "is being captured without forebay_announce_capture");
+      }
     }
-    if (!info.ok() || (!info->capturing && info->id != id)) {
-      broken.emplace_back(stream, "was destroyed without forebay_stream_unregister");
-    } else if (info->capturing && !captures_->any_announced()) {
-      broken.emplace_back(stream, "is being captured without forebay_announce_capture");
-    }
-  }
+  });
   for (const auto& [stream, how] : broken) streams_.erase(stream);
   lock.unlock();
   for (const auto& [stream, how] : broken) {

@@ -90,15 +90,18 @@ absl::Status CudaDevice::DestroyStream(Stream stream) {
   return context_.Call(driver_.cuStreamDestroy, Native(stream));
 }
 
-absl::StatusOr<StreamInfo> CudaDevice::InspectStream(Stream stream) {
-  StreamInfo info{.per_thread = ToAddress(stream) == kPerThreadStream};
-
+absl::StatusOr<bool> CudaDevice::IsCapturing(Stream stream) {
   // While a blocking stream is capturing, the legacy stream is unusable, and says so by this error.
   CaptureStatus status = CaptureStatus::kNone;
   FOREBAY_ASSIGN_OR_RETURN(const bool usable, context_.AskInAnyMode(Result::kStreamCaptureImplicit,
                                                                     driver_.cuStreamIsCapturing,
                                                                     Native(stream), &status));
-  info.capturing = !usable || status != CaptureStatus::kNone;
+  return !usable || status != CaptureStatus::kNone;
+}
+
+absl::StatusOr<StreamInfo> CudaDevice::InspectStream(Stream stream) {
+  StreamInfo info{.per_thread = ToAddress(stream) == kPerThreadStream};
+  FOREBAY_ASSIGN_OR_RETURN(info.capturing, IsCapturing(stream));
   if (info.capturing) return info;  // nothing promises that asking the id is safe in a capture
 
   // No event of this device's could cover another's work. An older driver cannot tell.

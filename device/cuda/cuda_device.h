@@ -35,6 +35,7 @@ class CudaDevice final : public Device,
   absl::StatusOr<Stream> CreateStream(int priority) override;
   absl::Status DestroyStream(Stream stream) override;
   absl::StatusOr<StreamInfo> InspectStream(Stream stream) override;
+  absl::StatusOr<bool> IsCapturing(Stream stream) override;
   absl::StatusOr<bool> QueryStream(Stream stream) override;
   absl::Status SynchronizeStream(Stream stream) override;
   absl::Status WaitEvent(Stream stream, Event event) override;

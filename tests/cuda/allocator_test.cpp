@@ -7,6 +7,7 @@
 #include <thread>
 #include <vector>
 
+#include "forebay/pools.h"
 #include "tests/cuda/public_api.h"
 #include "tests/cuda/stand_in_fixture.h"
 
@@ -32,6 +33,30 @@ TEST_F(OverCuda, FreesOnOneDeviceWhileAnotherIsCurrent) {
   Check(cuCtxGetCurrent(&current));
   EXPECT_EQ(current, chosen);
   EXPECT_EQ(FindDevice("cuda"), FindDevice("cuda:1"));
+}
+
+// Its owner may begin the capture at any moment, and these questions would then end it.
+TEST_F(OverCuda, AnAnnouncedStreamIsNotAskedForItsIdOrDevice) {
+  forebay_device* device = FindDevice("cuda:0");
+  const Pool checked(device, "check_streams=on");
+  const Pool graphs(device);
+  forebay_stream stream = CreateRegisteredStream(device);
+  void* on_stream = checked.Allocate(kMiB, stream);
+  void* on_bare = checked.Allocate(kMiB, BareStream());
+  Check(forebay_announce_capture(graphs.get(), stream));
+
+  int questions = 0;
+  stand_in::SetInterceptor([&](std::string_view call) {
+    if (call == "cuStreamGetId" || call == "cuStreamGetDevice") ++questions;
+    return Result::kSuccess;
+  });
+  Check(forebay_free(on_stream));
+  Check(forebay_free(on_bare));
+  stand_in::SetInterceptor(nullptr);
+
+  EXPECT_EQ(questions, 0);
+  Check(forebay_conclude_capture(graphs.get()));
+  Check(forebay_stream_destroy(device, stream));
 }
 
 TEST_F(OverCuda, ThePerThreadHandleIsAnotherStreamOnEachThread) {
