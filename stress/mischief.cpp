@@ -1,5 +1,8 @@
 #include "stress/mischief.h"
 
+#include <algorithm>
+#include <string_view>
+
 namespace forebay::stress {
 namespace {
 
@@ -69,10 +72,47 @@ class Mischief final : public Script {
   }
 
   void Fail() {
+    if (random().OneIn(16) && Has("stalls") && Has("streams") && Has("pools")) FailAndDie();
     Emit({.verb = Verb::kFail,
           .other = static_cast<uint16_t>(random().Magnitude(64) - 1),
           .mode = Below(2),
           .amount = random().Pick<uint64_t>({1, 1, 1, 2, 3, 8})});
+  }
+
+  // A new stream's only request needs what two stalled streams have freed, and fails partway. So it
+  // may die with a wait that no free of its own is behind, and its successor wants the same memory.
+  void FailAndDie() {
+    const uint16_t pool = NamedPool(Recipe::kPlain);
+    Dismantle(pool);
+    Create(pool, Recipe::kLimited);
+    const uint64_t half = RoundDown(stage().capacity / 16, 2 * kMiB);
+    const uint16_t block = FirstScratchBlock();
+    const auto allocate = [&](uint16_t offset, uint16_t stream, uint64_t bytes) {
+      Emit({.verb = Verb::kAllocate,
+            .block = static_cast<uint16_t>(block + offset),
+            .stream = stream,
+            .pool = pool,
+            .amount = bytes});
+    };
+    for (const uint16_t offset : {0, 1}) {
+      const uint16_t stream = Below(streams_);
+      Emit({.verb = Verb::kStall, .stream = stream, .amount = 100});
+      allocate(offset, stream, half);
+    }
+    for (const uint16_t offset : {0, 1}) {
+      Emit({.verb = Verb::kFree, .block = static_cast<uint16_t>(block + offset)});
+    }
+    const Operation renew{.verb = Verb::kReplaceStream, .stream = CreatedStream(), .mode = 1};
+    Emit(renew);
+    Emit({.verb = Verb::kFail, .other = Below(32), .amount = 8});
+    allocate(0, renew.stream, 2 * half);
+    Emit({.verb = Verb::kFail});
+    Emit(renew);
+    allocate(1, renew.stream, half);
+  }
+
+  bool Has(std::string_view feature) const {
+    return features_[std::ranges::find(kFeatures, feature) - kFeatures.begin()];
   }
 
   void Delay() {
