@@ -3,12 +3,14 @@ project(Forebay VERSION 0.1.0 DESCRIPTION "A caching GPU memory allocator" LANGU
 
 option(FOREBAY_BUILD_CLI "Build the forebay command" ${PROJECT_IS_TOP_LEVEL})
 option(FOREBAY_BUILD_PYTHON "Build the native part of the Python package" ${PROJECT_IS_TOP_LEVEL})
+option(FOREBAY_BUILD_PLUGINS "Build for OpenCL and SYCL, where they are found" ${PROJECT_IS_TOP_LEVEL})
 option(FOREBAY_BUILD_TESTS "Build the tests and examples" OFF)
 option(FOREBAY_BUILD_BENCH "Build the benchmarks" OFF)
 option(FOREBAY_UNITY "Compile sources in batches, which is several times faster" ON)
 option(FOREBAY_WERROR "Treat warnings as errors" OFF)
 set(FOREBAY_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 
+include(GNUInstallDirs)
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
 

@@ -1,8 +1,8 @@
 add_executable(forebay_cli
-  command_line.cpp commands.cpp flags.cpp help.cpp json.cpp main.cpp progress.cpp
-  stress_flags.cpp text.cpp)
+  command_line.cpp commands.cpp device_commands.cpp flags.cpp help.cpp json.cpp main.cpp
+  progress.cpp stress_flags.cpp text.cpp)
 forebay_configure_target(forebay_cli)
 set_target_properties(forebay_cli PROPERTIES OUTPUT_NAME forebay)
 target_link_libraries(forebay_cli PRIVATE
-  forebay forebay_policies forebay_replay forebay_stress absl::flags absl::flags_reflection
-  nlohmann_json::nlohmann_json)
+  forebay forebay_conformance forebay_policies forebay_replay forebay_stress absl::flags
+  absl::flags_reflection nlohmann_json::nlohmann_json)

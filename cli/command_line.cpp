@@ -53,6 +53,9 @@ absl::StatusOr<const CommandInfo*> FindCommand(const std::string& name) {
 absl::Status ScanFlag(const std::string& argument, Arguments& rest, Scan& scan) {
   const size_t equals = argument.find('=');
   FOREBAY_ASSIGN_OR_RETURN(const Flag* flag, FindFlag(argument.substr(0, equals)));
+  if (flag->name == "plugin" && Contains(scan.flags, "plugin")) {
+    return Error(kBadUsage, "give --plugin once, with colons between the files");
+  }
   scan.flags.push_back(flag);
   if (equals != std::string::npos) return flag->Set(argument.substr(equals + 1));
   if (flag->is_switch()) return flag->Set("true");
@@ -83,15 +86,19 @@ Scan ScanArguments(Arguments rest) {
 
 absl::Status ReadOperands(Arguments operands, Request& request) {
   const CommandInfo& command = *request.command;
-  if (command.takes_trace) {
+  if (command.operand == Operand::kDevice) {
+    if (operands.empty())
+      return Error(kBadUsage, "%s needs a device, such as cuda:0", command.name);
+    request.target.device = Take(operands);
+  } else if (command.operand == Operand::kTrace) {
     if (operands.empty()) return Error(kBadUsage, "%s needs a trace file", command.name);
     request.trace_path = Take(operands);
     if (request.trace_path == "-") request.trace_path = "/dev/stdin";
   }
   if (operands.empty()) return absl::OkStatus();
+  constexpr std::array kTakes = {"only flags", "one trace", "one device"};
   return Error(kBadUsage, "%s takes %s, so \"%s\" is unexpected", command.name,
-               command.takes_trace ? "one trace" : "only flags",
-               absl::CHexEscape(operands.front()));
+               kTakes[static_cast<size_t>(command.operand)], absl::CHexEscape(operands.front()));
 }
 
 absl::Status RefuseMeaninglessFlags(const std::vector<const Flag*>& flags, const Request& request) {
@@ -138,7 +145,7 @@ absl::StatusOr<Request> ParseCommandLine(Arguments arguments) {
 
   FOREBAY_RETURN_IF_ERROR(scan.first_mistake);
   if (request.command == nullptr) {
-    return Error(kBadUsage, "name a command: replay, fit, config, devices or stress");
+    return Error(kBadUsage, "name a command: replay, fit, config, devices, check-device or stress");
   }
   ReadFlags(scan.flags, request);
   FOREBAY_RETURN_IF_ERROR(ReadOperands(words, request));

@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "cli/progress.h"
 #include "policies/units.h"
@@ -16,22 +17,10 @@
 namespace forebay::cli {
 namespace {
 
-absl::StatusOr<DeviceSummary> Summarize(forebay_device* device) {
-  forebay_device_info info{};
-  FOREBAY_RETURN_IF_ERROR(FromApi(forebay_get_device_info(device, &info, sizeof info)));
-  return DeviceSummary{info.name, info.description, info.total_bytes, info.free_bytes};
-}
-
-absl::StatusOr<DeviceSummary> Summarize(const Target& target) {
+absl::StatusOr<DeviceSummary> SummarizeTarget(const Target& target) {
   FOREBAY_ASSIGN_OR_RETURN(DeviceSummary summary, Summarize(target.device()));
   if (target.simulated()) summary.name = "sim";  // its ordinal is an accident of this process
   return summary;
-}
-
-absl::StatusOr<DeviceSummary> Summarize(const std::string& name) {
-  forebay_device* device = nullptr;
-  FOREBAY_RETURN_IF_ERROR(FromApi(forebay_find_device(name.c_str(), &device)));
-  return Summarize(device);
 }
 
 absl::StatusOr<Trace> Read(const std::string& path, Progress& progress) {
@@ -66,13 +55,19 @@ std::string ShellWord(const std::string& word) {
 
 }  // namespace
 
+absl::StatusOr<DeviceSummary> Summarize(forebay_device* device) {
+  forebay_device_info info{};
+  FOREBAY_RETURN_IF_ERROR(FromApi(forebay_get_device_info(device, &info, sizeof info)));
+  return DeviceSummary{info.name, info.description, info.total_bytes, info.free_bytes};
+}
+
 absl::StatusOr<ReplayReport> RunReplay(const Request& request) {
   Progress progress;
   ReplayReport report;
   report.path = request.trace_path;
   report.timed = request.time;
   FOREBAY_ASSIGN_OR_RETURN(const Target target, Target::Open(request.target));
-  FOREBAY_ASSIGN_OR_RETURN(report.device, Summarize(target));
+  FOREBAY_ASSIGN_OR_RETURN(report.device, SummarizeTarget(target));
   FOREBAY_ASSIGN_OR_RETURN(report.trace, Read(report.path, progress));
   const auto show = [&](double share) { progress.Show("replaying", share); };
   FOREBAY_ASSIGN_OR_RETURN(report.outcome, Replay(report.trace, target, request.mode, show));
@@ -110,7 +105,7 @@ absl::StatusOr<FitReport> RunFit(const Request& request) {
 
 absl::StatusOr<ConfigReport> RunConfig(const Request& request) {
   FOREBAY_ASSIGN_OR_RETURN(const Target target, Target::Open(request.target));
-  FOREBAY_ASSIGN_OR_RETURN(DeviceSummary device, Summarize(target));
+  FOREBAY_ASSIGN_OR_RETURN(DeviceSummary device, SummarizeTarget(target));
   forebay_config config{};
   FOREBAY_RETURN_IF_ERROR(FromApi(forebay_get_config(target.device(), &config, sizeof config)));
   return ConfigReport{.device = std::move(device),
@@ -127,30 +122,6 @@ absl::StatusOr<ConfigReport> RunConfig(const Request& request) {
                       .padding_bytes = config.padding_bytes};
 }
 
-absl::StatusOr<DevicesReport> RunDevices() {
-  DevicesReport report;
-  for (size_t index = 0; index < forebay_backend_count(); ++index) {
-    forebay_backend_info info{};
-    FOREBAY_RETURN_IF_ERROR(FromApi(forebay_get_backend_info(index, &info, sizeof info)));
-    BackendSummary backend{info.name, info.available != 0, info.reason, {}};
-    for (int ordinal = 0; ordinal < info.num_devices; ++ordinal) {
-      const std::string name = absl::StrCat(info.name, ":", ordinal);
-      absl::StatusOr<DeviceSummary> device = Summarize(name);
-      if (device.ok()) {
-        backend.devices.push_back(*std::move(device));
-        continue;
-      }
-      // A card that is broken or taken must not hide the others, but a bad FOREBAY_CONF is no
-      // card's.
-      if (CodeOf(device.status()) == FOREBAY_BAD_OPTION) return device.status();
-      absl::StrAppend(&backend.reason, backend.reason.empty() ? "" : "; ", name, ": ",
-                      device.status().message());
-    }
-    report.backends.push_back(std::move(backend));
-  }
-  return report;
-}
-
 absl::StatusOr<StressReport> RunStress(const Request& request) {
   for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { interrupted = 1; });
   Progress progress;
@@ -159,11 +130,13 @@ absl::StatusOr<StressReport> RunStress(const Request& request) {
     return interrupted == 0;
   };
   FOREBAY_ASSIGN_OR_RETURN(stress::Outcome outcome, stress::RunCampaign(request.campaign, show));
-  return StressReport{request.campaign, std::move(outcome)};
+  return StressReport{request.campaign, std::move(outcome), request.plugins};
 }
 
 std::string StressReport::RerunCommand() const {
   std::string command = absl::StrCat("forebay stress --case ", ShellWord(campaign.save_path));
+  if (!plugins.empty())
+    absl::StrAppend(&command, " --plugin ", ShellWord(absl::StrJoin(plugins, ":")));
   if (const auto& library = campaign.foreign) {
     absl::StrAppend(&command, " --allocator ", ShellWord(library->path), " --alloc_function ",
                     ShellWord(library->alloc_function), " --free_function ",

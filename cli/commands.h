@@ -60,32 +60,21 @@ struct ConfigReport {
   static bool succeeded() { return true; }
 };
 
-struct BackendSummary {
-  std::string name;
-  bool available = false;
-  std::string reason;  // why it, or one of its devices, cannot be used
-  std::vector<DeviceSummary> devices;
-};
-
-struct DevicesReport {
-  std::vector<BackendSummary> backends;
-
-  static bool succeeded() { return true; }
-};
-
 struct StressReport {
   stress::Campaign campaign;
   stress::Outcome outcome;
+  std::vector<std::string> plugins;
 
   bool succeeded() const { return outcome.violations == 0; }
   // The command that runs the saved case.
   std::string RerunCommand() const;
 };
 
+absl::StatusOr<DeviceSummary> Summarize(forebay_device* device);
+
 absl::StatusOr<ReplayReport> RunReplay(const Request& request);
 absl::StatusOr<FitReport> RunFit(const Request& request);
 absl::StatusOr<ConfigReport> RunConfig(const Request& request);
-absl::StatusOr<DevicesReport> RunDevices();
 absl::StatusOr<StressReport> RunStress(const Request& request);
 
 inline double Ratio(uint64_t bytes, uint64_t base) {

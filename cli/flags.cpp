@@ -8,6 +8,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "cli/in_range.h"
 #include "policies/options.h"
 #include "policies/units.h"
@@ -45,7 +46,12 @@ struct Capacity {
 // Abseil wants flags in the global namespace.
 namespace cli = forebay::cli;
 
-ABSL_FLAG(std::string, device, "sim", "sim (the default), host, cuda or cuda:N. fit needs sim.");
+ABSL_FLAG(std::string, device, "sim",
+          "sim (the default), host, cuda, hip, sycl or a plug-in's name, with or without :N. fit "
+          "needs sim.");
+ABSL_FLAG(std::string, plugin, "",
+          "Device plug-ins to load, with colons between them, besides those in FOREBAY_PLUGINS.");
+ABSL_FLAG(std::string, rule, "", "Check only the rules whose names contain this text.");
 ABSL_FLAG(bool, time, false, "Also measure the time per allocation and free, on a warm cache.");
 ABSL_FLAG(bool, bare_streams, false, "Leave streams unregistered, which is safe and slower.");
 ABSL_FLAG(cli::SweepCount, sweep, {forebay::Sweep().count},
@@ -82,6 +88,8 @@ std::vector<Flag> ListFlags() {
   using enum FlagGroup;
   std::vector<Flag> flags = {
       {"device", "NAME", kGeneral, {kReplay, kFit, kConfig, kStress}},
+      {"plugin", "FILE", kGeneral, {kReplay, kConfig, kDevices, kCheckDevice, kStress}},
+      {"rule", "TEXT", kGeneral, {kCheckDevice}},
       {"time", "", kGeneral, {kReplay}},
       {"bare_streams", "", kGeneral, {kReplay, kFit}},
       {"sweep", "N", kGeneral, {kFit}},
@@ -102,11 +110,11 @@ std::vector<Flag> ListFlags() {
       {"case", "FILE", kGeneral, {kStress}},
       {"save", "FILE", kGeneral, {kStress}},
       {"shrink_seconds", "N", kGeneral, {kStress}},
-      {"hang_seconds", "N", kGeneral, {kStress}},
+      {"hang_seconds", "N", kGeneral, {kCheckDevice, kStress}},
       {"allocator", "FILE", kGeneral, {kStress}},
       {"alloc_function", "NAME", kGeneral, {kStress}},
       {"free_function", "NAME", kGeneral, {kStress}},
-      {"json", "", kGeneral, {kReplay, kFit, kConfig, kDevices, kStress}},
+      {"json", "", kGeneral, {kReplay, kFit, kConfig, kDevices, kCheckDevice, kStress}},
       {"capacity", "SIZE", kSim, {kReplay, kConfig}},
       {"check", "", kSim, {kReplay, kFit}},
       {"real_bytes", "", kSim, {kStress}},
@@ -173,6 +181,9 @@ void ReadFlags(const std::vector<const Flag*>& given, Request& request) {
                   .bare_streams = absl::GetFlag(FLAGS_bare_streams)};
   request.sweep = {.count = absl::GetFlag(FLAGS_sweep).value,
                    .percent = absl::GetFlag(FLAGS_sweep_percent).value};
+  request.plugins = absl::StrSplit(absl::GetFlag(FLAGS_plugin), ':', absl::SkipEmpty());
+  request.rule = absl::GetFlag(FLAGS_rule);
+  request.patience = ReadPatience();
 
   TargetSpec& target = request.target;
   target.device = absl::GetFlag(FLAGS_device);

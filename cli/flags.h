@@ -37,6 +37,7 @@ void ReadFlags(const std::vector<const Flag*>& given, Request& request);
 absl::StatusOr<stress::Campaign> ReadStressFlags(const std::vector<const Flag*>& given,
                                                  const TargetSpec& target);
 
+std::chrono::seconds ReadPatience();
 bool WantsJson();
 
 }  // namespace forebay::cli

@@ -53,7 +53,8 @@ std::string FlagEntries(std::optional<Command> command) {
 }
 
 std::string Synopsis(const CommandInfo& command) {
-  return absl::StrCat(command.name, command.takes_trace ? " TRACE" : "");
+  constexpr std::array kOperands = {"", " TRACE", " DEVICE"};
+  return absl::StrCat(command.name, kOperands[static_cast<size_t>(command.operand)]);
 }
 
 }  // namespace
@@ -75,10 +76,10 @@ std::string CommandHelp(const CommandInfo& command) {
   constexpr char kTraceNote[] =
       "TRACE is a CSV file of op,id,bytes,stream rows, plain or gzipped, or - for standard "
       "input.\n";
-  return absl::StrFormat("Usage: forebay %s [FLAGS]\n\n%s\n%s%s\nExample: forebay %s %s\n%s",
-                         Synopsis(command), command.summary, command.takes_trace ? kTraceNote : "",
-                         FlagEntries(command.command), command.name, command.example,
-                         kExitStatuses);
+  return absl::StrFormat(
+      "Usage: forebay %s [FLAGS]\n\n%s\n%s%s\nExample: forebay %s %s\n%s", Synopsis(command),
+      command.summary, command.operand == Operand::kTrace ? kTraceNote : "",
+      FlagEntries(command.command), command.name, command.example, kExitStatuses);
 }
 
 }  // namespace forebay::cli

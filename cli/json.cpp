@@ -43,14 +43,30 @@ Json DescribeWork(const ReplayOutcome& outcome) {
   return object;
 }
 
+struct JsonOfProperty {
+  Json operator()(Property::Unknown /*unknown*/) const { return nullptr; }
+  Json operator()(Property::Size size) const { return size.bytes; }
+  Json operator()(const auto& value) const { return value; }
+};
+
+Json DescribeOneDevice(const DeviceDescription& device) {
+  Json properties;
+  for (const Property& property : device.properties) {
+    properties[property.key] = std::visit(JsonOfProperty(), property.value);
+  }
+  return {{"name", device.summary.name},
+          {"description", device.summary.description},
+          {"total_bytes", device.summary.total_bytes},
+          {"free_bytes", device.summary.free_bytes},
+          {"target", device.target},
+          {"features", device.features},
+          {"properties", properties}};
+}
+
 Json DescribeBackend(const BackendSummary& backend) {
   Json devices = Json::array();
-  for (const DeviceSummary& device : backend.devices) {
-    devices.push_back({{"name", device.name},
-                       {"description", device.description},
-                       {"total_bytes", device.total_bytes},
-                       {"free_bytes", device.free_bytes}});
-  }
+  for (const DeviceDescription& device : backend.devices)
+    devices.push_back(DescribeOneDevice(device));
   return {{"name", backend.name},
           {"available", backend.available},
           {"reason", backend.reason},
@@ -138,6 +154,19 @@ std::string ToJson(const DevicesReport& report) {
   for (const BackendSummary& backend : report.backends)
     backends.push_back(DescribeBackend(backend));
   return Serialize({{"backends", backends}});
+}
+
+std::string ToJson(const CheckReport& report) {
+  using enum conformance::Verdict::Kind;
+  Json rules = Json::array();
+  for (const auto& [rule, kind, reason] : report.verdicts) {
+    rules.push_back({{"name", rule}, {"verdict", NameOf(kind)}, {"reason", reason}});
+  }
+  return Serialize({{"device", report.device},
+                    {"passed", report.Count(kPassed)},
+                    {"skipped", report.Count(kSkipped)},
+                    {"failed", report.Count(kFailed)},
+                    {"rules", rules}});
 }
 
 std::string ToJson(const StressReport& report) {

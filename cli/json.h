@@ -4,6 +4,7 @@
 #include <string>
 
 #include "cli/commands.h"
+#include "cli/device_commands.h"
 
 namespace forebay::cli {
 
@@ -11,6 +12,7 @@ std::string ToJson(const ReplayReport& report);
 std::string ToJson(const FitReport& report);
 std::string ToJson(const ConfigReport& report);
 std::string ToJson(const DevicesReport& report);
+std::string ToJson(const CheckReport& report);
 std::string ToJson(const StressReport& report);
 std::string ToJson(const absl::Status& error);
 

@@ -5,6 +5,7 @@
 
 #include "cli/command_line.h"
 #include "cli/commands.h"
+#include "cli/device_commands.h"
 #include "cli/flags.h"
 #include "cli/help.h"
 #include "cli/json.h"
@@ -21,6 +22,9 @@ ExitStatus ExitStatusOf(const absl::Status& error) {
     case FOREBAY_BAD_OPTION:
     case FOREBAY_UNKNOWN_DEVICE:
     case FOREBAY_UNIMPLEMENTED:
+    case FOREBAY_NOT_A_PLUGIN:
+    case FOREBAY_PLUGIN_VERSION:
+    case FOREBAY_PLUGIN_INCOMPLETE:
       return kBadInput;
     default:
       return kRunFailed;
@@ -55,6 +59,7 @@ ExitStatus Run(const std::vector<std::string>& arguments) {
   if (request->help)
     return Print(request->command ? CommandHelp(*request->command) : GeneralHelp());
   if (request->version) return Print(std::string("forebay ") + forebay_version() + "\n");
+  if (const absl::Status loaded = LoadPlugins(*request); !loaded.ok()) return Fail(loaded);
   switch (request->command->command) {
     case Command::kReplay:
       return Finish(RunReplay(*request));
@@ -64,6 +69,8 @@ ExitStatus Run(const std::vector<std::string>& arguments) {
       return Finish(RunConfig(*request));
     case Command::kDevices:
       return Finish(RunDevices());
+    case Command::kCheckDevice:
+      return Finish(RunCheckDevice(*request));
     case Command::kStress:
       return Finish(RunStress(*request));
   }

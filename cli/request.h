@@ -2,8 +2,10 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "stress/campaign.h"
 #include "trace/capacity_search.h"
@@ -12,25 +14,33 @@
 
 namespace forebay::cli {
 
-enum class Command : uint8_t { kReplay, kFit, kConfig, kDevices, kStress };
+enum class Command : uint8_t { kReplay, kFit, kConfig, kDevices, kCheckDevice, kStress };
+
+enum class Operand : uint8_t { kNone, kTrace, kDevice };
 
 struct CommandInfo {
   Command command;
   const char* name;
-  bool takes_trace;
+  Operand operand;
   const char* summary;
   const char* example;
 };
 
-inline constexpr std::array<CommandInfo, 5> kCommands = {{
-    {Command::kReplay, "replay", true, "Play a trace, and report its memory and driver work.",
+inline constexpr std::array<CommandInfo, 6> kCommands = {{
+    {Command::kReplay, "replay", Operand::kTrace,
+     "Play a trace, and report its memory and driver work.",
      "traces/gpt2-train.csv.gz --capacity 48GiB --check"},
-    {Command::kFit, "fit", true, "Find the smallest simulated device that a trace runs on.",
+    {Command::kFit, "fit", Operand::kTrace,
+     "Find the smallest simulated device that a trace runs on.",
      "traces/gpt2-train.csv.gz --sweep 50"},
-    {Command::kConfig, "config", false, "Show what the options come to on a device.",
+    {Command::kConfig, "config", Operand::kNone, "Show what the options come to on a device.",
      "--capacity 80GiB --fraction_of_gpu_memory_to_use 0.5"},
-    {Command::kDevices, "devices", false, "List the back ends and their devices.", "--json"},
-    {Command::kStress, "stress", false, "Test an allocator hard, and shrink any failure.",
+    {Command::kDevices, "devices", Operand::kNone,
+     "List the back ends, and describe their devices.", "--json"},
+    {Command::kCheckDevice, "check-device", Operand::kDevice,
+     "Hold a device to the rules that the allocator relies on.",
+     "opencl --plugin build/lib/libforebay_opencl.so"},
+    {Command::kStress, "stress", Operand::kNone, "Test an allocator hard, and shrink any failure.",
      "--real_bytes --threads 4 --seconds 60"},
 }};
 
@@ -40,6 +50,9 @@ struct Request {
   bool version = false;
   std::string trace_path;
   TargetSpec target;
+  std::vector<std::string> plugins;
+  std::string rule;
+  std::chrono::seconds patience{};
   PlayMode mode;
   bool time = false;
   Sweep sweep;

@@ -1,4 +1,4 @@
-// The flags that only `forebay stress` has.
+// The flags of `forebay stress`.
 #include <algorithm>
 #include <cstdlib>
 
@@ -68,8 +68,9 @@ absl::StatusOr<size_t> IndexOf(const char* flag, const std::string& name, const 
 }
 
 absl::Status RefuseWhatACaseSettles(const Given& given) {
-  constexpr std::array kAllowed = {"case",         "save",      "shrink_seconds", "json",
-                                   "hang_seconds", "allocator", "alloc_function", "free_function"};
+  constexpr std::array kAllowed = {"case",           "save",          "shrink_seconds",
+                                   "json",           "hang_seconds",  "allocator",
+                                   "alloc_function", "free_function", "plugin"};
   for (const Flag* flag : given) {
     if (std::ranges::find(kAllowed, flag->name) != kAllowed.end()) continue;
     return Error(FOREBAY_INVALID_ARGUMENT, "--%s has no meaning with --case; edit the case instead",
@@ -126,6 +127,10 @@ absl::Status ReadMix(const Given& given, stress::Campaign& campaign) {
 
 }  // namespace
 
+std::chrono::seconds ReadPatience() {
+  return std::chrono::seconds(absl::GetFlag(FLAGS_hang_seconds).value);
+}
+
 absl::StatusOr<stress::Campaign> ReadStressFlags(const Given& given, const TargetSpec& target) {
   const auto if_given = [&](const char* name, uint64_t value) {
     return Contains(given, name) ? std::optional(value) : std::nullopt;
@@ -133,7 +138,7 @@ absl::StatusOr<stress::Campaign> ReadStressFlags(const Given& given, const Targe
   stress::Campaign campaign;
   campaign.case_path = absl::GetFlag(FLAGS_case);
   campaign.save_path = absl::GetFlag(FLAGS_save);
-  campaign.patience = std::chrono::seconds(absl::GetFlag(FLAGS_hang_seconds).value);
+  campaign.patience = ReadPatience();
   campaign.shrink_time = std::chrono::seconds(absl::GetFlag(FLAGS_shrink_seconds).value);
   FOREBAY_ASSIGN_OR_RETURN(campaign.foreign, ReadForeign(given, target));
   if (Contains(given, "case")) {

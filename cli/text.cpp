@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "policies/units.h"
 
@@ -51,6 +52,32 @@ std::string TraceHeading(const std::string& path, const Trace& trace) {
 std::string DeviceHeading(const DeviceSummary& device) {
   return absl::StrFormat("%s: %s, %s\n", device.name, device.description,
                          FormatSize(device.total_bytes));
+}
+
+struct TextOfProperty {
+  std::string operator()(Property::Unknown /*unknown*/) const { return ""; }
+  std::string operator()(const std::string& text) const { return text; }
+  std::string operator()(int64_t count) const { return Grouped(count); }
+  std::string operator()(Property::Size size) const { return FormatSize(size.bytes); }
+  std::string operator()(bool answer) const { return answer ? "yes" : "no"; }
+  std::string operator()(const std::array<int64_t, 3>& limits) const {
+    return absl::StrJoin(limits, " x ");
+  }
+};
+
+std::string DeviceTable(const DeviceDescription& device) {
+  const DeviceSummary& summary = device.summary;
+  std::string text =
+      absl::StrFormat("  %-8s %s, %s free of %s\n", summary.name, summary.description,
+                      FormatSize(summary.free_bytes), FormatSize(summary.total_bytes));
+  const auto row = [&](const char* label, const std::string& value) {
+    absl::StrAppendFormat(&text, "    %-30s%s\n", label, value.empty() ? "unknown" : value);
+  };
+  row("Features", device.features.empty() ? "none" : absl::StrJoin(device.features, " "));
+  for (const Property& property : device.properties) {
+    row(property.label, std::visit(TextOfProperty(), property.value));
+  }
+  return text;
 }
 
 std::string WorkTable(const ReplayOutcome& outcome) {
@@ -202,13 +229,22 @@ std::string ToText(const DevicesReport& report) {
   std::string text;
   for (const BackendSummary& backend : report.backends) {
     absl::StrAppend(&text, backend.name, backend.available ? "\n" : ": unavailable\n");
-    for (const DeviceSummary& device : backend.devices) {
-      absl::StrAppendFormat(&text, "  %-8s %s, %s free of %s\n", device.name, device.description,
-                            FormatSize(device.free_bytes), FormatSize(device.total_bytes));
-    }
+    for (const DeviceDescription& device : backend.devices) text += DeviceTable(device);
     if (!backend.reason.empty()) text += Indented(backend.reason);
   }
-  return text;
+  return Printable(text);
+}
+
+std::string ToText(const CheckReport& report) {
+  using enum conformance::Verdict::Kind;
+  std::string text;
+  for (const auto& [rule, kind, reason] : report.verdicts) {
+    absl::StrAppendFormat(&text, "%-8s %s\n", kind == kFailed ? "FAILED" : NameOf(kind), rule);
+    if (!reason.empty()) absl::StrAppendFormat(&text, "%10s %s\n", "", reason);
+  }
+  absl::StrAppendFormat(&text, "\n%s: %d passed, %d skipped, %d failed\n", report.device,
+                        report.Count(kPassed), report.Count(kSkipped), report.Count(kFailed));
+  return Printable(text);
 }
 
 std::string ToText(const StressReport& report) {

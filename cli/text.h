@@ -4,6 +4,7 @@
 #include <string>
 
 #include "cli/commands.h"
+#include "cli/device_commands.h"
 
 namespace forebay::cli {
 
@@ -11,6 +12,7 @@ std::string ToText(const ReplayReport& report);
 std::string ToText(const FitReport& report);
 std::string ToText(const ConfigReport& report);
 std::string ToText(const DevicesReport& report);
+std::string ToText(const CheckReport& report);
 std::string ToText(const StressReport& report);
 std::string ToText(const absl::Status& error);
 

@@ -1,7 +1,6 @@
 # `cmake --install`. Every path that it writes is relative, so an installation can be moved.
 
 include(CMakePackageConfigHelpers)
-include(GNUInstallDirs)
 
 # Sets `result` to the way from one installed folder to another. Each is relative to the prefix, or
 # absolute.

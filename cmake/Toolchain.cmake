@@ -76,3 +76,12 @@ function(forebay_library name)
   forebay_configure_target(${name})
   target_link_libraries(${name} PUBLIC ${arg_DEPS})
 endfunction()
+
+# forebay_plugin(NAME SOURCES ... DEPS ...): a device plug-in, which links nothing of Forebay's.
+function(forebay_plugin name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;DEPS")
+  add_library(${name} MODULE ${arg_SOURCES})
+  forebay_configure_target(${name})
+  set_target_properties(${name} PROPERTIES UNITY_BUILD OFF)
+  target_link_libraries(${name} PRIVATE ${arg_DEPS})
+endfunction()

@@ -24,6 +24,8 @@ struct Range {
   friend constexpr bool operator==(Range, Range) = default;
 };
 
+constexpr Range At(Address begin, size_t bytes) { return {begin, begin + bytes}; }
+
 // `unit` is a power of two.
 constexpr size_t RoundDown(size_t value, size_t unit) { return value & ~(unit - 1); }
 constexpr size_t RoundUp(size_t value, size_t unit) { return RoundDown(value + unit - 1, unit); }

@@ -16,6 +16,7 @@
 
 #include "device/address.h"
 #include "device/status.h"
+#include "forebay/devices.h"
 #include "forebay/work.h"
 
 namespace forebay {
@@ -36,6 +37,13 @@ struct DeviceTraits {
   bool survives_fork = false;     // a forked child may go on using it, and its plain allocations
   bool is_host = false;           // the CPU can use its memory
   bool pages_on_request = false;  // it has virtual memory, but plain allocations serve it better
+  bool recycles_stream_ids = false;  // but never while the earlier stream has work
+  bool destroying_waits = false;     // DestroyStream returns only when the work is complete
+
+  // Chunk sizes that suit the device, or 0.
+  size_t max_chunk = 0;
+  size_t initial_chunk = 0;
+  size_t later_chunk = 0;
 };
 
 struct MemoryInfo {
@@ -44,7 +52,7 @@ struct MemoryInfo {
 };
 
 struct StreamInfo {
-  uint64_t id = 0;          // never reused in this process, unlike a handle; unset while capturing
+  uint64_t id = 0;          // outlasts the stream's work, unlike a handle; unset while capturing
   bool capturing = false;   // its work is going into a graph
   bool per_thread = false;  // the handle means another stream on each thread
 };
@@ -188,6 +196,18 @@ class Sharing {
   ~Sharing() = default;
 };
 
+// Capability: how on-chip memory is laid out. Each call answers whether the hardware heeds it.
+class OnChipMemory {
+ public:
+  virtual absl::StatusOr<bool> SetBankSize(forebay_bank_size size) = 0;
+  // A null kernel stands for all that have no preference of their own.
+  virtual absl::StatusOr<bool> SetCachePreference(void* kernel,
+                                                  forebay_cache_preference preference) = 0;
+
+ protected:
+  ~OnChipMemory() = default;
+};
+
 class Device : public MemorySource {
  public:
   explicit Device(DeviceTraits traits) : traits_(std::move(traits)) {}
@@ -198,11 +218,14 @@ class Device : public MemorySource {
   const DeviceTraits& traits() const { return traits_; }
   std::string name() const { return absl::StrFormat("%s:%d", traits_.backend, traits_.ordinal); }
 
+  // Sets the properties that the device knows; its memory is not among them.
+  virtual absl::Status Describe(forebay_properties& properties) = 0;
+
   virtual absl::Status Synchronize() = 0;
 
   // The stream is not ordered with the default stream. Lower priorities run first.
   virtual absl::StatusOr<Stream> CreateStream(int priority) = 0;
-  // Does not wait. Queued work still runs, and events recorded on the stream still complete.
+  // Queued work still runs, and events recorded on the stream still complete.
   virtual absl::Status DestroyStream(Stream stream) = 0;
   // Safe during a capture, but not while another thread begins one on the stream.
   virtual absl::StatusOr<StreamInfo> InspectStream(Stream stream) = 0;
@@ -211,7 +234,7 @@ class Device : public MemorySource {
     FOREBAY_ASSIGN_OR_RETURN(const StreamInfo info, InspectStream(stream));
     return info.capturing;
   }
-  // Whether all work queued on the stream is complete.
+  // Whether all work queued on the stream is complete. FOREBAY_UNIMPLEMENTED if it cannot tell.
   virtual absl::StatusOr<bool> QueryStream(Stream stream) = 0;
   virtual absl::Status SynchronizeStream(Stream stream) = 0;
   // Later work on the stream waits for the event's latest record, as of this call.
@@ -232,10 +255,11 @@ class Device : public MemorySource {
   virtual absl::StatusOr<Graphs*> graphs() { return Lacks("graph capture"); }
   virtual absl::StatusOr<Peers*> peers() { return Lacks("peer access"); }
   virtual absl::StatusOr<Sharing*> sharing() { return Lacks("sharing between processes"); }
-  // Memory that the CPU and every device's work can use at the same address: page-locked on the
+  // Memory that the CPU, the device and its peers use at the same address: page-locked on the
   // host, or moved on demand. Neither counts in this device's Memory().
   virtual absl::StatusOr<MemorySource*> pinned_memory() { return Lacks("pinned memory"); }
   virtual absl::StatusOr<MemorySource*> managed_memory() { return Lacks("managed memory"); }
+  virtual absl::StatusOr<OnChipMemory*> on_chip_memory() { return Lacks("setting on-chip memory"); }
 
  protected:
   absl::Status Lacks(const char* what) const {
@@ -259,6 +283,18 @@ class Backend {
   // The calling thread's current device; 0 if it never chose one.
   virtual absl::StatusOr<int> CurrentDevice() = 0;
   virtual absl::Status SetCurrentDevice(int ordinal) = 0;
+
+  // Where programs make their own contexts: the ordinal for the stream's. The count may grow by it.
+  virtual absl::StatusOr<int> DeviceOfStream(Stream /*stream*/) {
+    return Error(FOREBAY_UNIMPLEMENTED,
+                 "this back end has one context for each device; find the device by its name");
+  }
 };
+
+inline absl::Status CheckOrdinal(const std::string& backend, int ordinal, int count) {
+  if (ordinal >= 0 && ordinal < count) return absl::OkStatus();
+  return Error(FOREBAY_UNKNOWN_DEVICE, "there is no device %s:%d; the last is %s:%d", backend,
+               ordinal, backend, count - 1);
+}
 
 }  // namespace forebay

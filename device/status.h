@@ -1,6 +1,7 @@
 // Errors inside Forebay are absl::Status values that remember their name in the C ABI.
 #pragma once
 
+#include <bit>
 #include <string>
 #include <utility>
 
@@ -17,6 +18,12 @@ template <class... Args>
 absl::Status Error(forebay_status code, const absl::FormatSpec<Args...>& format,
                    const Args&... args) {
   return MakeError(code, absl::StrFormat(format, args...));
+}
+
+// C may put any number in an enum, where C++ may not even read one that is out of range.
+template <class Enum>
+uint32_t NumberOf(const Enum& from_c) {
+  return std::bit_cast<uint32_t>(from_c);
 }
 
 // FOREBAY_INTERNAL_ERROR for an error that Error() did not make.

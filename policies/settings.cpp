@@ -1,6 +1,7 @@
 #include "policies/settings.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "absl/strings/str_cat.h"
 
@@ -57,6 +58,27 @@ DebugSettings ResolveDebug(const Options& options) {
           .annotate = annotate,
           .cache = options.cache.value_or(true),
           .abort_on_report = options.abort_on_report.value_or(false)};
+}
+
+absl::Status AdoptChunkSizes(const Options& options, const DeviceTraits& device,
+                             Settings& settings) {
+  if (!options.fraction_of_gpu_memory_to_use) {
+    settings.preferred_initial = device.initial_chunk;
+    settings.preferred_realloc = device.later_chunk;
+  }
+  if (device.max_chunk == 0 || options.max_chunk_size) return absl::OkStatus();
+  if (std::max(settings.initial_bytes, settings.realloc_bytes) > device.max_chunk) {
+    return Conflict(settings.initial_bytes > device.max_chunk ? "initial_gpu_memory_in_mb"
+                                                              : "reallocate_gpu_memory_in_mb",
+                    "the device's max_chunk_size", "the first is larger than the second");
+  }
+  const size_t unit = settings.granularity;
+  settings.largest_step = std::max(RoundDown(device.max_chunk, unit), unit);
+  // Buddy rounds a request up to a power of two, and may need a little more to align it.
+  const bool buddy = settings.fit == FitKind::kBuddy;
+  settings.max_chunk =
+      buddy ? std::max(std::bit_floor(settings.largest_step - 1), unit) : settings.largest_step;
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -137,6 +159,7 @@ absl::StatusOr<Settings> Resolve(const Options& options, const DeviceTraits& dev
     return Conflict("max_chunk_size", "the device's min_chunk_size",
                     "the first is smaller than the second");
   }
+  FOREBAY_RETURN_IF_ERROR(AdoptChunkSizes(options, device, settings));
   return settings;
 }
 
@@ -145,6 +168,8 @@ Settings ForOneGraph(Settings settings) {
   settings.growth = Growth::kOnDemand;
   settings.initial_bytes = 0;
   settings.realloc_bytes = 0;
+  settings.preferred_initial = 0;
+  settings.preferred_realloc = 0;
   settings.max_chunk.reset();
   settings.release_after_ms.reset();
   settings.max_reservation = 4 * kGiB;

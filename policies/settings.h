@@ -53,6 +53,10 @@ struct Settings {
   bool reserve_binds = false;  // under on_demand, only if the user set it
   size_t initial_bytes = 0;    // 0: by the fraction, or by need
   size_t realloc_bytes = 0;
+  // The device's, where no option sizes a step. Unlike options, they give way to a lack of room.
+  size_t preferred_initial = 0;
+  size_t preferred_realloc = 0;
+  size_t largest_step = kNoLimit;
   size_t min_chunk = 0;
   std::optional<size_t> max_chunk;
   size_t padding = 0;

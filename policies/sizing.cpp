@@ -22,11 +22,14 @@ absl::Status ChunkTooLarge(const char* option, size_t bytes, size_t available,
                FormatSize(bytes), FormatSize(available), where);
 }
 
-size_t ChunkOrFraction(const Settings& settings, size_t chunk, size_t available) {
-  return chunk > 0 ? chunk : std::min(Scale(available, settings.fraction), settings.limit);
+size_t ChunkOrFraction(const Settings& settings, bool first, size_t available) {
+  if (const size_t set = first ? settings.initial_bytes : settings.realloc_bytes) return set;
+  const size_t preferred = first ? settings.preferred_initial : settings.preferred_realloc;
+  const size_t wanted = preferred > 0 ? preferred : Scale(available, settings.fraction);
+  return std::min({wanted, available, settings.limit, settings.largest_step});
 }
 
-// A step that no option sizes. A small one looks a little ahead, in proportion to the pool, to save
+// A small step looks a little ahead, in proportion to the pool, to save
 // driver calls. Holes in different chunks never join, so a chunk takes a whole number of requests.
 size_t StepByNeed(const Settings& settings, GrowthState state, size_t need) {
   if (settings.kind == FOREBAY_PINNED_MEMORY) return std::max(need, kMiB);  // it is too dear
@@ -35,6 +38,14 @@ size_t StepByNeed(const Settings& settings, GrowthState state, size_t need) {
     return std::max(need, std::min(state.held / 1024, 8 * kMiB));
   }
   return need * std::max<size_t>(1, std::min(state.held / 16, 32 * kMiB) / need);
+}
+
+size_t UnsizedStep(const Settings& settings, GrowthState state, size_t need) {
+  const size_t preferred =
+      state.held == 0 ? settings.preferred_initial : settings.preferred_realloc;
+  if (preferred > 0) return preferred;
+  if (settings.growth == Growth::kOnDemand) return StepByNeed(settings, state, need);
+  return RoundDown(Scale(state.available, settings.fraction), settings.granularity);
 }
 
 }  // namespace
@@ -54,8 +65,8 @@ size_t UsableBytes(const Settings& settings, size_t free_bytes, size_t held) {
 absl::StatusOr<ChunkSizes> SizeChunks(const Settings& settings, size_t free_bytes) {
   const size_t available =
       std::min(AvailableBytes(settings, free_bytes), UsableBytes(settings, free_bytes));
-  const size_t initial = ChunkOrFraction(settings, settings.initial_bytes, available);
-  const size_t realloc = ChunkOrFraction(settings, settings.realloc_bytes, available);
+  const size_t initial = ChunkOrFraction(settings, /*first=*/true, available);
+  const size_t realloc = ChunkOrFraction(settings, /*first=*/false, available);
   if (initial > available) return ChunkTooLarge(kInitialOption, initial, available);
   if (realloc > available) return ChunkTooLarge(kReallocOption, realloc, available);
   return ChunkSizes{available, initial, realloc,
@@ -66,8 +77,8 @@ size_t DirectThreshold(const Settings& settings, size_t total_bytes) {
   if (settings.max_chunk) return *settings.max_chunk;
   if (settings.growth == Growth::kOnDemand) return kNoLimit;
   const size_t usable = UsableBytes(settings, total_bytes);
-  return std::max(ChunkOrFraction(settings, settings.initial_bytes, usable),
-                  ChunkOrFraction(settings, settings.realloc_bytes, usable));
+  return std::max(ChunkOrFraction(settings, /*first=*/true, usable),
+                  ChunkOrFraction(settings, /*first=*/false, usable));
 }
 
 size_t WithSlack(const Settings& settings, size_t live) {
@@ -94,11 +105,7 @@ absl::StatusOr<size_t> StepBytes(const Settings& settings, GrowthState state, si
     return ChunkTooLarge(first ? kInitialOption : kReallocOption, step, state.room,
                          limited ? " under the limit" : "");
   }
-  if (step == 0 && settings.growth == Growth::kPreallocate) {
-    step = RoundDown(Scale(state.available, settings.fraction), unit);
-  } else if (step == 0) {
-    step = StepByNeed(settings, state, need);
-  }
+  if (step == 0) step = std::min(UnsizedStep(settings, state, need), settings.largest_step);
   return std::min(RoundUp(std::max(step, need), unit), state.room);
 }
 

@@ -30,6 +30,8 @@ PATH=$TOOLCHAIN/bin:$PATH
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
+export FOREBAY_BUILD_PLUGINS=OFF # they link a vendor's runtime; the wheel has their sources
+
 # The platform allows only the C++ library of GCC 8, which is older than C++20.
 CC=x86_64-conda-linux-gnu-gcc CXX=x86_64-conda-linux-gnu-g++ LDFLAGS=-static-libstdc++ \
   CFLAGS='' CXXFLAGS='' CMAKE_BUILD_PARALLEL_LEVEL=$JOBS \

@@ -7,6 +7,8 @@ cd -P "$(dirname "${BASH_SOURCE[0]}")/.."
 # scripts/setup.sh puts the linters here, and CMake if the system's is too old.
 TOOLS=$PWD/.cache/tools
 export PATH=$TOOLS/bin:$PATH
+# scripts/setup-devices.sh fills this.
+DEVICES=$PWD/.cache/devices
 
 JOBS=${JOBS:-$(nproc)}
 # clang-tidy-19 serves too, but it also walks every system header and takes four times as long.
@@ -25,7 +27,9 @@ fail() {
 configure() {
   if have ninja; then export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}; fi
   if have ccache; then export CMAKE_CXX_COMPILER_LAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER-ccache}; fi
-  cmake -S . -B "$@"
+  local found=(-DFOREBAY_TEST_DEVICES="$DEVICES")
+  if [[ -e $DEVICES/sycl.done ]]; then found+=(-DFOREBAY_SYCL_ROOT="$DEVICES/sycl"); fi
+  cmake --no-warn-unused-cli "${found[@]}" -S . -B "$@"
 }
 
 # configure_sanitized DIR SANITIZERS. Debug keeps assertions on.
@@ -35,7 +39,7 @@ configure_sanitized() {
   local flags="-O1 -g1 -fclang-abi-compat=17 -Wno-deprecated-declarations"
   CC=clang-$CLANG_VERSION CXX=clang++-$CLANG_VERSION configure "$1" --log-level=WARNING \
     -DFOREBAY_SANITIZE="$2" -DFOREBAY_BUILD_TESTS=ON -DCMAKE_BUILD_TYPE=Debug \
-    -DCMAKE_CXX_FLAGS_DEBUG="$flags"
+    -DFOREBAY_BUILD_PLUGINS=OFF -DCMAKE_CXX_FLAGS_DEBUG="$flags"
 }
 
 # run_tests DIR [CTEST_ARGUMENT...]

@@ -17,7 +17,9 @@ set -euo pipefail
 # folder, with bin/ on PATH, and fails if any of its commands does. It may end by calling skip.
 
 group_conformance() { # the rules of the device interface, and what it assumes of CUDA's streams
-  run_tests 'Gpu/Conformance.*:CudaStreams.*'
+  forebay devices
+  forebay check-device cuda --hang_seconds 60
+  run_tests 'CudaStreams.*'
 }
 
 group_reuse() { # cross-stream reuse under kernels, and a control that must show corruption

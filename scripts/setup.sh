@@ -40,6 +40,10 @@ find_missing() {
   want_library gtest/gtest.h libgtest-dev
   want_library gmock/gmock.h libgmock-dev
   want_tool valgrind valgrind
+  if [[ $level =~ lint|all ]]; then
+    pkg-config --exists OpenCL 2>/dev/null || tools+=(ocl-icd-opencl-dev)
+    [[ -e /etc/OpenCL/vendors/pocl.icd ]] || tools+=(pocl-opencl-icd)
+  fi
   if [[ $level =~ sanitize|all ]]; then want_sanitizers; fi
   [[ $level =~ lint|all ]] || return 0
   want_tool ninja ninja-build

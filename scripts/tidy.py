@@ -155,6 +155,8 @@ def main() -> None:
             print(f"skipped {name}: it needs a peer's headers, which are not installed")
         elif "torch" in name.parts:
             print(f"left {name} to scripts/tidy-torch.sh")
+        elif name.stem in ("sycl_module", "sycl_test", "header_check"):
+            print(f"skipped {name}: it needs the headers that scripts/setup-devices.sh installs")
         else:
             shown.add(f"{name}: no target compiles it")
     print(*shown, sep="\n", end="\n" if shown else "", flush=True)

@@ -121,6 +121,8 @@ struct Board {
 
   Text device_description;
   uint64_t device_free_bytes = 0;
+  bool device_copies = false;
+  bool device_uses_host_bytes = false;
 };
 
 void RaiseTo(std::atomic<uint64_t>& highest, uint64_t value);

@@ -23,7 +23,14 @@ double SecondsSince(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-std::string DrawOptions(const Campaign& campaign, const Setup& setup, Random& random) {
+// What a round must know of its device beforehand.
+struct Terrain {
+  std::optional<uint64_t> capacity{};  // empty for a device that may have any
+  bool has_bytes = false;              // that debug mode can fill
+};
+
+std::string DrawOptions(const Campaign& campaign, const Setup& setup, bool has_bytes,
+                        Random& random) {
   if (campaign.options || campaign.foreign) return campaign.options.value_or("");
   const OptionSet set = random.Pick(kOptionSets);
   const bool has_pages = setup.simulated() && setup.virtual_memory != 0;
@@ -34,15 +41,13 @@ std::string DrawOptions(const Campaign& campaign, const Setup& setup, Random& ra
   // A timer's thread makes a round unrepeatable, which one with threads is anyway.
   if (setup.threads > 1 && random.OneIn(6)) add("release_after_ms=1");
   if (random.OneIn(16)) {
-    const bool has_bytes = !setup.simulated() || setup.real_bytes != 0;
     // Poison would write every byte.
     add(has_bytes ? "debug=on,poison=off,quarantine=1MiB" : "check_streams=on,leak_report=on");
   }
   return options;
 }
 
-// `usual_capacity` is empty for a device that may have any.
-Round PlanRound(const Campaign& campaign, uint64_t index, std::optional<uint64_t> usual_capacity) {
+Round PlanRound(const Campaign& campaign, uint64_t index, const Terrain& terrain) {
   Random random(campaign.seed, index);
   Round round{.setup = {.device = campaign.device, .foreign = campaign.foreign.has_value()},
               .workload = campaign.workload.value_or((campaign.seed + index) % kWorkloads.size()),
@@ -50,7 +55,7 @@ Round PlanRound(const Campaign& campaign, uint64_t index, std::optional<uint64_t
   Setup& setup = round.setup;
   const uint64_t any_capacity = (random.Pick<uint64_t>({96, 256, 256, 512, 1024, 3072}) * kMiB) +
                                 (random.OneIn(3) ? random.Below(64 * kMiB) : 0);
-  setup.capacity = campaign.capacity.value_or(usual_capacity.value_or(any_capacity));
+  setup.capacity = campaign.capacity.value_or(terrain.capacity.value_or(any_capacity));
   setup.threads = campaign.threads.value_or(random.Pick<uint64_t>({1, 1, 1, 2, 3, 4}));
   setup.blocks = setup.threads * kBlocksPerThread;
   setup.streams = std::min<uint64_t>(
@@ -62,7 +67,7 @@ Round PlanRound(const Campaign& campaign, uint64_t index, std::optional<uint64_t
     setup.virtual_memory = campaign.virtual_memory && (campaign.options || !random.OneIn(16));
     setup.real_bytes = campaign.real_bytes;
   }
-  setup.options = DrawOptions(campaign, setup, random);
+  setup.options = DrawOptions(campaign, setup, terrain.has_bytes, random);
 
   // Some features undo the state that others need to show a bug, so most rounds leave many out.
   const bool has_all = campaign.round_operations == 0 || random.OneIn(4);
@@ -124,21 +129,22 @@ class Runner {
 
   absl::Status RunRounds(Supervisor& supervisor) {
     const Setup kind{.device = campaign_.device};
-    const bool on_gpu = !kind.simulated() && !kind.on_host();
-    std::optional<uint64_t> usual_capacity;
-    if (kind.on_host() || campaign_.real_bytes) usual_capacity = kCapacityOfRealBytes;
-    if (on_gpu && !campaign_.capacity) {
-      // An empty round learns how much is free.
-      const Round probe = PlanRound(campaign_, 0, kCapacityOfRealBytes);
-      FOREBAY_RETURN_IF_ERROR(Play(supervisor, probe));
-      usual_capacity = RoundDown(supervisor.board().device_free_bytes / 10 * 9, kMiB);
+    const Board& board = supervisor.board();
+    Terrain terrain{.has_bytes = kind.on_host() || campaign_.real_bytes};
+    if (terrain.has_bytes || kind.on_accelerator()) terrain.capacity = kCapacityOfRealBytes;
+    if (kind.on_accelerator()) {
+      // An empty round learns what the device is like.
+      FOREBAY_RETURN_IF_ERROR(Play(supervisor, PlanRound(campaign_, 0, terrain)));
+      const uint64_t most = board.device_uses_host_bytes ? kCapacityOfRealBytes : UINT64_MAX;
+      terrain = {.capacity = std::min(RoundDown(board.device_free_bytes / 10 * 9, kKiB), most),
+                 .has_bytes = board.device_copies};
     }
     // A GPU's driver takes long to start.
-    const uint64_t length = campaign_.round_operations.value_or(on_gpu ? 100'000 : 20'000);
-    const Board& board = supervisor.board();
+    const uint64_t length =
+        campaign_.round_operations.value_or(kind.on_accelerator() ? 100'000 : 20'000);
     const uint64_t total = campaign_.operations.value_or(UINT64_MAX);
     while (!verdict_.failed() && !board.stop) {
-      Round round = PlanRound(campaign_, outcome_.rounds++, usual_capacity);
+      Round round = PlanRound(campaign_, outcome_.rounds++, terrain);
       round.operations = std::min(length == 0 ? UINT64_MAX : length, total - board.operations);
       FOREBAY_RETURN_IF_ERROR(Play(supervisor, round));
     }

@@ -27,7 +27,8 @@ struct Setup {
   uint64_t real_bytes = 0;
 
   bool simulated() const { return device == "sim" || device == "sim:0"; }
-  bool on_host() const { return device.starts_with("host"); }
+  bool on_host() const { return device.substr(0, device.find(':')) == "host"; }
+  bool on_accelerator() const { return !simulated() && !on_host(); }
 
   friend bool operator==(const Setup&, const Setup&) = default;
 };

@@ -59,6 +59,7 @@ Executor::Executor(Setup setup, const Bench& bench)
 // Queued work refers to the probes, and the device to the faults.
 Executor::~Executor() {
   if (device_ != nullptr) forebay_device_synchronize(device_);
+  forebay_free(pinned_staging_);
   target_.reset();
   forebay_set_report_handler(nullptr, nullptr);
   if (findings_.count() == 0 && faults_.events() != 0) {
@@ -88,6 +89,14 @@ absl::Status Executor::Start(const ForeignLibrary* library) {
   FOREBAY_RETURN_IF_ERROR(FromApi(forebay_get_device_info(device_, &info, sizeof info)));
   board_.device_description.Set(info.description);
   board_.device_free_bytes = info.free_bytes;
+  FOREBAY_RETURN_IF_ERROR(FromApi(forebay_get_target(device_, &abilities_)));
+  board_.device_copies = Has(FOREBAY_FEATURE_COPIES);
+  if (setup_.on_accelerator()) {
+    forebay_properties properties{};
+    FOREBAY_RETURN_IF_ERROR(
+        FromApi(forebay_get_properties(device_, &properties, sizeof properties)));
+    board_.device_uses_host_bytes = properties.shares_host_memory == 1;
+  }
   if (library != nullptr) {
     FOREBAY_ASSIGN_OR_RETURN(foreign_, Foreign::Load(*library, OrdinalOf(info.name)));
     least_alignment_ = setup_.on_host() ? alignof(std::max_align_t) : 256;
@@ -113,7 +122,7 @@ absl::Status Executor::ReadOptions() {
 
 absl::Status Executor::StartPatterns() {
   void* staging = nullptr;
-  if (setup_.simulated() || setup_.on_host()) {
+  if (setup_.simulated() || setup_.on_host() || !Has(FOREBAY_FEATURE_PINNED)) {
     staging_ = std::make_unique_for_overwrite<std::byte[]>(Patterns::kStagingBytes);
     staging = staging_.get();
   } else {
@@ -125,6 +134,7 @@ absl::Status Executor::StartPatterns() {
     FOREBAY_RETURN_IF_ERROR(FromApi(forebay_pool_create_from(device_, &spec, sizeof spec, &pool)));
     FOREBAY_RETURN_IF_ERROR(
         FromApi(forebay_allocate(pool, Patterns::kStagingBytes, nullptr, &staging)));
+    pinned_staging_ = staging;
   }
   patterns_.emplace(device_, std::span(static_cast<std::byte*>(staging), Patterns::kStagingBytes),
                     findings_);

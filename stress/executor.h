@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "forebay/devices.h"
 #include "forebay/pools.h"
 #include "forebay/sim.h"
 #include "forebay/work.h"
@@ -217,6 +218,7 @@ class Executor {
   bool MayFree(const Worker& worker, const Block& block) const;
   Patterns::Probe* TakeProbe(const Pattern& pattern);
   Reach ReachOf(const Pool& pool) const;
+  bool Has(forebay_feature feature) const { return (abilities_.features & feature) != 0; }
   bool IsChecked(const Block& block) const;
   static int EvictVictim(void* executor, size_t bytes);
 
@@ -296,6 +298,7 @@ class Executor {
   Journal* const journal_;
   std::optional<Target> target_;
   forebay_device* device_ = nullptr;
+  forebay_target abilities_{};
   std::optional<Foreign> foreign_;
   uint64_t ceiling_ = 0;
   uint64_t least_alignment_ = 1;
@@ -307,6 +310,7 @@ class Executor {
   Faults faults_;
   Ledger ledger_;
   std::unique_ptr<std::byte[]> staging_;
+  void* pinned_staging_ = nullptr;
   std::optional<Patterns> patterns_;
   std::vector<Worker> workers_;
   std::vector<Stream> streams_;

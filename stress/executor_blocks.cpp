@@ -366,7 +366,8 @@ Reach Executor::ReachOf(const Pool& pool) const {
   if (pool.recipe == Recipe::kUserMemory) return Reach::kCallbacks;
   if (setup_.simulated() && setup_.real_bytes == 0) return Reach::kNone;
   if (pool.kind != FOREBAY_DEVICE_MEMORY) return Reach::kAtOnce;
-  return setup_.on_host() ? Reach::kCallbacks : Reach::kCopies;
+  if (setup_.on_host()) return Reach::kCallbacks;
+  return Has(FOREBAY_FEATURE_COPIES) ? Reach::kCopies : Reach::kNone;
 }
 
 bool Executor::IsChecked(const Block& block) const {

@@ -17,7 +17,7 @@ bool Executor::BeginCapture(Worker& worker, const Operation& operation) {
   const bool announced = operation.pool != kDefaultPool;
   const Stream& origin = streams_[operation.stream];
   Pool& pool = pools_[announced ? operation.pool : kUnnamedPool];
-  if (setup_.on_host() || operation.stream < kFirstCreatedStream) return false;
+  if (!Has(FOREBAY_FEATURE_GRAPHS) || operation.stream < kFirstCreatedStream) return false;
   if (graphs_[operation.other] || !worker.scopes.empty() || pools_[kDefaultPool].asleep) {
     return false;
   }

@@ -78,7 +78,11 @@ bool Executor::CreatePool(Worker& worker, const Operation& operation) {
   if (operation.pool < kFirstNamedPool || pool.handle != nullptr) return false;
   if (recipe == Recipe::kPinned && pools_[FOREBAY_PINNED_MEMORY].handle == nullptr) return false;
   const std::string name = absl::StrCat("stress ", operation.pool);
-  const std::string options = OptionsOf(recipe, ceiling_);
+  const bool default_backing =
+      recipe == Recipe::kPlain || recipe == Recipe::kNoViews || recipe == Recipe::kLimited;
+  const bool has_pages = default_backing && pools_[kDefaultPool].has_pages;
+  // Some devices map pages only for a pool that asks.
+  const std::string options = (has_pages ? "backing=pages," : "") + OptionsOf(recipe, ceiling_);
   forebay_pool_spec spec{};
   spec.name = name.c_str();
   spec.options = options.c_str();
@@ -93,15 +97,13 @@ bool Executor::CreatePool(Worker& worker, const Operation& operation) {
   if (!Expect("forebay_pool_create_from", Persist(worker, create))) return true;
   Expect("forebay_add_oom_callback", forebay_add_oom_callback(pool.handle, EvictVictim, this));
 
-  const bool default_backing =
-      recipe == Recipe::kPlain || recipe == Recipe::kNoViews || recipe == Recipe::kLimited;
   pool.kind = spec.kind;
   pool.recipe = recipe;
   pool.beside_graphs = spec.beside_graphs != 0;
   pool.family = ++last_family_;
   pool.limit = recipe == Recipe::kLimited ? (ceiling_ / 8) + 1 : UINT64_MAX;
   pool.plain = default_backing || recipe == Recipe::kChunks || recipe == Recipe::kBuddy;
-  pool.has_pages = default_backing && pools_[kDefaultPool].has_pages;
+  pool.has_pages = has_pages;
   pool.asleep = pool.half_awake = pool.had_graphs = false;
   pool.peak_requested = 0;
   return true;

@@ -110,10 +110,13 @@ bool Executor::PlanFault(Worker& worker, const Operation& operation) {
   return true;
 }
 
-// The host has no per-thread stream, and PyTorch passes none to its allocator.
+// Only CUDA and its likes have a per-thread stream, and PyTorch passes none to its allocator.
 uint16_t Executor::IndexOf(const Worker& worker, uint16_t number) const {
   if (number != kPerThreadStream) return number;
-  return setup_.on_host() || foreign_ ? kDefaultStream : setup_.streams + worker.thread;
+  const forebay_arch arch = abilities_.arch;
+  const bool exists =
+      arch == FOREBAY_ARCH_NVIDIA || arch == FOREBAY_ARCH_HIP || arch == FOREBAY_ARCH_SIM;
+  return exists && !foreign_ ? setup_.streams + worker.thread : kDefaultStream;
 }
 
 Executor::HeldStream Executor::Hold(uint16_t index) {

@@ -1,9 +1,10 @@
 // Back ends, devices and streams.
 #include "allocator/abi/boundary.h"
+#include "device/target.h"
 
 using namespace forebay;  // NOLINT(google-build-using-namespace): the C ABI has no namespace
 
-size_t forebay_backend_count() { return Service::Get().backend_count(); }
+size_t forebay_backend_count() { return Service::Get().backends().all().size(); }
 
 forebay_status forebay_get_backend_info(size_t index, forebay_backend_info* info,
                                         size_t info_size) {
@@ -17,7 +18,8 @@ forebay_status forebay_find_device(const char* name, forebay_device** device) {
   return Guard([&]() -> absl::Status {
     FOREBAY_REQUIRE(name);
     FOREBAY_REQUIRE(device);
-    FOREBAY_ASSIGN_OR_RETURN(ServedDevice* const found, Service::Get().FindDevice(name));
+    FOREBAY_ASSIGN_OR_RETURN(const forebay_target target, ParseTarget(name));
+    FOREBAY_ASSIGN_OR_RETURN(ServedDevice* const found, Service::Get().FindDevice(target));
     *device = ToC(found);
     return absl::OkStatus();
   });

@@ -4,17 +4,9 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "allocator/backing/address_claims.h"
 
 namespace forebay {
-namespace {
-
-absl::Status CheckAddressable(Range range) {
-  if (range.end <= Address{1} << kAddressBits && range.begin < range.end) return absl::OkStatus();
-  return Error(FOREBAY_UNIMPLEMENTED, "the device gave the address %#x, which is beyond %d bits",
-               range.begin, kAddressBits);
-}
-
-}  // namespace
 
 MemoryDriver::MemoryDriver(Supply& supply, Captures& captures, Budget& budget,
                            DriverCounters& counters)
@@ -27,7 +19,7 @@ MemoryDriver::MemoryDriver(Supply& supply, Captures& captures, Budget& budget,
 absl::StatusOr<Range> MemoryDriver::Allocate(size_t bytes) {
   FOREBAY_ASSIGN_OR_RETURN(const Range segment,
                            supply_.maps_segments() ? MapSegment(bytes) : ObtainSegment(bytes));
-  absl::Status status = CheckAddressable(segment);
+  absl::Status status = ClaimAddresses(segment);
   if (status.ok()) status = supply_.Introduce(segment);
   if (status.ok()) return segment;
   ReturnSegment(segment);
@@ -43,7 +35,7 @@ absl::StatusOr<Range> MemoryDriver::Reserve(size_t bytes) {
   FOREBAY_RETURN_IF_ERROR(BeginAcquiring());
   FOREBAY_ASSIGN_OR_RETURN(const Address address, virtual_memory_->Reserve(bytes));
   const Range range{address, address + bytes};
-  if (absl::Status status = CheckAddressable(range); !status.ok()) {
+  if (absl::Status status = ClaimAddresses(range); !status.ok()) {
     Unreserve(range);
     return status;
   }

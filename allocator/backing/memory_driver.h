@@ -15,9 +15,6 @@
 
 namespace forebay {
 
-// The address map covers this many bits, so memory above them is refused.
-inline constexpr int kAddressBits = 50;
-
 class MemoryDriver {
  public:
   using Handle = VirtualMemory::Handle;

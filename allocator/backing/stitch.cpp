@@ -4,14 +4,14 @@ namespace forebay {
 namespace {
 
 // What the runs offer, each kind ascending by size. The edges start with an empty one.
-struct Offer {
+struct RunsOffer {
   std::vector<Range> leads{Range()};
   std::vector<Range> wholes;
   std::vector<Range> trails{Range()};
 };
 
-Offer Survey(const Pages& pages, Runs runs, size_t alignment) {
-  Offer offer;
+RunsOffer Survey(const Pages& pages, Runs runs, size_t alignment) {
+  RunsOffer offer;
   for (const Run& run : runs) {
     CutRun cut = Cut(pages, run.range);
     cut.lead.begin = RoundUp(cut.lead.begin, alignment);
@@ -35,7 +35,7 @@ Offer Survey(const Pages& pages, Runs runs, size_t alignment) {
 }
 
 // The lead and trail that together hold `bytes` with the least to spare. Some pair must.
-std::pair<Range, Range> TightestEdges(const Offer& offer, size_t bytes) {
+std::pair<Range, Range> TightestEdges(const RunsOffer& offer, size_t bytes) {
   std::pair best(offer.leads.back(), offer.trails.back());
   for (const Range lead : offer.leads) {
     const auto trail =
@@ -67,7 +67,7 @@ size_t WholeBytesSpent(const Pages& pages, Range run, Range part) {
 
 Stitch PlanStitch(const Pages& pages, Runs runs, Shape shape, size_t granularity) {
   const size_t alignment = std::min(shape.alignment, granularity);
-  Offer offer = Survey(pages, runs, alignment);
+  RunsOffer offer = Survey(pages, runs, alignment);
   const size_t in_edges = offer.leads.back().size() + offer.trails.back().size();
   const size_t in_body = SaturatingSub(shape.size, in_edges);
 

@@ -52,10 +52,15 @@ absl::StatusOr<Settings> Supply::Resolve(Device& device, const forebay_pool_spec
                  option);
   }
   DeviceTraits traits = device.traits();
-  if (spec.kind == FOREBAY_PINNED_MEMORY) traits.granularity = sysconf(_SC_PAGESIZE);
+  if (spec.kind == FOREBAY_PINNED_MEMORY)
+    traits.granularity = std::max<size_t>(sysconf(_SC_PAGESIZE), traits.min_chunk);
+  if (spec.kind != FOREBAY_DEVICE_MEMORY || spec.allocate != nullptr) {
+    traits.max_chunk = traits.initial_chunk = traits.later_chunk = 0;
+  }
   FOREBAY_ASSIGN_OR_RETURN(Settings settings,
                            forebay::Resolve(options, traits, CheckPages(device, spec)));
   settings.kind = spec.kind;
+  if (spec.communication != 0) settings.max_chunk.reset();  // the device's would give memory back
   settings.beside_graphs = spec.beside_graphs != 0;
   // Libraries register a mapped segment more widely than a plain one, but legacy IPC needs plain.
   settings.maps_chunks = spec.communication != 0 && spec.kind == FOREBAY_DEVICE_MEMORY &&

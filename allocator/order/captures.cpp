@@ -117,12 +117,17 @@ bool Captures::AnyNoticedIsActive() {
 }
 
 // A capture whose witness gives an error may still be going on, unless the driver has shut down.
+// After a capture that failed, HIP may leave the witness in it for good; that one is not used
+// again.
 void Captures::ForgetEnded() {
   std::erase_if(active_, [&](const Active& active) {
     const absl::StatusOr<bool> capturing = device_.IsCapturing(active.witness);
-    if (capturing.value_or(CodeOf(capturing.status()) != FOREBAY_UNAVAILABLE)) return false;
-    active.unknown_branch->capture()->ended = true;
-    spare_witnesses_.push_back(active.witness);
+    Capture& capture = *active.unknown_branch->capture();
+    if (capturing.value_or(CodeOf(capturing.status()) != FOREBAY_UNAVAILABLE) && !capture.gone) {
+      return false;
+    }
+    capture.ended = true;
+    if (!capturing.value_or(false)) spare_witnesses_.push_back(active.witness);
     return true;
   });
   noticed_ = active_.size();

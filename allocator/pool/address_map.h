@@ -11,7 +11,7 @@
 #include <bit>
 #include <memory>
 
-#include "allocator/backing/memory_driver.h"
+#include "allocator/backing/address_claims.h"
 #include "allocator/fit/block.h"
 
 namespace forebay {
@@ -56,7 +56,7 @@ class AddressMap {
  private:
   static constexpr int kFineBits = std::countr_zero(kMinBlock);
   static constexpr int kCellBits = 20;
-  static constexpr int kLeafBits = 34;
+  static constexpr int kLeafBits = kRegionBits;
 
   using Fine = std::array<std::atomic<Entry>, 1 << (kCellBits - kFineBits)>;
   struct Cell {

@@ -118,7 +118,8 @@ std::vector<Lane*> Lanes::Successors(const Lane& lane) {
 
 void Lanes::Register(Stream stream, uint64_t id) {
   registered_[stream] = id;
-  if (const auto seen = by_id_.find(id); seen != by_id_.end()) {
+  // With two handles for one stream, the lane stays open to the first alone.
+  if (const auto seen = by_id_.find(id); seen != by_id_.end() && !seen->second->registered) {
     seen->second->handle = stream;
     seen->second->registered = true;
   }

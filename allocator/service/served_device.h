@@ -15,6 +15,7 @@
 #include <string>
 #include <vector>
 
+#include "allocator/service/on_chip_settings.h"
 #include "allocator/service/served_pool.h"
 #include "allocator/sharing/protocol.h"
 #include "device/sim/sim_device.h"
@@ -35,6 +36,7 @@ class ServedDevice : public std::enable_shared_from_this<ServedDevice> {
   Captures& captures() { return *captures_; }
   // The same, but it keeps the device alive.
   std::shared_ptr<Captures> ShareCaptures() { return {shared_from_this(), &*captures_}; }
+  OnChipSettings& on_chip() { return on_chip_; }
   // Once there is a pool of the kind.
   DeviceBudget& budget(forebay_memory_kind kind) { return *kinds_[kind].budget; }
 
@@ -121,6 +123,7 @@ class ServedDevice : public std::enable_shared_from_this<ServedDevice> {
   SimDevice* const sim_;
   const std::string name_;
   std::mutex& mutex_;
+  OnChipSettings on_chip_{device_};
   std::function<void()> remove_;
   bool abandoned_ = false;
   bool stops_timers_at_exit_ = false;

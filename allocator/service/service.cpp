@@ -2,11 +2,7 @@
 
 #include <pthread.h>
 
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_join.h"
 #include "allocator/sharing/exporter.h"
-#include "device/cuda/cuda_backend.h"
-#include "device/host/host_backend.h"
 
 namespace forebay {
 
@@ -16,52 +12,33 @@ Service& Service::Get() {
 }
 
 Service::Service() {
-  std::unique_ptr<SimBackend> sim = SimBackend::Make();
-  sim_backend_ = sim.get();
-  backends_.push_back({"cuda", MakeCudaBackend()});
-  backends_.push_back({"host", MakeHostBackend()});
-  backends_.push_back({"sim", std::move(sim)});
   // After the back ends' own handlers, so that a fork takes pools' locks before devices' locks.
   pthread_atfork(BeforeFork, AfterForkInParent, AfterForkInChild);
 }
 
 absl::StatusOr<forebay_backend_info> Service::DescribeBackend(size_t index) {
-  if (index >= backends_.size()) {
+  const std::span all = backends_.all();
+  if (index >= all.size()) {
     return Error(FOREBAY_INVALID_ARGUMENT, "there are %d back ends, so none has the index %d",
-                 backends_.size(), index);
+                 all.size(), index);
   }
-  auto& [name, backend, reason] = backends_[index];
-  const absl::StatusOr<int> count = backend->DeviceCount();
+  const char* name = all[index].name.c_str();
+  const absl::StatusOr<int> count = all[index].backend->DeviceCount();
   if (count.ok()) return forebay_backend_info{name, "", 1, *count};
   const std::lock_guard lock(mutex_);
-  if (!reason) reason = std::string(count.status().message());
-  return forebay_backend_info{name, reason->c_str(), 0, 0};
+  const auto reason = unavailable_reasons_.emplace(index, count.status().message()).first;
+  return forebay_backend_info{name, reason->second.c_str(), 0, 0};
 }
 
-absl::StatusOr<ServedDevice*> Service::FindDevice(std::string_view name) {
-  const size_t colon = name.find(':');
-  const auto named = std::ranges::find(backends_, name.substr(0, colon), &NamedBackend::name);
-  int ordinal = 0;
-  if (named == backends_.end() ||
-      (colon != std::string_view::npos &&
-       !absl::SimpleAtoi(std::string(name.substr(colon + 1)), &ordinal))) {
-    const auto append_name = [](std::string* out, const NamedBackend& b) { *out += b.name; };
-    return Error(FOREBAY_UNKNOWN_DEVICE,
-                 "unknown device \"%s\": a device is one of %s, with or without an index, as in "
-                 "\"cuda:0\"",
-                 std::string(name), absl::StrJoin(backends_, ", ", append_name));
-  }
-  if (colon == std::string_view::npos) {
-    FOREBAY_ASSIGN_OR_RETURN(ordinal, named->backend->CurrentDevice());
-  }
-  FOREBAY_ASSIGN_OR_RETURN(Device* const device, named->backend->Open(ordinal));
+absl::StatusOr<ServedDevice*> Service::FindDevice(const forebay_target& target) {
+  FOREBAY_ASSIGN_OR_RETURN(Device* const device, backends_.Open(target));
   return Serve(*device);
 }
 
 absl::StatusOr<ServedDevice*> Service::CreateSim(const forebay_sim_config& config) {
-  FOREBAY_ASSIGN_OR_RETURN(SimDevice* const sim, sim_backend_->Add(config));
+  FOREBAY_ASSIGN_OR_RETURN(SimDevice* const sim, backends_.sim().Add(config));
   ServedDevice* device = Serve(*sim);
-  device->OnDestruction([this, sim] { sim_backend_->Remove(sim); });
+  device->OnDestruction([this, sim] { backends_.sim().Remove(sim); });
   return device;
 }
 

@@ -4,15 +4,15 @@
 // it while a pool may be waiting. The service is never destroyed, so static destructors may free.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "allocator/service/served_device.h"
-#include "device/sim/sim_device.h"
+#include "device/backends.h"
 #include "stats/tags.h"
 
 namespace forebay {
@@ -21,9 +21,9 @@ class Service {
  public:
   static Service& Get();
 
-  size_t backend_count() const { return backends_.size(); }
+  Backends& backends() { return backends_; }
   absl::StatusOr<forebay_backend_info> DescribeBackend(size_t index);
-  absl::StatusOr<ServedDevice*> FindDevice(std::string_view name);
+  absl::StatusOr<ServedDevice*> FindDevice(const forebay_target& target);
 
   absl::StatusOr<ServedDevice*> CreateSim(const forebay_sim_config& config);
   absl::Status DestroySim(ServedDevice& device);
@@ -49,12 +49,6 @@ class Service {
   std::vector<Holder> RankHolders(Pool& pool);
 
  private:
-  struct NamedBackend {
-    const char* name;
-    std::unique_ptr<Backend> backend;
-    std::optional<std::string> unavailable_reason = std::nullopt;
-  };
-
   Service();
 
   ServedDevice* Serve(Device& device);
@@ -72,8 +66,8 @@ class Service {
   static void AfterForkInChild();
 
   std::mutex mutex_;
-  std::vector<NamedBackend> backends_;
-  SimBackend* sim_backend_;
+  Backends backends_;
+  std::map<size_t, std::string> unavailable_reasons_;  // by the back end's index
   std::vector<std::shared_ptr<ServedDevice>> devices_;
   TagNames tag_names_;
   std::atomic<size_t> tag_count_{1};

@@ -64,10 +64,7 @@ class CudaBackend final : public Backend {
 
   absl::StatusOr<CudaDevice*> OpenGpu(int ordinal) {
     FOREBAY_ASSIGN_OR_RETURN(const int count, DeviceCount());
-    if (ordinal < 0 || ordinal >= count) {
-      return Error(FOREBAY_UNKNOWN_DEVICE, "there is no device cuda:%d; the last is cuda:%d",
-                   ordinal, count - 1);
-    }
+    FOREBAY_RETURN_IF_ERROR(CheckOrdinal(kName, ordinal, count));
     const std::lock_guard lock(open_mutex_);
     Gpu& gpu = gpus_[ordinal];
     if (gpu.device == nullptr) {

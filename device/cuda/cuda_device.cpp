@@ -75,6 +75,10 @@ absl::StatusOr<MemoryInfo> CudaDevice::Memory() {
   return info;
 }
 
+absl::Status CudaDevice::Describe(forebay_properties& properties) {
+  return DescribeGpu(context_, features_, properties);
+}
+
 absl::Status CudaDevice::Synchronize() {
   return context_.CallOn(nullptr, driver_.cuCtxSynchronize);
 }
@@ -104,15 +108,11 @@ absl::StatusOr<StreamInfo> CudaDevice::InspectStream(Stream stream) {
   FOREBAY_ASSIGN_OR_RETURN(info.capturing, IsCapturing(stream));
   if (info.capturing) return info;  // nothing promises that asking the id is safe in a capture
 
-  // No event of this device's could cover another's work. An older driver cannot tell.
+  // An older driver cannot tell.
   if (driver_.cuStreamGetDevice.function != nullptr && ToAddress(stream) > kPerThreadStream) {
     CUdevice owner = 0;
     FOREBAY_RETURN_IF_ERROR(context_.Call(driver_.cuStreamGetDevice, Native(stream), &owner));
-    if (owner != context_.device()) {
-      return Error(FOREBAY_INVALID_ARGUMENT,
-                   "stream %p is of another GPU than %s; forebay_record_peer is for such work",
-                   stream, name());
-    }
+    if (owner != context_.device()) return StreamIsOfAnotherGpu(stream, name());
   }
   unsigned long long id = 0;
   FOREBAY_RETURN_IF_ERROR(context_.Call(driver_.cuStreamGetId, Native(stream), &id));

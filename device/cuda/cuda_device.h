@@ -6,6 +6,7 @@
 #include "device/cuda/cuda_graphs.h"
 #include "device/cuda/cuda_peers.h"
 #include "device/cuda/cuda_sharing.h"
+#include "device/cuda/description.h"
 #include "device/cuda/driver.h"
 #include "device/cuda/features.h"
 #include "device/cuda/host_visible_memory.h"
@@ -30,6 +31,7 @@ class CudaDevice final : public Device,
   absl::StatusOr<Address> Allocate(size_t bytes) override;
   absl::Status Free(Range allocation) override;
   absl::StatusOr<MemoryInfo> Memory() override;
+  absl::Status Describe(forebay_properties& properties) override;
   absl::Status Synchronize() override;
 
   absl::StatusOr<Stream> CreateStream(int priority) override;
@@ -55,6 +57,7 @@ class CudaDevice final : public Device,
   absl::StatusOr<Sharing*> sharing() override;
   absl::StatusOr<MemorySource*> pinned_memory() override;
   absl::StatusOr<MemorySource*> managed_memory() override;
+  absl::StatusOr<OnChipMemory*> on_chip_memory() override { return &on_chip_memory_; }
 
  private:
   CudaDevice(DeviceTraits traits, const Driver& driver, CUdevice device, const Features& features);
@@ -83,6 +86,7 @@ class CudaDevice final : public Device,
   CudaSharing sharing_{context_, features_};
   PinnedMemory pinned_memory_{context_};
   ManagedMemory managed_memory_{context_, *this, features_};
+  CudaOnChipMemory on_chip_memory_{context_, features_};
 };
 
 }  // namespace forebay::cuda

@@ -1,7 +1,6 @@
 #include "device/cuda/cuda_graphs.h"
 
 #include <memory>
-#include <span>
 #include <vector>
 
 namespace forebay::cuda {
@@ -12,25 +11,6 @@ static_assert(CaptureMode{FOREBAY_CAPTURE_GLOBAL} == CaptureMode::kGlobal &&
               CaptureMode{FOREBAY_CAPTURE_RELAXED} == CaptureMode::kRelaxed);
 
 CUgraphExec Executable(Graphs::Graph graph) { return reinterpret_cast<CUgraphExec>(graph); }
-
-Graphs::Nodes ToNodes(std::span<const CUgraphNode> natives) {
-  Graphs::Nodes nodes;
-  nodes.reserve(natives.size());
-  for (CUgraphNode native : natives) nodes.push_back(Graphs::Node{ToAddress(native)});
-  return nodes;
-}
-
-// What a user object holds. There is no way to drop one without running its destructor, so one that
-// no graph would take is disarmed first.
-struct Farewell {
-  void (*function)(void*);
-  void* context;
-
-  static void Run(void* pointer) {
-    const std::unique_ptr<Farewell> self(static_cast<Farewell*>(pointer));
-    if (self->function != nullptr) self->function(self->context);
-  }
-};
 
 }  // namespace
 
@@ -58,14 +38,13 @@ absl::StatusOr<std::optional<CudaGraphs::Capture>> CudaGraphs::CaptureOf(Stream 
                               : ask(driver_.edgeless.cuStreamGetCaptureInfo));
   if (status == CaptureStatus::kNone) return std::nullopt;
   if (status == CaptureStatus::kActive) return capture;
-  return Error(FOREBAY_STREAM_CAPTURING, "the capture of stream %p on %s has been invalidated",
-               stream, context_.device_name());
+  return CaptureIsInvalidated(stream, context_.device_name());
 }
 
 absl::StatusOr<std::optional<Graphs::Position>> CudaGraphs::Locate(Stream stream) {
   FOREBAY_ASSIGN_OR_RETURN(const auto capture, CaptureOf(stream));
   if (!capture) return std::nullopt;
-  return Position{capture->id, ToNodes({capture->frontier, capture->frontier_size})};
+  return Position{capture->id, ToNodes(capture->frontier, capture->frontier_size)};
 }
 
 absl::StatusOr<Graphs::Nodes> CudaGraphs::Dependencies(Node node) {
@@ -80,7 +59,7 @@ absl::StatusOr<Graphs::Nodes> CudaGraphs::Dependencies(Node node) {
                                                 found.data(), edges.data(), &count)
                                 : context_.Call(driver_.edgeless.cuGraphNodeGetDependencies, native,
                                                 found.data(), &count));
-    if (count < room) return ToNodes({found.data(), count});
+    if (count < room) return ToNodes(found.data(), count);
   }
 }
 

@@ -6,12 +6,8 @@ namespace forebay::cuda {
 
 absl::StatusOr<PrimaryContext*> CudaPeers::ContextOf(Device& peer) const {
   auto* const gpu = dynamic_cast<CudaDevice*>(&peer);
-  if (gpu == nullptr) {
-    return Error(FOREBAY_UNIMPLEMENTED, "there is no path between %s and %s, of another back end",
-                 context_.device_name(), peer.name());
-  }
-  if (&gpu->context() != &context_) return &gpu->context();
-  return Error(FOREBAY_INVALID_ARGUMENT, "%s is not its own peer", peer.name());
+  FOREBAY_RETURN_IF_ERROR(CheckIsPeer(context_.device_name(), peer, gpu != nullptr));
+  return &gpu->context();
 }
 
 absl::StatusOr<PrimaryContext*> CudaPeers::ContextWithAPath(Device& peer) const {
@@ -20,8 +16,7 @@ absl::StatusOr<PrimaryContext*> CudaPeers::ContextWithAPath(Device& peer) const 
   FOREBAY_RETURN_IF_ERROR(driver_.Call(peer.name(), driver_.cuDeviceCanAccessPeer, &possible,
                                        /*accessor=*/theirs->device(), /*owner=*/context_.device()));
   if (possible != 0) return theirs;
-  return Error(FOREBAY_UNIMPLEMENTED, "there is no path from %s to the memory of %s", peer.name(),
-               context_.device_name());
+  return NoPath(peer, context_.device_name());
 }
 
 absl::Status CudaPeers::Admit(Device& peer) {

@@ -7,8 +7,7 @@ namespace {
 
 template <class Signature>
 absl::Status Resolve(void* library, const char* symbol, EntryPoint<Signature>& entry) {
-  entry.function = reinterpret_cast<Signature*>(dlsym(library, symbol));
-  if (entry.function != nullptr) return absl::OkStatus();
+  if (entry.Resolve(library, symbol)) return absl::OkStatus();
   return Error(FOREBAY_UNAVAILABLE, "the NVIDIA driver lacks %s", symbol);
 }
 

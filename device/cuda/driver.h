@@ -5,20 +5,9 @@
 
 #include "device/cuda/driver_api.h"
 #include "device/status.h"
+#include "device/vendor.h"
 
 namespace forebay::cuda {
-
-// An entry point that knows its name, for error messages.
-template <class Signature>
-struct EntryPoint {
-  const char* name;
-  Signature* function = nullptr;
-
-  template <class... Args>
-  Result operator()(Args... args) const {
-    return function(args...);
-  }
-};
 
 #define FOREBAY_CUDA_ENTRY_POINT(name, suffix, since, parameters) \
   EntryPoint<Result parameters> name{#name};

@@ -7,6 +7,7 @@
 
 struct CUctx_st;
 struct CUevent_st;
+struct CUfunc_st;
 struct CUgraph_st;
 struct CUgraphExec_st;
 struct CUgraphNode_st;
@@ -17,6 +18,7 @@ namespace forebay::cuda {
 
 using CUcontext = CUctx_st*;
 using CUevent = CUevent_st*;
+using CUfunction = CUfunc_st*;
 using CUgraph = CUgraph_st*;
 using CUgraphExec = CUgraphExec_st*;
 using CUgraphNode = CUgraphNode_st*;
@@ -41,20 +43,35 @@ enum class Result : unsigned {
 };
 
 enum class Attribute : unsigned {
+  kThreadsPerBlock = 1,
+  kBlockX = 2,
+  kBlockY = 3,
+  kBlockZ = 4,
+  kGridX = 5,
+  kGridY = 6,
+  kGridZ = 7,
+  kSharedBytesPerBlock = 8,
+  kWarpSize = 10,
+  kMultiprocessors = 16,
   kIntegrated = 18,
+  kThreadsPerMultiprocessor = 39,
   kUnifiedAddressing = 41,
   kComputeCapabilityMajor = 75,
   kComputeCapabilityMinor = 76,
+  kRegistersPerMultiprocessor = 82,
   kManagedMemory = 83,
   kConcurrentManagedAccess = 89,
+  kCooperativeLaunch = 95,
   kVirtualMemory = 102,
   kPosixFdHandles = 103,
+  kBlocksPerMultiprocessor = 106,
   kRdmaWithVirtualMemory = 110,
   kIpcEvents = 125,
 };
 
 enum class CaptureMode : unsigned { kGlobal = 0, kThreadLocal = 1, kRelaxed = 2 };
 enum class CaptureStatus : unsigned { kNone = 0, kActive = 1, kInvalidated = 2 };
+enum class CachePreference : unsigned { kNone = 0, kShared = 1, kL1 = 2, kEqual = 3 };
 enum class AllocationType : unsigned { kPinned = 1 };
 enum class HandleType : unsigned { kNone = 0, kPosixFd = 1 };
 enum class LocationType : unsigned { kDevice = 1 };
@@ -139,6 +156,8 @@ inline constexpr int kFirstDriverWithEdgeData = 12030;
   X(cuCtxGetDevice, , 2000, (CUdevice*))                                                           \
   X(cuCtxSynchronize, , 2000, ())                                                                  \
   X(cuCtxRecordEvent, , 12050, (CUcontext, CUevent))                                               \
+  X(cuCtxSetCacheConfig, , 3020, (CachePreference))                                                \
+  X(cuFuncSetCacheConfig, , 3000, (CUfunction, CachePreference))                                   \
   X(cuMemGetInfo, _v2, 3020, (size_t*, size_t*))                                                   \
   X(cuMemAlloc, _v2, 3020, (CUdeviceptr*, size_t))                                                 \
   X(cuMemFree, _v2, 3020, (CUdeviceptr))                                                           \

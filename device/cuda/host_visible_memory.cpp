@@ -3,11 +3,6 @@
 #include "device/host/host_memory.h"
 
 namespace forebay::cuda {
-namespace {
-
-absl::StatusOr<MemoryInfo> MemoryOfTheHost() { return host::HostMemory().Memory(); }
-
-}  // namespace
 
 absl::StatusOr<Address> PinnedMemory::Allocate(size_t bytes) {
   void* pointer = nullptr;
@@ -20,7 +15,7 @@ absl::Status PinnedMemory::Free(Range allocation) {
   return context_.Call(context_.driver().cuMemFreeHost, ToPointer(allocation.begin));
 }
 
-absl::StatusOr<MemoryInfo> PinnedMemory::Memory() { return MemoryOfTheHost(); }
+absl::StatusOr<MemoryInfo> PinnedMemory::Memory() { return host::MemoryOfTheHost(); }
 
 absl::StatusOr<Address> ManagedMemory::Allocate(size_t bytes) {
   CUdeviceptr address = 0;
@@ -34,10 +29,7 @@ absl::Status ManagedMemory::Free(Range allocation) {
 }
 
 absl::StatusOr<MemoryInfo> ManagedMemory::Memory() {
-  FOREBAY_ASSIGN_OR_RETURN(const MemoryInfo gpu, gpu_.Memory());
-  if (!spills_to_host_) return gpu;
-  FOREBAY_ASSIGN_OR_RETURN(const MemoryInfo host, MemoryOfTheHost());
-  return MemoryInfo{.total = gpu.total + host.total, .free = gpu.free + host.free};
+  return spills_to_host_ ? host::MemoryWithTheHosts(gpu_) : gpu_.Memory();
 }
 
 }  // namespace forebay::cuda

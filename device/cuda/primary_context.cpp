@@ -28,11 +28,7 @@ absl::Status PrimaryContext::CheckUsable(Stream stream, const char* call) {
   FOREBAY_ASSIGN_OR_RETURN(const bool usable,
                            AskInAnyMode(Result::kStreamCaptureImplicit, driver_.cuStreamIsCapturing,
                                         Native(stream), &status));
-  if (usable) return absl::OkStatus();
-  return Error(FOREBAY_STREAM_CAPTURING,
-               "%s was not called on %s: it would end the capture of a blocking stream, which the "
-               "legacy stream waits for",
-               call, device_name_);
+  return usable ? absl::OkStatus() : WouldEndBlockingCapture(call, device_name_);
 }
 
 absl::StatusOr<bool> PrimaryContext::Enter() {

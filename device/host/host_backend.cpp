@@ -1,13 +1,15 @@
 #include "device/host/host_backend.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <cstring>
 #include <mutex>
 #include <vector>
 
 #include "device/host/host_memory.h"
-#include "device/host/host_streams.h"
+#include "device/host/threaded_device.h"
+#include "device/properties.h"
 
 namespace forebay::host {
 namespace {
@@ -31,53 +33,32 @@ absl::Status PlainIsPrivate() {
                "use backing=pages");
 }
 
-class HostDevice final : public Device, public Copies, public DeviceEvents, public Sharing {
+class HostDevice final : public ThreadedDevice, public Copies, public Sharing {
  public:
   HostDevice()
-      : Device({.backend = "host",
-                .description = "Host memory",
-                .min_chunk = 64,
-                .granularity = kHugePage,
-                .survives_fork = true,
-                .is_host = true,
-                .pages_on_request = true}) {}
+      : ThreadedDevice({.backend = "host",
+                        .description = "Host memory",
+                        .min_chunk = 64,
+                        .granularity = kHugePage,
+                        .survives_fork = true,
+                        .is_host = true,
+                        .pages_on_request = true}) {}
+  HostDevice(const HostDevice&) = delete;
+  HostDevice& operator=(const HostDevice&) = delete;
+  ~HostDevice() override { streams_.Synchronize(); }  // their work may still use the memory
 
   absl::StatusOr<Address> Allocate(size_t bytes) override { return plain_.Allocate(bytes); }
   absl::Status Free(Range allocation) override { return plain_.Free(allocation); }
   absl::StatusOr<MemoryInfo> Memory() override { return memory_.Memory(); }
-  absl::Status Synchronize() override {
-    streams_.Synchronize();
+
+  absl::Status Describe(forebay_properties& properties) override {
+    SetText(properties.name, traits().description);
+    properties.multiprocessors = sysconf(_SC_NPROCESSORS_ONLN);
+    properties.shares_host_memory = 1;
     return absl::OkStatus();
   }
 
-  absl::StatusOr<Stream> CreateStream(int /*priority*/) override { return streams_.CreateStream(); }
-  absl::Status DestroyStream(Stream stream) override { return streams_.DestroyStream(stream); }
-  absl::StatusOr<StreamInfo> InspectStream(Stream stream) override {
-    return streams_.InspectStream(stream);
-  }
-  absl::StatusOr<bool> QueryStream(Stream stream) override { return streams_.QueryStream(stream); }
-  absl::Status SynchronizeStream(Stream stream) override {
-    return streams_.SynchronizeStream(stream);
-  }
-  absl::Status WaitEvent(Stream stream, Event event) override {
-    return streams_.WaitEvent(stream, event);
-  }
-  absl::Status EnqueueCallback(Stream stream, void (*function)(void*), void* context) override {
-    if (!function) return Error(FOREBAY_INVALID_ARGUMENT, "the callback is null");
-    return streams_.Enqueue(stream, [=] { function(context); });
-  }
-
-  absl::StatusOr<Event> CreateEvent() override { return streams_.CreateEvent(); }
-  absl::Status DestroyEvent(Event event) override { return streams_.DestroyEvent(event); }
-  absl::Status RecordEvent(Event event, Stream stream) override {
-    return streams_.RecordEvent(event, stream);
-  }
-  absl::Status RecordDeviceEvent(Event event) override { return streams_.RecordDeviceEvent(event); }
-  absl::StatusOr<bool> QueryEvent(Event event) override { return streams_.QueryEvent(event); }
-  absl::Status SynchronizeEvent(Event event) override { return streams_.SynchronizeEvent(event); }
-
   absl::StatusOr<Copies*> copies() override { return this; }
-  absl::StatusOr<DeviceEvents*> device_events() override { return this; }
   absl::StatusOr<VirtualMemory*> virtual_memory() override { return &memory_; }
   absl::StatusOr<Sharing*> sharing() override { return this; }
   absl::StatusOr<MemorySource*> pinned_memory() override { return &pinned_; }
@@ -140,7 +121,6 @@ class HostDevice final : public Device, public Copies, public DeviceEvents, publ
   KindSource plain_{memory_, HostMemory::Kind::kPlain};
   KindSource pinned_{memory_, HostMemory::Kind::kPinned};
   KindSource managed_{memory_, HostMemory::Kind::kManaged};
-  HostStreams streams_;  // destroyed first: its work may still use the memory
 };
 
 // Holds every device's locks across a fork, so that the child inherits them in a sound state.

@@ -64,4 +64,14 @@ class HostMemory final : public VirtualMemory {
   emulation::PageTable pages_{*addresses_};
 };
 
+// For other devices' pinned memory.
+inline absl::StatusOr<MemoryInfo> MemoryOfTheHost() { return HostMemory().Memory(); }
+
+// For the managed memory of a GPU that can evict it to the host.
+inline absl::StatusOr<MemoryInfo> MemoryWithTheHosts(MemorySource& gpu) {
+  FOREBAY_ASSIGN_OR_RETURN(const MemoryInfo own, gpu.Memory());
+  FOREBAY_ASSIGN_OR_RETURN(const MemoryInfo host, MemoryOfTheHost());
+  return MemoryInfo{.total = own.total + host.total, .free = own.free + host.free};
+}
+
 }  // namespace forebay::host

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "device/device.h"
+#include "device/properties.h"
 #include "forebay/sim.h"
 
 namespace forebay {
@@ -26,6 +27,13 @@ class SimDevice : public Device,
   // [2^48, 2^50), where no host pointer does.
   static absl::StatusOr<std::unique_ptr<SimDevice>> Make(const forebay_sim_config& config,
                                                          int ordinal = 0);
+
+  // It has memory, and no processors.
+  absl::Status Describe(forebay_properties& properties) final {
+    SetText(properties.name, traits().description);
+    properties.shares_host_memory = 0;
+    return absl::OkStatus();
+  }
 
   // As in CUDA, this handle means another stream on each thread.
   static Stream PerThreadStream() { return ToPointer(2); }

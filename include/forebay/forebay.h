@@ -43,7 +43,10 @@ typedef enum forebay_status {
   FOREBAY_STALE_HANDLE = 18,
   FOREBAY_BAD_HANDLE = 19,
   FOREBAY_REFUSED = 20, /* by a function of the caller's */
-  FOREBAY_CORRUPTION = 21
+  FOREBAY_CORRUPTION = 21,
+  FOREBAY_NOT_A_PLUGIN = 22,     /* the file does not load, or has no forebay_plugin_entry */
+  FOREBAY_PLUGIN_VERSION = 23,   /* of an ABI that this release does not know */
+  FOREBAY_PLUGIN_INCOMPLETE = 24 /* it lacks a function, or a usable name */
 } forebay_status;
 
 /* The enumerator's name, such as "FOREBAY_DOUBLE_FREE". */
@@ -59,7 +62,7 @@ FOREBAY_API const char* forebay_version(void);
 typedef struct forebay_device forebay_device;
 
 typedef struct forebay_backend_info {
-  const char* name;    /* "cuda", "host", "sim" */
+  const char* name;    /* "cuda", "hip", "sycl", "host", "sim", or a plug-in's */
   const char* reason;  /* why it is unavailable, or "" */
   int32_t available;   /* 1 or 0 */
   int32_t num_devices; /* they are named "NAME:0", "NAME:1", ... */
@@ -78,7 +81,8 @@ FOREBAY_API size_t forebay_backend_count(void);
 FOREBAY_API forebay_status forebay_get_backend_info(size_t index, forebay_backend_info* info,
                                                     size_t info_size);
 
-/* Finds "cuda:1", "host" or "sim". With no index it is the back end's current device. */
+/* Finds a target (see devices.h) such as "cuda:1", "host" or "sim". With no index it is the back
+ * end's current device. FOREBAY_UNIMPLEMENTED if it lacks a feature that the name asks for. */
 FOREBAY_API forebay_status forebay_find_device(const char* name, forebay_device** device);
 
 FOREBAY_API forebay_status forebay_get_device_info(forebay_device* device,
@@ -105,7 +109,8 @@ FOREBAY_API forebay_status forebay_stream_unregister(forebay_device* device, for
 FOREBAY_API forebay_status forebay_stream_create(forebay_device* device, int priority,
                                                  forebay_stream* stream);
 
-/* Unregisters the stream if it is registered, and destroys it. Queued work still runs. */
+/* Unregisters the stream if it is registered, and destroys it. Queued work still runs; only on hip
+ * does the call wait for it. */
 FOREBAY_API forebay_status forebay_stream_destroy(forebay_device* device, forebay_stream stream);
 
 FOREBAY_API forebay_status forebay_stream_synchronize(forebay_device* device,

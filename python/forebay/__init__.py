@@ -6,7 +6,16 @@ forebay.torch, forebay.cupy, forebay.numba, forebay.rmm and forebay.numpy.
 
 from forebay import _native
 from forebay._buffer import Buffer
-from forebay._device import Backend, Device, Kind, Memory, OptionValue, PoolReport, backends
+from forebay._device import (
+    Backend,
+    Device,
+    Kind,
+    Memory,
+    OptionValue,
+    PoolReport,
+    backends,
+    load_plugin,
+)
 from forebay._errors import (
     AsleepError,
     Error,
@@ -43,6 +52,7 @@ __all__ = [
     "backends",
     "configure",
     "include_dir",
+    "load_plugin",
     "stats",
     "tag",
     "trim",

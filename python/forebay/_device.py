@@ -1,7 +1,8 @@
 """Devices, and the options and limit that all pools of a device share."""
 
+import os
 from collections.abc import Mapping
-from ctypes import c_void_p, sizeof
+from ctypes import Array, c_char_p, c_void_p, sizeof
 from functools import cache
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -14,6 +15,7 @@ OptionValue: TypeAlias = str | int | float | bool | None
 
 KINDS: tuple[Kind, ...] = ("device", "pinned", "managed")  # in the order of _native.MemoryKind
 _NO_LIMIT = 2**64 - 1
+_UNKNOWN = -1
 
 
 class Backend(NamedTuple):
@@ -46,6 +48,13 @@ def backends() -> list[Backend]:
     return found
 
 
+def load_plugin(path: str | os.PathLike[str]) -> str:
+    """Adds the back end in a device plug-in's shared library, and returns its name."""
+    name = c_char_p()
+    library().forebay_load_plugin(_native.encode(os.fspath(path)), name)
+    return _native.decode(name.value or b"")
+
+
 class Device:
     """A device by name, such as "cuda:1" or "host". With no index it is the one that is current
     for this thread now."""
@@ -75,6 +84,12 @@ class Device:
         """As the driver counts it: what the pools have cached is not free."""
         info = self._info()
         return Memory(info.free_bytes, info.total_bytes)
+
+    def properties(self) -> dict[str, Any]:
+        """The fields of forebay_properties. One that the device cannot tell is None."""
+        found = _native.Properties()
+        library().forebay_get_properties(self, found, sizeof(found))
+        return {name: _known(value) for name, value in found.as_dict().items()}
 
     def configure(self, **options: OptionValue) -> None:
         """Sets options, over FOREBAY_CONF and earlier calls. Raises InUseError once the device has
@@ -117,6 +132,12 @@ class Device:
 def _name_of(device: Device) -> str:
     """Cached, because the call that gives it also asks the driver for the free bytes."""
     return _native.decode(device._info().name)
+
+
+def _known(value: object) -> object:
+    if isinstance(value, Array):
+        return None if _UNKNOWN in value[:] else tuple(value)
+    return None if value in (_UNKNOWN, "") else value
 
 
 def kind_number(kind: Kind) -> _native.MemoryKind:

@@ -28,6 +28,9 @@ class Status(enum.IntEnum):
     BAD_HANDLE = 19
     REFUSED = 20
     CORRUPTION = 21
+    NOT_A_PLUGIN = 22
+    PLUGIN_VERSION = 23
+    PLUGIN_INCOMPLETE = 24
 
 
 class Error(Exception):
@@ -43,7 +46,7 @@ class OutOfMemoryError(Error, MemoryError):
 
 
 class InvalidArgumentError(Error, ValueError):
-    """A bad option, size, alignment, device name or pointer, or the use of a closed object."""
+    """A bad option, size, alignment, device, plug-in or pointer, or the use of a closed object."""
 
     status = Status.INVALID_ARGUMENT
 
@@ -82,6 +85,9 @@ _CLASSES: dict[Status, type[Error]] = {
     Status.INTERIOR_POINTER: InvalidArgumentError,
     Status.FOREIGN_POINTER: InvalidArgumentError,
     Status.UNKNOWN_DEVICE: InvalidArgumentError,
+    Status.NOT_A_PLUGIN: InvalidArgumentError,
+    Status.PLUGIN_VERSION: InvalidArgumentError,
+    Status.PLUGIN_INCOMPLETE: InvalidArgumentError,
     Status.UNAVAILABLE: UnavailableError,
     Status.UNIMPLEMENTED: UnimplementedError,
     Status.IN_USE: InUseError,

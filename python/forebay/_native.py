@@ -7,7 +7,18 @@ import ctypes
 import enum
 import operator
 import os
-from ctypes import POINTER, c_char_p, c_int, c_int32, c_size_t, c_uint16, c_uint64, c_void_p
+from ctypes import (
+    POINTER,
+    c_char,
+    c_char_p,
+    c_int,
+    c_int32,
+    c_int64,
+    c_size_t,
+    c_uint16,
+    c_uint64,
+    c_void_p,
+)
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -61,6 +72,32 @@ class DeviceInfo(Struct):
         ("description", c_char_p),
         ("total_bytes", c_uint64),
         ("free_bytes", c_uint64),
+    )
+
+
+class Properties(Struct):
+    _fields_ = (
+        ("name", c_char * 256),
+        ("driver_version", c_char * 64),
+        ("runtime_version", c_char * 64),
+        ("memory_bytes", c_int64),
+        ("compute_major", c_int64),
+        ("compute_minor", c_int64),
+        ("multiprocessors", c_int64),
+        ("threads_per_block", c_int64),
+        ("threads_per_multiprocessor", c_int64),
+        ("blocks_per_multiprocessor", c_int64),
+        ("registers_per_multiprocessor", c_int64),
+        ("shared_bytes_per_block", c_int64),
+        ("warp_size", c_int64),
+        ("preferred_vector_width", c_int64),
+        ("grid_limits", c_int64 * 3),
+        ("block_limits", c_int64 * 3),
+        ("fp16", c_int64),
+        ("bf16", c_int64),
+        ("cooperative_launch", c_int64),
+        ("dnn_library", c_int64),
+        ("shares_host_memory", c_int64),
     )
 
 
@@ -128,6 +165,8 @@ PARAMETERS: dict[str, tuple[Any, ...]] = {
     "forebay_get_backend_info": (c_size_t, POINTER(BackendInfo), c_size_t),
     "forebay_find_device": (c_char_p, POINTER(c_void_p)),
     "forebay_get_device_info": (c_void_p, POINTER(DeviceInfo), c_size_t),
+    "forebay_get_properties": (c_void_p, POINTER(Properties), c_size_t),
+    "forebay_load_plugin": (c_char_p, POINTER(c_char_p)),
     "forebay_device_synchronize": (c_void_p,),
     "forebay_stream_create": (c_void_p, c_int, POINTER(c_void_p)),
     "forebay_stream_synchronize": (c_void_p, c_void_p),

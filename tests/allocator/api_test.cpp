@@ -129,8 +129,12 @@ TEST(Arguments, ABadAlignmentIsNamed) {
 
 TEST(Arguments, AnUnknownDeviceIsNamed) {
   forebay_device* device = nullptr;
-  for (const char* name : {"tpu", "", "sim:", "sim:x", "host:0:0"}) {
-    EXPECT_FAILS(forebay_find_device(name, &device), FOREBAY_UNKNOWN_DEVICE, "cuda, host, sim");
+  for (const auto& [name, cause] : {std::pair{"tpu", "cuda, hip, sycl, host, sim"},
+                                    {"", "a name such as"},
+                                    {"sim:", "an index"},
+                                    {"sim:x", "an index"},
+                                    {"host:0:0", "an index"}}) {
+    EXPECT_FAILS(forebay_find_device(name, &device), FOREBAY_UNKNOWN_DEVICE, cause);
   }
   for (const char* name : {"sim:9999", "host:1", "host:-1"}) {
     EXPECT_EQ(forebay_find_device(name, &device), FOREBAY_UNKNOWN_DEVICE) << name;

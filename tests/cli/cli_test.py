@@ -290,7 +290,7 @@ class Config(CommandTest):
 class Devices(CommandTest):
     def test_each_back_end_has_devices_or_a_reason(self):
         backends = {backend["name"]: backend for backend in self.report("devices")["backends"]}
-        self.assertLessEqual({"cuda", "host", "sim"}, set(backends))
+        self.assertLessEqual({"cuda", "hip", "sycl", "host", "sim"}, set(backends))
         self.assertEqual(backends["sim"]["devices"][0]["total_bytes"], 1024 * GIB)
         text = run("devices").stdout
         for name, backend in backends.items():

@@ -3,12 +3,10 @@
 
 #include "device/cuda/driver_api.h"
 
-struct CUfunc_st;
 struct CUmod_st;
 
 namespace forebay::cuda {
 
-using CUfunction = CUfunc_st*;
 using CUmodule = CUmod_st*;
 
 // X(our name, value, the driver's name)

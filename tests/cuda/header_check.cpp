@@ -19,47 +19,31 @@ TEST(DriverDeclarations, MatchTheToolkitsHeader) {
 
 #include "device/cuda/driver_api.h"
 #include "tests/cuda/extra_api.h"
+#include "tests/support/counterpart.h"
+
+namespace forebay {
+
+SAME_TYPE(cuda::Result, CUresult);
+SAME_TYPE(cuda::Attribute, CUdevice_attribute);
+SAME_TYPE(cuda::CaptureMode, CUstreamCaptureMode);
+SAME_TYPE(cuda::CaptureStatus, CUstreamCaptureStatus);
+SAME_TYPE(cuda::CachePreference, CUfunc_cache);
+SAME_TYPE(cuda::AllocationType, CUmemAllocationType);
+SAME_TYPE(cuda::HandleType, CUmemAllocationHandleType);
+SAME_TYPE(cuda::LocationType, CUmemLocationType);
+SAME_TYPE(cuda::Access, CUmemAccess_flags);
+SAME_TYPE(cuda::Granularity, CUmemAllocationGranularity_flags);
+SAME_TYPE(cuda::Location, CUmemLocation);
+SAME_TYPE(cuda::AllocationProperties, CUmemAllocationProp);
+SAME_TYPE(cuda::AccessDescription, CUmemAccessDesc);
+SAME_TYPE(cuda::EdgeData, CUgraphEdgeData);
+SAME_TYPE(cuda::IpcMemoryHandle, CUipcMemHandle);
+SAME_TYPE(cuda::IpcEventHandle, CUipcEventHandle);
+
+}  // namespace forebay
 
 namespace forebay::cuda {
 namespace {
-
-// Real<T> is T with each of our enums and structs replaced by the toolkit's.
-template <class T>
-struct Counterpart : std::type_identity<T> {};
-template <class T>
-using Real = Counterpart<T>::type;
-template <class T>
-struct Counterpart<T*> : std::type_identity<Real<T>*> {};
-template <class T>
-struct Counterpart<const T> : std::type_identity<const Real<T>> {};
-template <class Return, class... Parameters>
-struct Counterpart<Return(Parameters...)> : std::type_identity<Real<Return>(Real<Parameters>...)> {
-};
-
-#define SAME_TYPE(ours, real)                               \
-  template <>                                               \
-  struct Counterpart<ours> : std::type_identity<::real> {}; \
-  static_assert(sizeof(ours) == sizeof(::real) && alignof(ours) == alignof(::real))
-
-SAME_TYPE(Result, CUresult);
-SAME_TYPE(Attribute, CUdevice_attribute);
-SAME_TYPE(CaptureMode, CUstreamCaptureMode);
-SAME_TYPE(CaptureStatus, CUstreamCaptureStatus);
-SAME_TYPE(AllocationType, CUmemAllocationType);
-SAME_TYPE(HandleType, CUmemAllocationHandleType);
-SAME_TYPE(LocationType, CUmemLocationType);
-SAME_TYPE(Access, CUmemAccess_flags);
-SAME_TYPE(Granularity, CUmemAllocationGranularity_flags);
-SAME_TYPE(Location, CUmemLocation);
-SAME_TYPE(AllocationProperties, CUmemAllocationProp);
-SAME_TYPE(AccessDescription, CUmemAccessDesc);
-SAME_TYPE(EdgeData, CUgraphEdgeData);
-SAME_TYPE(IpcMemoryHandle, CUipcMemHandle);
-SAME_TYPE(IpcEventHandle, CUipcEventHandle);
-
-#define SAME_FIELD(type, ours, real)                                  \
-  static_assert(offsetof(type, ours) == offsetof(Real<type>, real) && \
-                std::is_same_v<Real<decltype(type{}.ours)>, decltype(Real<type>{}.real)>)
 
 SAME_FIELD(Location, type, type);
 SAME_FIELD(Location, ordinal, id);
@@ -79,11 +63,6 @@ SAME_FIELD(EdgeData, type, type);
 SAME_FIELD(EdgeData, reserved, reserved);
 SAME_FIELD(IpcMemoryHandle, reserved, reserved);
 SAME_FIELD(IpcEventHandle, reserved, reserved);
-
-template <class Enum>
-constexpr bool Same(Enum ours, Real<Enum> real) {
-  return static_cast<unsigned>(ours) == static_cast<unsigned>(real);
-}
 
 static_assert(Same(Result::kSuccess, CUDA_SUCCESS));
 static_assert(Same(Result::kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY));
@@ -110,6 +89,28 @@ static_assert(Same(Attribute::kManagedMemory, CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY
 static_assert(Same(Attribute::kConcurrentManagedAccess,
                    CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS));
 static_assert(Same(Attribute::kIpcEvents, CU_DEVICE_ATTRIBUTE_IPC_EVENT_SUPPORTED));
+static_assert(Same(Attribute::kThreadsPerBlock, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK));
+static_assert(Same(Attribute::kBlockX, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X));
+static_assert(Same(Attribute::kBlockY, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y));
+static_assert(Same(Attribute::kBlockZ, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z));
+static_assert(Same(Attribute::kGridX, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X));
+static_assert(Same(Attribute::kGridY, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y));
+static_assert(Same(Attribute::kGridZ, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z));
+static_assert(Same(Attribute::kSharedBytesPerBlock,
+                   CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK));
+static_assert(Same(Attribute::kWarpSize, CU_DEVICE_ATTRIBUTE_WARP_SIZE));
+static_assert(Same(Attribute::kMultiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
+static_assert(Same(Attribute::kThreadsPerMultiprocessor,
+                   CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR));
+static_assert(Same(Attribute::kRegistersPerMultiprocessor,
+                   CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR));
+static_assert(Same(Attribute::kCooperativeLaunch, CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH));
+static_assert(Same(Attribute::kBlocksPerMultiprocessor,
+                   CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR));
+static_assert(Same(CachePreference::kNone, CU_FUNC_CACHE_PREFER_NONE));
+static_assert(Same(CachePreference::kShared, CU_FUNC_CACHE_PREFER_SHARED));
+static_assert(Same(CachePreference::kL1, CU_FUNC_CACHE_PREFER_L1));
+static_assert(Same(CachePreference::kEqual, CU_FUNC_CACHE_PREFER_EQUAL));
 static_assert(Same(CaptureMode::kGlobal, CU_STREAM_CAPTURE_MODE_GLOBAL));
 static_assert(Same(CaptureMode::kThreadLocal, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
 static_assert(Same(CaptureMode::kRelaxed, CU_STREAM_CAPTURE_MODE_RELAXED));

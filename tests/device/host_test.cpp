@@ -11,7 +11,6 @@
 #include <thread>
 
 #include "device/host/host_backend.h"
-#include "tests/device/range.h"
 #include "tests/support/status.h"
 
 namespace forebay::test {

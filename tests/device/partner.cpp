@@ -11,7 +11,6 @@
 #include <array>
 #include <csignal>
 #include <cstdlib>
-#include <cstring>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -26,20 +25,6 @@ constexpr char kSocketVariable[] = "FOREBAY_TEST_PARTNER";
 void Require(bool condition, const char* failure) {
   if (!condition) throw std::runtime_error(failure);
 }
-
-// Some bytes, and room for one descriptor.
-struct Packet {
-  Packet(void* bytes, size_t size) : payload{bytes, size} {
-    header.msg_iov = &payload;
-    header.msg_iovlen = 1;
-    header.msg_control = control.data();
-    header.msg_controllen = control.size();
-  }
-
-  iovec payload;
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
-  msghdr header{};
-};
 
 pid_t RunThisTestAgain(int socket, int output) {
   const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
@@ -69,7 +54,7 @@ pid_t RunThisTestAgain(int socket, int output) {
 
 }  // namespace
 
-Partner::Partner() {
+Partner::Partner() : Channel(-1) {
   if (const char* number = std::getenv(kSocketVariable)) {
     is_second_ = true;
     socket_ = std::stoi(number);
@@ -91,22 +76,6 @@ Partner::~Partner() {
   if (output_ >= 0) close(output_);
 }
 
-void Partner::SendDescriptor(int descriptor) const {
-  char byte = 0;
-  Write(&byte, 1, descriptor);
-  close(descriptor);
-}
-
-int Partner::ReceiveDescriptor() const {
-  char byte = 0;
-  return Read(&byte, 1);
-}
-
-void Partner::Meet() const {
-  Send('.');
-  Receive<char>();
-}
-
 void Partner::Join() {
   int status = -1;
   waitpid(std::exchange(second_, 0), &status, 0);
@@ -119,32 +88,6 @@ void Partner::Kill() {
   ASSERT_NE(second_, 0);
   kill(second_, SIGKILL);
   waitpid(std::exchange(second_, 0), nullptr, 0);
-}
-
-void Partner::Write(void* bytes, size_t size, int descriptor) const {
-  Packet packet(bytes, size);
-  if (descriptor < 0) {
-    packet.header.msg_controllen = 0;
-  } else {
-    auto* const rights = reinterpret_cast<cmsghdr*>(packet.control.data());
-    rights->cmsg_level = SOL_SOCKET;
-    rights->cmsg_type = SCM_RIGHTS;
-    rights->cmsg_len = CMSG_LEN(sizeof descriptor);
-    std::memcpy(CMSG_DATA(rights), &descriptor, sizeof descriptor);
-  }
-  Require(std::cmp_equal(sendmsg(socket_, &packet.header, MSG_NOSIGNAL), size),
-          "the other process is gone");
-}
-
-int Partner::Read(void* bytes, size_t size) const {
-  Packet packet(bytes, size);
-  Require(std::cmp_equal(TEMP_FAILURE_RETRY(recvmsg(socket_, &packet.header, 0)), size),
-          "the other process is gone or silent");
-  int descriptor = -1;
-  if (const cmsghdr* rights = CMSG_FIRSTHDR(&packet.header)) {
-    std::memcpy(&descriptor, CMSG_DATA(rights), sizeof descriptor);
-  }
-  return descriptor;
 }
 
 }  // namespace forebay::test

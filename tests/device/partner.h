@@ -4,12 +4,12 @@
 
 #include <sys/types.h>
 
-#include <cstddef>
+#include "device/conformance/channel.h"
 
 namespace forebay::test {
 
 // A call that finds the other side gone, or silent for a minute, ends the test.
-class Partner {
+class Partner : public conformance::Channel {
  public:
   Partner();
   Partner(const Partner&) = delete;
@@ -18,33 +18,12 @@ class Partner {
 
   bool is_second() const { return is_second_; }
 
-  template <class Value>
-  void Send(Value value) const {
-    Write(&value, sizeof value, -1);
-  }
-  template <class Value>
-  Value Receive() const {
-    Value value{};
-    Read(&value, sizeof value);
-    return value;
-  }
-  // Closes it in this process.
-  void SendDescriptor(int descriptor) const;
-  int ReceiveDescriptor() const;
-  // Returns once both sides have called it.
-  void Meet() const;
-
   // For the first process. Join expects the second to pass.
   void Join();
   void Kill();
 
  private:
-  void Write(void* bytes, size_t size, int descriptor) const;
-  // Returns the descriptor that came along, or -1.
-  int Read(void* bytes, size_t size) const;
-
   bool is_second_ = false;
-  int socket_ = -1;
   int output_ = -1;  // of the second
   pid_t second_ = 0;
 };

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "device/sim/sim_device.h"
-#include "tests/device/range.h"
 #include "tests/support/status.h"
 
 namespace forebay::test {

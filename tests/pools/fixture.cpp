@@ -21,11 +21,6 @@ void VisitPools(Device device, PoolVisitor visitor) {
 
 }  // namespace
 
-std::string Outcome(forebay_status status) {
-  return std::string(forebay_status_name(status)) + ": " +
-         (status == FOREBAY_OK ? "" : forebay_last_error());
-}
-
 Device OpenDevice(const std::string& backend) {
   if (backend != "sim") return Device(backend + ":0");
   forebay_sim_config config = FOREBAY_SIM_DEFAULTS;

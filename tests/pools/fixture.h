@@ -14,6 +14,7 @@
 #include "forebay/pools.hpp"
 #include "forebay/sim.h"
 #include "forebay/work.h"
+#include "tests/support/outcome.h"
 
 namespace forebay::test {
 
@@ -23,13 +24,6 @@ using ::testing::IsEmpty;
 inline constexpr size_t kKiB = size_t{1} << 10;
 inline constexpr size_t kMiB = size_t{1} << 20;
 inline constexpr int kMixed = -1;
-
-// "FOREBAY_ASLEEP: pool ..."
-std::string Outcome(forebay_status status);
-
-#define EXPECT_FAILS(call, status, text)      \
-  EXPECT_THAT(::forebay::test::Outcome(call), \
-              ::testing::AllOf(::testing::StartsWith(#status), ::testing::HasSubstr(text)))
 
 // A new sim device, or the back end's first.
 Device OpenDevice(const std::string& backend);

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "forebay/forebay.h"
+#include "forebay/plugin.h"
 #include "forebay/sim.h"
 
 int main(void) {

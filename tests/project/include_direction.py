@@ -22,8 +22,8 @@ def objection(room: str, header: str) -> str | None:
     if ".." in parts:
         return "includes start at the repository's root"
     target = "include" if parts[0] == "forebay" else parts[0]
-    if target == "include" and header.endswith(".h"):
-        return None  # the C headers only declare
+    if target == "include" and header.endswith((".h", "/plugin.hpp")):
+        return None  # the C headers only declare, and a plug-in's calls nothing of Forebay's
     if target == room or target not in ROOMS:
         return None
     if room in PUBLIC_ROOMS and target != "include":

@@ -16,9 +16,11 @@ STRUCTS = {
     "forebay_config": _native.Config,
     "forebay_device_info": _native.DeviceInfo,
     "forebay_pool_spec": _native.PoolSpec,
+    "forebay_properties": _native.Properties,
     "forebay_stats": _native.Stats,
 }
 PRELUDE = """
+#include <forebay/devices.h>
 #include <forebay/pools.h>
 #include <forebay/work.h>
 #include <cstddef>
@@ -35,6 +37,8 @@ constexpr bool Takes(forebay_status (*)(Parameters...)) {
 
 
 def shape(ctype):
+    if issubclass(ctype, ctypes.Array):
+        return ctypes.sizeof(ctype)
     scalar = getattr(ctype, "_type_", None)
     return ctypes.sizeof(ctype) if isinstance(scalar, str) and scalar not in "Pz" else 0
 

@@ -83,6 +83,11 @@ def _compiler_arguments(sources: Sequence[str], *, cuda: bool) -> list[str]:
     foreign_headers = [_torch_dir() / "include"]
     libraries = ["c10"]
     if cuda:
+        if torch.version.hip is not None:
+            raise ShimError(
+                f"PyTorch {torch.__version__} is a ROCm build, and Forebay's shim does not build "
+                'for ROCm. Only install(device="cpu") is available.'
+            )
         if torch.version.cuda is None:
             raise ShimError(
                 f"PyTorch {torch.__version__} was built without CUDA. Install a CUDA build, or "

@@ -7,9 +7,8 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS kernels.ptx)
 forebay_library(forebay_gpu_harness SOURCES harness.cpp DEPS forebay forebay_cuda)
 target_include_directories(forebay_gpu_harness SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
-add_executable(gpu_test conformance_test.cpp kernels_test.cpp streams_test.cpp)
-target_link_libraries(gpu_test
-  PRIVATE forebay_capture_rules forebay_conformance forebay_gpu_harness GTest::gtest_main)
+add_executable(gpu_test kernels_test.cpp streams_test.cpp)
+target_link_libraries(gpu_test PRIVATE forebay_gpu_harness GTest::gmock GTest::gtest_main)
 
 add_executable(gpu_measure measure_main.cpp measure_mapping.cpp measure_pairs.cpp measure_prices.cpp)
 target_link_libraries(gpu_measure PRIVATE forebay_gpu_harness forebay_replay)
@@ -24,8 +23,7 @@ if(PTXAS)
   add_test(NAME GpuCheck.KernelsAssemble
     COMMAND ${PTXAS} --warning-as-error -arch=sm_90 ${CMAKE_CURRENT_SOURCE_DIR}/kernels.ptx -o kernels.cubin)
 else()
-  add_test(NAME GpuCheck.KernelsAssemble COMMAND ${CMAKE_COMMAND} -E echo "skipped: no ptxas")
-  set_tests_properties(GpuCheck.KernelsAssemble PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
+  forebay_skipped_test(GpuCheck.KernelsAssemble "no ptxas")
 endif()
 
 # The bundle is for shipping, and a sanitized one would carry its sanitizer's runtime.

@@ -48,9 +48,32 @@ int AttributeOf(const State& state, Attribute attribute) {
   switch (attribute) {
     case Attribute::kComputeCapabilityMajor:
       return 9;
+    case Attribute::kThreadsPerBlock:
+    case Attribute::kBlockX:
+    case Attribute::kBlockY:
+      return 1024;
+    case Attribute::kBlockZ:
+      return 64;
+    case Attribute::kGridX:
+      return INT32_MAX;
+    case Attribute::kGridY:
+    case Attribute::kGridZ:
+      return 65535;
+    case Attribute::kSharedBytesPerBlock:
+      return 49152;
+    case Attribute::kWarpSize:
+    case Attribute::kBlocksPerMultiprocessor:
+      return 32;
+    case Attribute::kMultiprocessors:
+      return 132;
+    case Attribute::kThreadsPerMultiprocessor:
+      return 2048;
+    case Attribute::kRegistersPerMultiprocessor:
+      return 65536;
     case Attribute::kComputeCapabilityMinor:
     case Attribute::kIntegrated:
       return 0;
+    case Attribute::kCooperativeLaunch:
     case Attribute::kUnifiedAddressing:
       return 1;
     case Attribute::kManagedMemory:
@@ -184,6 +207,14 @@ Result cuCtxPopCurrent_v2(CUcontext* context) {
 
 Result cuCtxGetDevice(CUdevice* device) {
   return Enter(__func__, [&](State& state) { *device = state.Current().ordinal; });
+}
+
+Result cuCtxSetCacheConfig(CachePreference preference) {
+  return Enter(__func__, [&](State& state) {
+    state.Current();
+    Require(preference <= CachePreference::kEqual, kInvalidValue, "unknown preference");
+    state.cache_preferences[nullptr] = preference;
+  });
 }
 
 Result cuCtxSynchronize() {

@@ -109,6 +109,16 @@ Result cuModuleGetFunction(CUfunction* function, CUmodule module, const char* na
   });
 }
 
+Result cuFuncSetCacheConfig(CUfunction function, CachePreference preference) {
+  return Enter(__func__, [&](State& state) {
+    state.Current();
+    Require(ToAddress(function) - 1 < kKernels.size(), kInvalidHandle,
+            "the function never existed");
+    Require(preference <= CachePreference::kEqual, kInvalidValue, "unknown preference");
+    state.cache_preferences[function] = preference;
+  });
+}
+
 Result cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                       unsigned block_x, unsigned block_y, unsigned block_z,
                       unsigned /*shared_bytes*/, CUstream handle, void** parameters, void** extra) {

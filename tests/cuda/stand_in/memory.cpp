@@ -201,12 +201,14 @@ Result cuMemAddressReserve(CUdeviceptr* address, size_t bytes, size_t alignment,
     Require(std::popcount(alignment) <= 1, kInvalidValue, "the alignment is not a power of two");
     Require(alignment <= sim.traits().granularity, kNotSupported, "that alignment is not modelled");
     *address = Check(sim.Reserve(bytes));
+    state.reservations.push_back(RangeOf(*address, bytes));
   });
 }
 
 Result cuMemAddressFree(CUdeviceptr address, size_t bytes) {
   return Enter(__func__, [&](State& state) {
     Check(VirtualMemoryOf(state).Unreserve(RangeOf(address, bytes)));
+    std::erase(state.reservations, RangeOf(address, bytes));
   });
 }
 

@@ -215,6 +215,14 @@ const char* forebay_stand_in_take_refusals() {
   return lines->c_str();
 }
 
+void Refuse(const char* call, const char* reason) {
+  Locked()->refusals.push_back(absl::StrFormat("%s: %s", call, reason));
+}
+
+CachePreference CachePreferenceOf(CUfunction function) {
+  return Locked()->cache_preferences[function];
+}
+
 uint64_t CallsFromForkedChildren() { return *TheProcess().child_calls; }
 
 AllocationProperties LatestHandleProperties() { return Locked()->latest_handle_properties; }

@@ -46,6 +46,16 @@ void ReleaseBuffer(void* buffer) {
   });
 }
 
+bool IsOnAGpu(const void* pointer) {
+  const Address address = ToAddress(pointer);
+  bool found = false;
+  AsProgram([&](State& state) {
+    for (const auto& gpu : state.gpus) found |= gpu->sim->AllocationAt(address).size() > 0;
+    for (const Range range : state.reservations) found |= range.Contains(address);
+  });
+  return found;
+}
+
 bool IsPinned(const void* pointer) {
   bool pinned = false;
   AsProgram([&](State& state) {

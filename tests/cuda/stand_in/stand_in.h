@@ -64,6 +64,9 @@ std::vector<std::string> TakeRefusals();
 // The same for ctypes, one to a line. The text is valid until the next call.
 extern "C" const char* forebay_stand_in_take_refusals();
 
+// Adds a refusal, for another stand-in that is built over this one.
+void Refuse(const char* call, const char* reason);
+
 // Queues a kernel that touches nothing.
 Result LaunchNothing(CUstream handle);
 
@@ -73,12 +76,17 @@ void UseBuffer(void* buffer, CUstream handle);
 void ReleaseBuffer(void* buffer);
 
 bool IsPinned(const void* pointer);
+// In an allocation of any kind, or in a reservation.
+bool IsOnAGpu(const void* pointer);
 
 // Counted in memory that parent and children share.
 uint64_t CallsFromForkedChildren();
 
 // The properties given to the latest cuMemCreate.
 AllocationProperties LatestHandleProperties();
+
+// Null stands for the context.
+CachePreference CachePreferenceOf(CUfunction function);
 
 }  // namespace stand_in
 }  // namespace forebay::cuda

@@ -188,7 +188,9 @@ class State {
   std::multimap<CUuserObject, UserObject> user_objects;  // the caller's references
   std::vector<std::weak_ptr<void>> departing;  // the user objects of graphs that were destroyed
   std::set<Sharing::Token> issued_tokens;
+  std::vector<Range> reservations;
   std::map<CUmodule, std::string> modules;
+  std::map<CUfunction, CachePreference> cache_preferences;  // null for the context's
   AllocationProperties latest_handle_properties;
   std::vector<std::string> refusals;
 

@@ -135,6 +135,13 @@ def test_a_pytorch_without_cuda_points_to_the_cpu(workshop, monkeypatch):
         answer(cuda=True)
 
 
+def test_a_rocm_pytorch_is_told_that_the_shim_does_not_build(workshop, monkeypatch):
+    monkeypatch.setattr(torch.version, "cuda", None)
+    monkeypatch.setattr(torch.version, "hip", "7.1")
+    with pytest.raises(ShimError, match="does not build for ROCm"):
+        answer(cuda=True)
+
+
 def test_a_missing_compiler_says_how_to_get_one(workshop, monkeypatch):
     monkeypatch.setenv("CXX", "g++-99")
     with pytest.raises(ShimError, match=r"CXX names g\+\+-99"):

@@ -1,0 +1,4 @@
+forebay_test(conformance_test SOURCES conformance_test.cpp DEPS forebay_conformance forebay_stand_in)
+add_dependencies(conformance_test
+  forebay_stand_in_dcu forebay_stand_in_hip5 forebay_stand_in_hip6 forebay_stand_in_hip7)
+target_compile_definitions(conformance_test PRIVATE TESTS_DIR="${PROJECT_BINARY_DIR}/tests")

@@ -1,0 +1,37 @@
+# Each has a folder of its own, since the loader would take the newest.
+function(forebay_hip_stand_in folder library major minor)
+  set(name forebay_stand_in_${folder})
+  add_library(${name} SHARED stand_in.cpp)
+  forebay_configure_target(${name})
+  forebay_set_test_flags(${name})
+  target_link_libraries(${name} PRIVATE forebay_stand_in Threads::Threads)
+  target_compile_definitions(${name} PRIVATE STAND_IN_HIP_MAJOR=${major} STAND_IN_HIP_MINOR=${minor})
+  target_link_options(${name} PRIVATE LINKER:-z,nodelete)
+  set_target_properties(${name} PROPERTIES OUTPUT_NAME ${library} SOVERSION ${ARGN}
+                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/stand-in-${folder})
+endfunction()
+
+forebay_hip_stand_in(hip4 amdhip64 4 5 4)
+forebay_hip_stand_in(hip5 amdhip64 5 2 5)
+forebay_hip_stand_in(hip6 amdhip64 6 3 6)
+forebay_hip_stand_in(hip7 amdhip64 7 1 7)
+forebay_hip_stand_in(dcu galaxyhip 6 1 5)
+
+forebay_test(hip_test SOURCES hip_test.cpp DEPS forebay forebay_stand_in forebay_stand_in_hip7)
+
+# Against each version that scripts/setup-devices.sh has fetched, and the machine's own.
+file(GLOB header_dirs ${FOREBAY_TEST_DEVICES}/hip-headers-*/include /opt/rocm/include)
+if(FOREBAY_SANITIZE OR NOT header_dirs)
+  forebay_skipped_test(HipDeclarations.Match "a sanitized build, or no HIP headers")
+  return()
+endif()
+foreach(folder IN LISTS header_dirs)
+  cmake_path(GET folder PARENT_PATH name)
+  cmake_path(GET name FILENAME name)
+  add_executable(check-${name} header_check.cpp)
+  forebay_configure_target(check-${name})
+  target_include_directories(check-${name} SYSTEM PRIVATE ${folder})
+  target_compile_definitions(check-${name} PRIVATE __HIP_PLATFORM_AMD__)
+  set_target_properties(check-${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  add_test(NAME HipDeclarations.Match.${name} COMMAND check-${name})
+endforeach()

@@ -1,0 +1,483 @@
+// A stand-in for HIP's runtime, built once for each STAND_IN_HIP_MAJOR and _MINOR. The stand-in for
+// CUDA's driver keeps the simulated GPUs and the rules that the two share, and so its interface
+// controls this one too. What is HIP's own is here:
+//
+// - a current device for each thread, and a last error, which from HIP 7 outlasts later calls;
+// - hipStreamDestroy waits, and the handle passes to the next stream;
+// - an event that outlives its stream must not be queried or waited for;
+// - what each version exports, the flag of hipIpcOpenMemHandle, and the argument of an import;
+// - HIP 5 lays out hipMemAllocationProp differently, so any call that takes one is refused;
+// - a reservation's alignment is not to be relied on.
+
+#include "tests/hip/stand_in.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "tests/cuda/stand_in/stand_in.h"
+
+namespace forebay::hip {
+namespace {
+
+namespace cu = forebay::cuda;
+
+constexpr int kVersion = Version(STAND_IN_HIP_MAJOR, STAND_IN_HIP_MINOR);
+
+thread_local int current_device = 0;
+thread_local Result last_error = Result::kSuccess;
+
+struct Process {
+  cu::Result started = cu::Result::kSuccess;
+  int devices = 0;
+  std::array<cu::CUcontext, 8> contexts{};
+  std::mutex mutex;
+  std::array<cu::CUstream, 256> streams{};  // a handle is a slot's address
+  std::map<hipEvent_t, cu::CUstream> recorded_on;
+
+  Process() {
+    started = cu::cuInit(0);
+    if (started != cu::Result::kSuccess) return;
+    cu::cuDeviceGetCount(&devices);
+    for (int i = 0; i < devices; ++i) cu::cuDevicePrimaryCtxRetain(&contexts.at(i), i);
+  }
+};
+
+Process& TheProcess() {
+  static auto* const process = new Process;
+  return *process;
+}
+
+// The two APIs number their results alike.
+Result Answer(cu::Result given) {
+  const auto result = static_cast<Result>(given);
+  const bool failed = result != Result::kSuccess && result != Result::kNotReady;
+  if (failed || kVersion < Version(7, 0)) last_error = failed ? result : Result::kSuccess;
+  return result;
+}
+
+Result Refuse(const char* call, const char* reason) {
+  cu::stand_in::Refuse(call, reason);
+  return Answer(cu::kInvalidValue);
+}
+
+// Makes the driver's call on the current device.
+template <class Function, class... Args>
+Result Forward(Function function, Args... args) {
+  const Process& process = TheProcess();
+  cu::Result result = process.started;
+  if (result == cu::Result::kSuccess)
+    result = cu::cuCtxPushCurrent_v2(process.contexts.at(current_device));
+  if (result != cu::Result::kSuccess) return Answer(result);
+  result = function(args...);
+  cu::CUcontext popped = nullptr;
+  cu::cuCtxPopCurrent_v2(&popped);
+  return Answer(result);
+}
+
+// A dead handle becomes one that the driver never made.
+cu::CUstream Cu(hipStream_t stream) {
+  const auto value = reinterpret_cast<uintptr_t>(stream);
+  const bool special = value == 0 || value == kPerThreadStream ||
+                       (value == kLegacyStream && kVersion >= Version(6, 2));
+  if (special) return reinterpret_cast<cu::CUstream>(stream);
+  const auto& streams = TheProcess().streams;
+  const std::lock_guard lock(TheProcess().mutex);
+  const size_t slot = (value - reinterpret_cast<uintptr_t>(streams.data())) / sizeof(cu::CUstream);
+  const bool alive = slot < streams.size() && streams[slot] != nullptr;
+  return alive ? streams[slot] : reinterpret_cast<cu::CUstream>(uintptr_t{3});
+}
+
+cu::CUevent Cu(hipEvent_t event) { return reinterpret_cast<cu::CUevent>(event); }
+cu::CUgraph Cu(hipGraph_t graph) { return reinterpret_cast<cu::CUgraph>(graph); }
+cu::CUgraphExec Cu(hipGraphExec_t graph) { return reinterpret_cast<cu::CUgraphExec>(graph); }
+cu::CUdeviceptr Cu(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
+
+// For a result of the same size and meaning.
+template <class Theirs, class Ours>
+Theirs* As(Ours* pointer) {
+  static_assert(sizeof(Theirs) ==
+                sizeof(Ours));  // NOLINT(bugprone-sizeof-expression): some are handles
+  return reinterpret_cast<Theirs*>(pointer);
+}
+
+cu::AllocationProperties Cu(const AllocationProperties& ours) {
+  return {.type = static_cast<cu::AllocationType>(ours.type),
+          .handle_types = static_cast<cu::HandleType>(ours.handle_type),
+          .location = std::bit_cast<cu::Location>(ours.location),
+          .win32_metadata = ours.win32_metadata,
+          .rdma_capable = ours.rdma_capable};
+}
+
+// The real runtime would read the stream's freed memory.
+template <class Function>
+Result ForwardIfStreamLives(const char* call, Function function, hipEvent_t event) {
+  Process& process = TheProcess();
+  std::unique_lock lock(process.mutex);
+  cu::CUstream stream = process.recorded_on[event];
+  const bool gone = reinterpret_cast<uintptr_t>(stream) > kPerThreadStream &&
+                    std::ranges::count(process.streams, stream) == 0;
+  lock.unlock();
+  return gone ? Refuse(call, "the event's stream is destroyed") : Forward(function, Cu(event));
+}
+
+constexpr char kOtherLayout[] = "this version lays hipMemAllocationProp out differently";
+
+// Those of an MI300X. Empty for one that this version lacks.
+std::optional<int> ValueOf(Attribute attribute) {
+  using enum Attribute;
+  constexpr std::pair<Attribute, int> kValues[] = {{kConcurrentManagedAccess, 1},
+                                                   {kCooperativeLaunch, 1},
+                                                   {kIntegrated, 0},
+                                                   {kComputeCapabilityMajor, 9},
+                                                   {kComputeCapabilityMinor, 4},
+                                                   {kManagedMemory, 1},
+                                                   {kBlockX, 1024},
+                                                   {kBlockY, 1024},
+                                                   {kBlockZ, 1024},
+                                                   {kGridX, INT32_MAX},
+                                                   {kGridY, 65536},
+                                                   {kGridZ, 65536},
+                                                   {kThreadsPerBlock, 1024},
+                                                   {kThreadsPerMultiprocessor, 2048},
+                                                   {kMultiprocessors, 304},
+                                                   {kRegistersPerMultiprocessor, 65536},
+                                                   {kSharedBytesPerBlock, 65536},
+                                                   {kWarpSize, 64}};
+  for (const auto& [each, value] : kValues) {
+    if (each == attribute) return value;
+  }
+  if (attribute == kVirtualMemory && kVersion >= Version(6, 0)) return 1;
+  return std::nullopt;
+}
+
+}  // namespace
+
+// ---- The runtime and its devices ----
+
+const char* hipGetErrorName(Result result) {
+  if (result == Result::kOutOfMemory) return "hipErrorOutOfMemory";
+  return result == Result::kInvalidValue ? "hipErrorInvalidValue" : "hipErrorUnknown";
+}
+
+Result hipGetLastError() { return std::exchange(last_error, Result::kSuccess); }
+
+Result hipRuntimeGetVersion(int* version) {
+  *version = kVersion;
+  return Result::kSuccess;
+}
+
+Result hipDriverGetVersion(int* version) { return hipRuntimeGetVersion(version); }
+
+Result hipGetDeviceCount(int* count) { return Forward(cu::cuDeviceGetCount, count); }
+Result hipGetDevice(int* device) { return Forward(cu::cuCtxGetDevice, device); }
+
+Result hipSetDevice(int device) {
+  int handle = 0;
+  const Result result = Forward(cu::cuDeviceGet, &handle, device);
+  if (result == Result::kSuccess) current_device = device;
+  return result;
+}
+
+Result hipDeviceGetName(char* name, int length, int device) {
+  return Forward(cu::cuDeviceGetName, name, length, device);
+}
+
+Result hipDeviceGetAttribute(int* value, Attribute attribute, int device) {
+  const std::optional<int> known = ValueOf(attribute);
+  if (!known) return Answer(cu::kInvalidValue);
+  *value = *known;
+  return Forward(cu::cuDeviceGet, &device, device);
+}
+
+Result hipDeviceSynchronize() { return Forward(cu::cuCtxSynchronize); }
+
+// ---- Memory ----
+
+Result hipMemGetInfo(size_t* free, size_t* total) {
+  return Forward(cu::cuMemGetInfo_v2, free, total);
+}
+
+Result hipMalloc(void** pointer, size_t bytes) {
+  return Forward(cu::cuMemAlloc_v2, As<cu::CUdeviceptr>(pointer), bytes);
+}
+
+Result hipFree(void* pointer) { return Forward(cu::cuMemFree_v2, Cu(pointer)); }
+
+Result hipHostMalloc(void** pointer, size_t bytes, unsigned flags) {
+  return Forward(cu::cuMemHostAlloc, pointer, bytes, flags);
+}
+
+Result hipHostFree(void* pointer) { return Forward(cu::cuMemFreeHost, pointer); }
+
+Result hipMallocManaged(void** pointer, size_t bytes, unsigned flags) {
+  return Forward(cu::cuMemAllocManaged, As<cu::CUdeviceptr>(pointer), bytes, flags);
+}
+
+Result hipMemcpyAsync(void* to, const void* from, size_t bytes, CopyKind kind, hipStream_t stream) {
+  if (kind != CopyKind::kByAddress) return Refuse(__func__, "only hipMemcpyDefault is modelled");
+  if (!cu::stand_in::IsOnAGpu(to))
+    return Forward(cu::cuMemcpyDtoHAsync_v2, to, Cu(from), bytes, Cu(stream));
+  if (!cu::stand_in::IsOnAGpu(from))
+    return Forward(cu::cuMemcpyHtoDAsync_v2, Cu(to), from, bytes, Cu(stream));
+  return Forward(cu::cuMemcpyDtoDAsync_v2, Cu(to), Cu(from), bytes, Cu(stream));
+}
+
+Result hipMemsetAsync(void* to, int value, size_t bytes, hipStream_t stream) {
+  return Forward(cu::cuMemsetD8Async, Cu(to), static_cast<unsigned char>(value), bytes, Cu(stream));
+}
+
+// ---- Streams and events ----
+
+Result hipStreamCreateWithPriority(hipStream_t* stream, unsigned flags, int priority) {
+  cu::CUstream made = nullptr;
+  const Result result = Forward(cu::cuStreamCreateWithPriority, &made, flags, priority);
+  if (result != Result::kSuccess) return result;
+  const std::lock_guard lock(TheProcess().mutex);
+  cu::CUstream* slot = std::ranges::find(TheProcess().streams, nullptr);
+  *slot = made;
+  *stream = reinterpret_cast<hipStream_t>(slot);
+  return result;
+}
+
+Result hipStreamDestroy(hipStream_t stream) {
+  Result result = hipStreamSynchronize(stream);
+  if (result == Result::kSuccess) result = Forward(cu::cuStreamDestroy_v2, Cu(stream));
+  if (result != Result::kSuccess) return result;
+  const std::lock_guard lock(TheProcess().mutex);
+  *reinterpret_cast<cu::CUstream*>(stream) = nullptr;
+  return result;
+}
+
+Result hipStreamIsCapturing(hipStream_t stream, CaptureStatus* status) {
+  return Forward(cu::cuStreamIsCapturing, Cu(stream), As<cu::CaptureStatus>(status));
+}
+
+Result hipStreamQuery(hipStream_t stream) { return Forward(cu::cuStreamQuery, Cu(stream)); }
+Result hipStreamSynchronize(hipStream_t stream) {
+  return Forward(cu::cuStreamSynchronize, Cu(stream));
+}
+
+Result hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned flags) {
+  return Forward(cu::cuStreamWaitEvent, Cu(stream), Cu(event), flags);
+}
+
+Result hipStreamAddCallback(hipStream_t stream, hipStreamCallback_t callback, void* context,
+                            unsigned flags) {
+  if (flags != 0) return Refuse(__func__, "flags must be 0");
+  using Call = std::function<void()>;
+  const cu::CUhostFn run = [](void* call) { (*std::unique_ptr<Call>(static_cast<Call*>(call)))(); };
+  return Forward(cu::cuLaunchHostFunc, Cu(stream), run,
+                 new Call([=] { callback(stream, Result::kSuccess, context); }));
+}
+
+Result hipEventCreateWithFlags(hipEvent_t* event, unsigned flags) {
+  return Forward(cu::cuEventCreate, As<cu::CUevent>(event), flags);
+}
+
+Result hipEventDestroy(hipEvent_t event) { return Forward(cu::cuEventDestroy_v2, Cu(event)); }
+Result hipEventQuery(hipEvent_t event) {
+  return ForwardIfStreamLives(__func__, cu::cuEventQuery, event);
+}
+Result hipEventSynchronize(hipEvent_t event) {
+  return ForwardIfStreamLives(__func__, cu::cuEventSynchronize, event);
+}
+
+Result hipEventRecord(hipEvent_t event, hipStream_t stream) {
+  cu::CUstream theirs = Cu(stream);
+  {
+    const std::lock_guard lock(TheProcess().mutex);
+    TheProcess().recorded_on[event] = theirs;
+  }
+  return Forward(cu::cuEventRecord, Cu(event), theirs);
+}
+
+Result hipThreadExchangeStreamCaptureMode(CaptureMode* mode) {
+  return Forward(cu::cuThreadExchangeStreamCaptureMode, As<cu::CaptureMode>(mode));
+}
+
+// ---- Peers and other processes ----
+
+Result hipDeviceCanAccessPeer(int* possible, int accessor, int owner) {
+  return Forward(cu::cuDeviceCanAccessPeer, possible, accessor, owner);
+}
+
+Result hipDeviceEnablePeerAccess(int owner, unsigned flags) {
+  return Forward(cu::cuCtxEnablePeerAccess, TheProcess().contexts.at(owner), flags);
+}
+
+Result hipMemcpyPeerAsync(void* to, int to_device, const void* from, int from_device, size_t bytes,
+                          hipStream_t stream) {
+  const auto& contexts = TheProcess().contexts;
+  return Forward(cu::cuMemcpyPeerAsync, Cu(to), contexts.at(to_device), Cu(from),
+                 contexts.at(from_device), bytes, Cu(stream));
+}
+
+Result hipIpcGetMemHandle(IpcMemoryHandle* handle, void* pointer) {
+  return Forward(cu::cuIpcGetMemHandle, As<cu::IpcMemoryHandle>(handle), Cu(pointer));
+}
+
+Result hipIpcOpenMemHandle(void** pointer, IpcMemoryHandle handle, unsigned flags) {
+  if (flags != (kVersion < Version(6, 0) ? 0 : 1)) return Answer(cu::kInvalidValue);
+  return Forward(cu::cuIpcOpenMemHandle_v2, As<cu::CUdeviceptr>(pointer),
+                 std::bit_cast<cu::IpcMemoryHandle>(handle), cu::kIpcLazyPeerAccess);
+}
+
+Result hipIpcCloseMemHandle(void* pointer) { return Forward(cu::cuIpcCloseMemHandle, Cu(pointer)); }
+
+Result hipIpcGetEventHandle(IpcEventHandle* handle, hipEvent_t event) {
+  return Forward(cu::cuIpcGetEventHandle, As<cu::IpcEventHandle>(handle), Cu(event));
+}
+
+Result hipIpcOpenEventHandle(hipEvent_t* event, IpcEventHandle handle) {
+  return Forward(cu::cuIpcOpenEventHandle, As<cu::CUevent>(event),
+                 std::bit_cast<cu::IpcEventHandle>(handle));
+}
+
+// ---- Virtual memory ----
+
+Result hipMemGetAllocationGranularity(size_t* bytes, const AllocationProperties* properties,
+                                      Granularity option) {
+  if (kVersion < Version(6, 0)) return Refuse(__func__, kOtherLayout);
+  const cu::AllocationProperties theirs = Cu(*properties);
+  return Forward(cu::cuMemGetAllocationGranularity, bytes, &theirs,
+                 static_cast<cu::Granularity>(option));
+}
+
+Result hipMemCreate(hipHandle_t* handle, size_t bytes, const AllocationProperties* properties,
+                    unsigned long long flags) {
+  if (kVersion < Version(6, 0)) return Refuse(__func__, kOtherLayout);
+  const cu::AllocationProperties theirs = Cu(*properties);
+  return Forward(cu::cuMemCreate, As<cu::CUmemGenericAllocationHandle>(handle), bytes, &theirs,
+                 flags);
+}
+
+// Each begins a small page after the driver's own.
+constexpr size_t kSkew = 4096;
+
+Result hipMemAddressReserve(void** pointer, size_t bytes, size_t /*alignment*/, void* hint,
+                            unsigned long long flags) {
+  cu::CUdeviceptr start = 0;
+  const Result result = Forward(cu::cuMemAddressReserve, &start, bytes, size_t{0}, Cu(hint), flags);
+  *pointer = reinterpret_cast<void*>(start + kSkew);
+  return result;
+}
+
+Result hipMemAddressFree(void* pointer, size_t bytes) {
+  return Forward(cu::cuMemAddressFree, Cu(pointer) - kSkew, bytes);
+}
+
+Result hipMemRelease(hipHandle_t handle) { return Forward(cu::cuMemRelease, Cu(handle)); }
+
+Result hipMemMap(void* pointer, size_t bytes, size_t offset, hipHandle_t handle,
+                 unsigned long long flags) {
+  return Forward(cu::cuMemMap, Cu(pointer), bytes, offset, Cu(handle), flags);
+}
+
+Result hipMemSetAccess(void* pointer, size_t bytes, const AccessDescription* access, size_t count) {
+  const auto theirs = std::bit_cast<cu::AccessDescription>(*access);
+  return Forward(cu::cuMemSetAccess, Cu(pointer), bytes, &theirs, count);
+}
+
+Result hipMemUnmap(void* pointer, size_t bytes) {
+  return Forward(cu::cuMemUnmap, Cu(pointer), bytes);
+}
+
+Result hipMemExportToShareableHandle(void* descriptor, hipHandle_t handle, HandleType type,
+                                     unsigned long long flags) {
+  return Forward(cu::cuMemExportToShareableHandle, descriptor, Cu(handle),
+                 static_cast<cu::HandleType>(type), flags);
+}
+
+Result hipMemImportFromShareableHandle(hipHandle_t* handle, void* descriptor, HandleType type) {
+  const bool is_number = Cu(descriptor) < (1U << 20);
+  if (is_number != (kVersion >= Version(7, 1))) {
+    return Refuse(__func__,
+                  "it takes the descriptor's address before 7.1, and its value from then on");
+  }
+  if (!is_number) descriptor = reinterpret_cast<void*>(intptr_t{*static_cast<int*>(descriptor)});
+  return Forward(cu::cuMemImportFromShareableHandle, As<cu::CUmemGenericAllocationHandle>(handle),
+                 descriptor, static_cast<cu::HandleType>(type));
+}
+
+// ---- Graphs ----
+
+Result hipStreamBeginCapture(hipStream_t stream, CaptureMode mode) {
+  return Forward(cu::cuStreamBeginCapture_v2, Cu(stream), static_cast<cu::CaptureMode>(mode));
+}
+
+Result hipStreamEndCapture(hipStream_t stream, hipGraph_t* graph) {
+  return Forward(cu::cuStreamEndCapture, Cu(stream), As<cu::CUgraph>(graph));
+}
+
+Result hipStreamGetCaptureInfo_v2(hipStream_t stream, CaptureStatus* status, unsigned long long* id,
+                                  hipGraph_t* graph, const hipGraphNode_t** frontier,
+                                  size_t* count) {
+  return Forward(cu::cuStreamGetCaptureInfo_v2, Cu(stream), As<cu::CaptureStatus>(status),
+                 As<uint64_t>(id), As<cu::CUgraph>(graph), As<const cu::CUgraphNode*>(frontier),
+                 count);
+}
+
+Result hipGraphNodeGetDependencies(hipGraphNode_t node, hipGraphNode_t* found, size_t* count) {
+  return Forward(cu::cuGraphNodeGetDependencies, reinterpret_cast<cu::CUgraphNode>(node),
+                 As<cu::CUgraphNode>(found), count);
+}
+
+Result hipGraphInstantiateWithFlags(hipGraphExec_t* executable, hipGraph_t graph,
+                                    unsigned long long flags) {
+  return Forward(cu::cuGraphInstantiateWithFlags, As<cu::CUgraphExec>(executable), Cu(graph),
+                 flags);
+}
+
+Result hipGraphDestroy(hipGraph_t graph) { return Forward(cu::cuGraphDestroy, Cu(graph)); }
+Result hipGraphExecDestroy(hipGraphExec_t graph) {
+  return Forward(cu::cuGraphExecDestroy, Cu(graph));
+}
+
+Result hipGraphLaunch(hipGraphExec_t graph, hipStream_t stream) {
+  return Forward(cu::cuGraphLaunch, Cu(graph), Cu(stream));
+}
+
+#if STAND_IN_HIP_MAJOR >= 6
+
+Result hipLaunchHostFunc(hipStream_t stream, hipHostFn_t function, void* context) {
+  return Forward(cu::cuLaunchHostFunc, Cu(stream), function, context);
+}
+
+Result hipUserObjectCreate(hipUserObject_t* object, void* context, hipHostFn_t destroy,
+                           unsigned count, unsigned flags) {
+  return Forward(cu::cuUserObjectCreate, As<cu::CUuserObject>(object), context, destroy, count,
+                 flags);
+}
+
+Result hipUserObjectRelease(hipUserObject_t object, unsigned count) {
+  return Forward(cu::cuUserObjectRelease, reinterpret_cast<cu::CUuserObject>(object), count);
+}
+
+Result hipGraphRetainUserObject(hipGraph_t graph, hipUserObject_t object, unsigned count,
+                                unsigned flags) {
+  return Forward(cu::cuGraphRetainUserObject, Cu(graph), reinterpret_cast<cu::CUuserObject>(object),
+                 count, flags);
+}
+
+Result hipStreamGetDevice(hipStream_t stream, int* device) {
+  return Forward(cu::cuStreamGetDevice, Cu(stream), device);
+}
+
+#endif
+#if STAND_IN_HIP_MAJOR >= 7
+
+Result hipStreamGetId(hipStream_t stream, unsigned long long* id) {
+  return Forward(cu::cuStreamGetId, Cu(stream), id);
+}
+
+#endif
+
+}  // namespace forebay::hip

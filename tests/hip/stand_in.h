@@ -1,0 +1,22 @@
+// What the stand-in for HIP's runtime exports, in its newest version.
+#pragma once
+
+#include "device/hip/runtime_api.h"
+
+#pragma GCC visibility push(default)
+
+namespace forebay::hip {
+
+extern "C" const char* hipGetErrorName(Result result);  // NOLINT(readability-identifier-naming)
+
+#define FOREBAY_DECLARE(name, parameters) extern "C" Result name parameters;
+FOREBAY_HIP_CALLS(FOREBAY_DECLARE)
+FOREBAY_HIP_GRAPH_CALLS(FOREBAY_DECLARE)
+FOREBAY_HIP_PAGE_CALLS(FOREBAY_DECLARE)
+FOREBAY_HIP_6_CALLS(FOREBAY_DECLARE)
+FOREBAY_HIP_7_CALLS(FOREBAY_DECLARE)
+#undef FOREBAY_DECLARE
+
+}  // namespace forebay::hip
+
+#pragma GCC visibility pop
