@@ -55,7 +55,7 @@ part_real() {
   seeds real-host 200 4 500000 --device host
 }
 part_limit() { seeds limit 300 12 1000000 --workload limit --capacity 256MiB; }
-part_level() { seeds level 400 1 10000000 --round_operations 0 --workload random --threads 1; }
+part_level() { seeds level 400 1 50000000 --round_operations 0 --workload random --threads 1; }
 part_tsan() {
   configure_sanitized build/tsan thread >/dev/null
   cmake --build build/tsan --parallel "$JOBS" --target forebay_cli >/dev/null

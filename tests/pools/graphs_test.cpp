@@ -249,15 +249,21 @@ TEST_P(Graphs, OtherThreadsGoOnAllocatingDuringACapture) {
   const std::array others{Registered(), Registered(), Bare()};
   const Buffer output(DefaultPool(), kMiB, stream);
   std::atomic<int> rounds{0};
+  // During a capture no memory passes between streams, so with no bound it could fill the device.
+  std::atomic<int> allowed{0};
   const std::jthread worker([&](const std::stop_token& stop) {
-    for (; !stop.stop_requested(); ++rounds) {
+    while (!stop.stop_requested()) {
+      if (rounds >= allowed) continue;
       Buffer block(DefaultPool(), kSizes[rounds % 3] + (rounds % 7) * 4096, others[rounds % 2]);
       block.free_on(others[rounds / 2 % 3]);
       if (rounds % 50 == 0) forebay_trim(DefaultPool().get(), 0);
+      ++rounds;
     }
   });
   const auto let_it_work = [&] {
-    for (const int until = rounds + 10; rounds < until;) std::this_thread::yield();
+    const int until = rounds + 10;
+    allowed = until + 60;
+    while (rounds < until) std::this_thread::yield();
   };
   for (int i = 0; i < 10; ++i) {
     const ScopedCapture announced(pool, stream);
