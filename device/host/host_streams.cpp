@@ -33,6 +33,9 @@ struct HostStreams::Worker : std::enable_shared_from_this<Worker> {
   bool has_thread = false;  // it starts with the first work
   bool destroyed = false;
 
+  // What `completed` will be once the work now queued has run.
+  uint64_t end() const { return completed + queue.size(); }
+
   void Destroy() {
     destroyed = true;
     wake.notify_one();
@@ -223,12 +226,12 @@ absl::Status HostStreams::Push(Worker& worker, std::function<void()> work) {
 
 HostStreams::Points HostStreams::EndOfAll() const {
   Points points;
-  for (const auto& worker : running_) points.push_back(EndOf(*worker).front());
+  for (const auto& worker : running_) points.push_back({worker, worker->end()});
   return points;
 }
 
 HostStreams::Points HostStreams::EndOf(Worker& worker) {
-  return {{worker.shared_from_this(), worker.completed + worker.queue.size()}};
+  return {{worker.shared_from_this(), worker.end()}};
 }
 
 bool HostStreams::Reached(const Points& points) {

@@ -1,5 +1,7 @@
 set(plugins_dir ${PROJECT_BINARY_DIR}/tests/plugins)
 forebay_plugin(version_1 SOURCES version_1.c)
+# It spells the ABI's types in names of its own, and UBSan compares function types by name.
+target_compile_options(version_1 PRIVATE $<$<C_COMPILER_ID:Clang>:-fno-sanitize=function>)
 forebay_plugin(flawed SOURCES flawed.c DEPS ${CMAKE_DL_LIBS})
 set_target_properties(version_1 flawed PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${plugins_dir})
 
