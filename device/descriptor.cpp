@@ -84,7 +84,7 @@ absl::StatusOr<Redeemed> RedeemToken(TokenKind kind, const Sharing::Token& token
   if (number < 0 && errno == EACCES) return SystemError(FOREBAY_STALE_HANDLE, path.c_str());
   FOREBAY_ASSIGN_OR_RETURN(const Descriptor found, Descriptor::Adopt(number, path.c_str()));
   struct stat status{};
-  if (fstat(number, &status) != 0 || status.st_dev != fields.file_system ||
+  if (fstat(found.get(), &status) != 0 || status.st_dev != fields.file_system ||
       status.st_ino != fields.inode) {
     return stale();
   }

@@ -2,6 +2,8 @@
 # Runs every linter, and fails at the end if any of them did.
 #
 #   scripts/lint.sh [PATH...]    paths from the repository's root; the default is all of it
+#
+# With UNITY=OFF, clang-tidy takes each source alone, which is slower and finds missing includes.
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
@@ -22,7 +24,8 @@ lint() {
 
 tidy() {
   configure "$BUILD" --log-level=WARNING -DCMAKE_BUILD_TYPE=Debug -DFOREBAY_BUILD_TESTS=ON \
-    -DFOREBAY_BUILD_BENCH=ON -DFOREBAY_UNITY=ON -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON >/dev/null ||
+    -DFOREBAY_BUILD_BENCH=ON -DFOREBAY_UNITY="${UNITY:-ON}" \
+    -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON >/dev/null ||
     return
   python3 scripts/tidy.py "$CLANG_TIDY" "$JOBS" "$BUILD" "$@"
 }

@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Runs clang-tidy for scripts/lint.sh. Usage: tidy.py CLANG_TIDY JOBS BUILD_DIR SOURCE...
 
-Most of clang-tidy's time goes on headers, so two things are shared. Third-party headers are
-precompiled, and the checks that see every file alike run once for each unity batch.
-The others run on each source alone, which also shows that it compiles alone.
+Most of clang-tidy's time goes on headers, so third-party ones are precompiled, and the sources of
+a unity batch are checked together. They are joined as text, not included, because the analyzer and
+several checks look only at the main file.
 """
 
 import json
@@ -14,26 +14,12 @@ import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from fnmatch import fnmatch
 from functools import cache
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
-# These look only at the main file, or would judge a source by its neighbours in the batch.
-ALONE = [
-    "clang-analyzer-*",
-    "bugprone-forward-declaration-namespace",
-    "bugprone-suspicious-include",
-    "misc-unused-alias-decls",
-    "misc-unused-using-decls",
-    "misc-use-anonymous-namespace",
-    "misc-use-internal-linkage",
-    "modernize-deprecated-headers",
-    "modernize-macro-to-enum",
-    "modernize-redundant-void-arg",
-    "readability-duplicate-include",
-    "readability-redundant-declaration",
-    "readability-redundant-preprocessor",
-]
+# It would judge a source by its neighbours in the batch. clang-format removes such duplicates.
+NOT_IN_A_BATCH = "-readability-duplicate-include"
 
 # A run gets the first of these that its sources include in full, so none hides a missing include.
 Prelude = tuple[str, ...]
@@ -51,7 +37,6 @@ PRELUDES: list[Prelude] = [
     STATUS,
 ]
 RUNS_THAT_REPAY_A_PRELUDE = 3
-SOURCES_THAT_REPAY_A_BATCH = 3
 
 # What a precompiled header and its users must agree on.
 COMMON_FLAGS = ["-fPIC", "-fvisibility=hidden", "-fvisibility-inlines-hidden"]
@@ -63,7 +48,6 @@ INCLUDE = re.compile(r'^#include ["<]([^">]+)[">]', re.MULTILINE)
 class Run:
     sources: list[Path]
     flags: list[str]
-    checks: list[str]  # applied over those of .clang-tidy
 
     def prelude(self) -> Prelude | None:
         if STANDARD not in self.flags:
@@ -88,13 +72,7 @@ def headers_of(source: Path) -> set[str]:
     return found
 
 
-@cache
-def checks_in(clang_tidy: str, folder: Path) -> list[str]:
-    command = [clang_tidy, "--list-checks", str(folder / "any.cpp"), "--"]
-    return subprocess.check_output(command, text=True).splitlines()[1:]
-
-
-def plan(clang_tidy: str, build: Path, wanted: set[Path]) -> list[Run]:
+def plan(build: Path, wanted: set[Path]) -> list[Run]:
     runs = []
     for entry in json.loads((build / "compile_commands.json").read_text("utf-8")):
         file = Path(entry["file"])
@@ -102,15 +80,9 @@ def plan(clang_tidy: str, build: Path, wanted: set[Path]) -> list[Run]:
         sources = [source for source in batch if source in wanted]
         wanted = wanted.difference(sources)
         words = shlex.split(entry["command"])
-        flags = words[1 : words.index("-o")] + COMMON_FLAGS
-        if len(sources) < SOURCES_THAT_REPAY_A_BATCH:
-            runs += [Run([source], flags, []) for source in sources]
-        else:
-            runs.append(Run(sources, flags, [f"-{check}" for check in ALONE]))
-            for source in sources:
-                enabled = map(str.strip, checks_in(clang_tidy, source.parent))
-                alone = [name for name in enabled if any(fnmatch(name, glob) for glob in ALONE)]
-                runs.append(Run([source], flags, ["-*", *alone]))
+        if sources:
+            # Against the build's order, so that no source can lean on one that comes before it.
+            runs.append(Run(sources[::-1], words[1 : words.index("-o")] + COMMON_FLAGS))
     return sorted(runs, key=lambda run: -len(run.sources))
 
 
@@ -126,18 +98,37 @@ def precompile(clang_tidy: str, build: Path, prelude: Prelude, flags: list[str])
     return output
 
 
+def run_tidy(clang_tidy: str, source: Path, options: list[str], flags: list[str]) -> str:
+    command = [clang_tidy, "--quiet", *options, str(source), "--", *flags]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    if result.returncode == 0:
+        return ""
+    return result.stdout or f"{source}: {clang_tidy} failed\n{result.stderr}"
+
+
+def run_tidy_on_batch(clang_tidy: str, sources: list[Path], flags: list[str]) -> str:
+    """The findings name the sources' own files and lines."""
+    dump = [clang_tidy, "--dump-config", f"--checks={NOT_IN_A_BATCH}", str(sources[0]), "--"]
+    config = subprocess.check_output(dump, text=True)
+    texts = {source: source.read_bytes().splitlines() for source in sources}
+    origins = [f"{source}:{n + 1}:" for source, lines in texts.items() for n in range(len(lines))]
+    # Inside the checkout, because names are judged by the .clang-tidy above their file.
+    with NamedTemporaryFile(suffix=sources[0].suffix, dir="build") as joined:
+        joined.writelines(line + b"\n" for lines in texts.values() for line in lines)
+        joined.flush()
+        output = run_tidy(clang_tidy, Path(joined.name), [f"--config={config}"], flags)
+    return re.sub(rf"{re.escape(joined.name)}:(\d+):", lambda at: origins[int(at[1]) - 1], output)
+
+
 def findings_of(clang_tidy: str, run: Run, precompiled: Path | None) -> list[str]:
-    *earlier, last = run.sources
     flags = [*run.flags, "-fno-caret-diagnostics"]  # drops the count of hidden warnings
     if precompiled:
         flags += ["-include-pch", str(precompiled)]
-    flags += [f"-include{source}" for source in earlier]
-    command = [clang_tidy, "--quiet", f"--checks={','.join(run.checks)}", str(last), "--", *flags]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
-    if result.returncode == 0:
-        return []
-    output = result.stdout or f"{last}: {clang_tidy} failed\n{result.stderr}"
-    return re.split(r"\n(?=\S+ error: )", output.rstrip())
+    if len(run.sources) == 1:
+        output = run_tidy(clang_tidy, run.sources[0], [], flags)
+    else:
+        output = run_tidy_on_batch(clang_tidy, run.sources, flags)
+    return re.split(r"\n(?=\S+ error: )", output.rstrip()) if output else []
 
 
 def main() -> None:
@@ -145,7 +136,7 @@ def main() -> None:
         sys.exit(__doc__)
     clang_tidy, jobs, build = sys.argv[1], int(sys.argv[2]), Path(sys.argv[3]).absolute()
     wanted = {Path(name).absolute() for name in sys.argv[4:]}
-    runs = plan(clang_tidy, build, wanted)
+    runs = plan(build, wanted)
 
     # A header's finding comes from each run that includes it, and is shown once.
     shown: set[str] = set()
