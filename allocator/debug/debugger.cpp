@@ -136,6 +136,7 @@ absl::StatusOr<std::optional<Exposure>> Debugger::Expose(Address address) {
       *this, [&](Findings& findings) -> absl::StatusOr<std::optional<Exposure>> {
         FOREBAY_ASSIGN_OR_RETURN(const Record* record, FindLive(address, "export", findings));
         FOREBAY_ASSIGN_OR_RETURN(std::optional<Exposure> exposure, pool_.Expose(record->in_pool));
+        if (!exposure) return std::nullopt;
         if (!record->cached) *exposure = {exposure->lease, 0, 0, {}, record->memory};
         exposure->offset += address - record->memory.begin;
         exposure->bytes = record->life.range.size();
