@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import TemporaryDirectory
 
 # It would judge a source by its neighbours in the batch. clang-format removes such duplicates.
 NOT_IN_A_BATCH = "-readability-duplicate-include"
@@ -108,16 +108,18 @@ def run_tidy(clang_tidy: str, source: Path, options: list[str], flags: list[str]
 
 def run_tidy_on_batch(clang_tidy: str, sources: list[Path], flags: list[str]) -> str:
     """The findings name the sources' own files and lines."""
-    dump = [clang_tidy, "--dump-config", f"--checks={NOT_IN_A_BATCH}", str(sources[0]), "--"]
-    config = subprocess.check_output(dump, text=True)
     texts = {source: source.read_bytes().splitlines() for source in sources}
     origins = [f"{source}:{n + 1}:" for source, lines in texts.items() for n in range(len(lines))]
-    # Inside the checkout, because names are judged by the .clang-tidy above their file.
-    with NamedTemporaryFile(suffix=sources[0].suffix, dir="build") as joined:
-        joined.writelines(line + b"\n" for lines in texts.values() for line in lines)
-        joined.flush()
-        output = run_tidy(clang_tidy, Path(joined.name), [f"--config={config}"], flags)
-    return re.sub(rf"{re.escape(joined.name)}:(\d+):", lambda at: origins[int(at[1]) - 1], output)
+    # The joined text poses as a file beside the sources, so that their .clang-tidy applies.
+    batch = sources[0].with_stem("batch")
+    with TemporaryDirectory() as folder:
+        joined, overlay = Path(folder, "joined"), Path(folder, "overlay.json")
+        joined.write_bytes(b"".join(line + b"\n" for lines in texts.values() for line in lines))
+        pose = {"type": "file", "name": str(batch), "external-contents": str(joined)}
+        overlay.write_text(json.dumps({"version": 0, "use-external-names": False, "roots": [pose]}))
+        options = [f"--vfsoverlay={overlay}", f"--checks={NOT_IN_A_BATCH}"]
+        output = run_tidy(clang_tidy, batch, options, flags)
+    return re.sub(rf"{re.escape(str(batch))}:(\d+):", lambda at: origins[int(at[1]) - 1], output)
 
 
 def findings_of(clang_tidy: str, run: Run, precompiled: Path | None) -> list[str]:
