@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # From the bottom up. A room may include its own headers, and those of the rooms below it.
-ROOMS = ["device", "policies", "stats", "allocator", "trace", "stress", "include", "cli", "python"]
-ROOMS += ["examples", "bench", "tests"]
+ROOMS = ["device", "policies", "stats", "allocator", "trace", "stress", "include", "preload"]
+ROOMS += ["cli", "python", "examples", "bench", "tests"]
 # Users get these without the rest of the tree.
-PUBLIC_ROOMS = {"include", "python", "examples"}
+PUBLIC_ROOMS = {"include", "preload", "python", "examples"}
 
 SOURCE_SUFFIXES = {".c", ".cpp", ".cu", ".h", ".hpp"}
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')

@@ -1,0 +1,1 @@
+forebay_library(forebay_tally SOURCES tally.cpp DEPS forebay)
