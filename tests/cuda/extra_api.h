@@ -41,6 +41,7 @@ FOREBAY_CUDA_EXTRA_RESULTS(FOREBAY_DEFINE_RESULT)
 // The columns are those of FOREBAY_CUDA_CALLS.
 #define FOREBAY_CUDA_EXTRA_CALLS(X)                                                              \
   X(cuDevicePrimaryCtxGetState, , 7000, (CUdevice, unsigned*, int*))                             \
+  X(cuStreamGetCtx, , 9020, (CUstream, CUcontext*))                                              \
   X(cuMemGetAddressRange, _v2, 3020, (CUdeviceptr*, size_t*, CUdeviceptr))                       \
   X(cuMemAllocAsync, , 11020, (CUdeviceptr*, size_t, CUstream))                                  \
   X(cuMemFreeAsync, , 11020, (CUdeviceptr, CUstream))                                            \

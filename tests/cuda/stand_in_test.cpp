@@ -99,6 +99,16 @@ TEST_F(StandIn, RefusesHandlesOfAnotherContext) {
   EXPECT_REFUSED(cuMemFree_v2(address), kInvalidValue);
 }
 
+TEST_F(StandIn, TellsTheContextOfAnyStream) {
+  CUstream stream = NewStream();
+  CUcontext owner = nullptr;
+  EXPECT_SUCCESS(cuCtxSetCurrent(second));
+  EXPECT_SUCCESS(cuStreamGetCtx(stream, &owner));
+  EXPECT_EQ(owner, first);
+  EXPECT_SUCCESS(cuStreamGetCtx(nullptr, &owner));
+  EXPECT_EQ(owner, second);
+}
+
 TEST_F(StandIn, RefusesDeadHandles) {
   CUstream stream = NewStream();
   CUevent event = NewEvent();

@@ -5,7 +5,8 @@ add_library(forebay_stand_in SHARED
 forebay_configure_target(forebay_stand_in)
 target_link_libraries(forebay_stand_in PRIVATE forebay_sim Threads::Threads)
 target_link_options(forebay_stand_in
-  PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete
+  # As in the real driver, what it calls and hands out is its own, whatever is preloaded.
+  PRIVATE LINKER:-Bsymbolic-functions LINKER:--exclude-libs,ALL LINKER:-z,nodelete
   # A program that links the stand-in must get it, whatever LD_LIBRARY_PATH holds.
   INTERFACE LINKER:--disable-new-dtags)
 set_target_properties(forebay_stand_in PROPERTIES

@@ -100,6 +100,12 @@ Result cuStreamGetDevice(CUstream handle, CUdevice* device) {
   });
 }
 
+Result cuStreamGetCtx(CUstream handle, CUcontext* context) {
+  return Enter(__func__, [&](State& state) {
+    *context = reinterpret_cast<CUcontext>(state.FindStream(state.OwnerOf(handle), handle).gpu);
+  });
+}
+
 Result cuStreamQuery(CUstream handle) {
   return Enter(__func__, [&](State& state) {
     const StreamState& stream = Observable(state, handle);
