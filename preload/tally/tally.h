@@ -19,12 +19,13 @@ struct Tally {
   std::atomic<uint64_t> peak_reserved_bytes;
   std::atomic<uint64_t> peak_passed_bytes;
 
-  // Takes over the pool's own counters.
+  // Takes over the pool's own counters. The tally must come from OpenTally.
   void Update(forebay_pool* pool);
 };
 
 // A new tally of zeros, which lasts as long as the process. Null unless a summary is wanted.
-// `memory` is a short name, such as "cuda:0" or "cuda:0 pinned".
+// `memory` is a short name, such as "cuda:0" or "cuda:0 pinned". A forked child goes on counting in
+// the same tally, so counters are only ever added to or raised.
 Tally* OpenTally(const char* memory);
 
 }  // namespace forebay::preload
