@@ -3,11 +3,53 @@
 
 #include "device/cuda/driver_api.h"
 
+struct CUgreenCtx_st;
+struct CUmemPoolHandle_st;
 struct CUmod_st;
+struct CUctxCreateParams_st;
 
 namespace forebay::cuda {
 
+using CUgreenCtx = CUgreenCtx_st*;
+using CUmemoryPool = CUmemPoolHandle_st*;
 using CUmodule = CUmod_st*;
+
+// X(our name, value, the driver's name)
+#define FOREBAY_CUDA_POINTER_QUERIES(X)                  \
+  X(kContext, 1, CONTEXT)                                \
+  X(kMemoryType, 2, MEMORY_TYPE)                         \
+  X(kDevicePointer, 3, DEVICE_POINTER)                   \
+  X(kHostPointer, 4, HOST_POINTER)                       \
+  X(kBufferId, 7, BUFFER_ID)                             \
+  X(kIsManaged, 8, IS_MANAGED)                           \
+  X(kDeviceOrdinal, 9, DEVICE_ORDINAL)                   \
+  X(kIsLegacyIpcCapable, 10, IS_LEGACY_CUDA_IPC_CAPABLE) \
+  X(kRangeStart, 11, RANGE_START_ADDR)                   \
+  X(kRangeSize, 12, RANGE_SIZE)                          \
+  X(kMapped, 13, MAPPED)                                 \
+  X(kMemoryPool, 17, MEMPOOL_HANDLE)
+
+#define FOREBAY_ENUMERATE(name, value, real) name = value,
+enum class PointerQuery : unsigned { FOREBAY_CUDA_POINTER_QUERIES(FOREBAY_ENUMERATE) };
+#undef FOREBAY_ENUMERATE
+
+enum class LookupVerdict : unsigned { kFound = 0, kUnknownName = 1, kVersionTooOld = 2 };
+
+inline constexpr uint64_t kLookUpPerThread = 0x2;
+inline constexpr unsigned kHostMemoryType = 0x1;
+inline constexpr unsigned kDeviceMemoryType = 0x2;
+inline constexpr unsigned kHostAllocMapped = 0x2;
+inline constexpr unsigned kHostAllocUncached = 0x4;  // write-combined
+inline constexpr unsigned kAttachToHost = 0x2;
+
+struct MemoryPoolProperties {
+  AllocationType type = AllocationType::kPinned;
+  HandleType handle_types = HandleType::kNone;
+  Location location;
+  void* win32_attributes = nullptr;
+  size_t most_bytes = 0;
+  unsigned char reserved[56] = {};
+};
 
 // X(our name, value, the driver's name)
 #define FOREBAY_CUDA_EXTRA_RESULTS(X)                                \
@@ -21,6 +63,7 @@ using CUmodule = CUmod_st*;
   X(kLossyQuery, 402, CUDA_ERROR_LOSSY_QUERY)                        \
   X(kNotFound, 500, CUDA_ERROR_NOT_FOUND)                            \
   X(kIllegalAddress, 700, CUDA_ERROR_ILLEGAL_ADDRESS)                \
+  X(kPeerAccessIsOff, 705, CUDA_ERROR_PEER_ACCESS_NOT_ENABLED)       \
   X(kContextIsDestroyed, 709, CUDA_ERROR_CONTEXT_IS_DESTROYED)       \
   X(kNotPermitted, 800, CUDA_ERROR_NOT_PERMITTED)                    \
   X(kNotSupported, 801, CUDA_ERROR_NOT_SUPPORTED)                    \
@@ -50,3 +93,66 @@ FOREBAY_CUDA_EXTRA_RESULTS(FOREBAY_DEFINE_RESULT)
   X(cuLaunchKernel, , 4000,                                                                      \
     (CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, CUstream, \
      void**, void**))
+
+// What only the programs that run under the interposer call.
+#define FOREBAY_CUDA_PROGRAM_CALLS(X)                                                   \
+  X(cuGetProcAddress, _v2, 12000, (const char*, void**, int, uint64_t, LookupVerdict*)) \
+  X(cuDeviceTotalMem, _v2, 3020, (size_t*, CUdevice))                                   \
+  X(cuDevicePrimaryCtxReset, _v2, 11000, (CUdevice))                                    \
+  X(cuCtxCreate, _v4, 12050, (CUcontext*, CUctxCreateParams_st*, unsigned, CUdevice))   \
+  X(cuCtxDestroy, _v2, 4000, (CUcontext))                                               \
+  X(cuCtxDisablePeerAccess, , 4000, (CUcontext))                                        \
+  X(cuMemAllocPitch, _v2, 3020, (CUdeviceptr*, size_t*, size_t, size_t, unsigned))      \
+  X(cuMemAllocHost, _v2, 3020, (void**, size_t))                                        \
+  X(cuMemHostGetFlags, , 2030, (unsigned*, void*))                                      \
+  X(cuMemHostGetDevicePointer, _v2, 3020, (CUdeviceptr*, void*, unsigned))              \
+  X(cuPointerGetAttribute, , 4000, (void*, PointerQuery, CUdeviceptr))                  \
+  X(cuPointerGetAttributes, , 7000, (unsigned, PointerQuery*, void**, CUdeviceptr))     \
+  X(cuDeviceGetDefaultMemPool, , 11020, (CUmemoryPool*, CUdevice))                      \
+  X(cuDeviceGetMemPool, , 11020, (CUmemoryPool*, CUdevice))                             \
+  X(cuDeviceSetMemPool, , 11020, (CUdevice, CUmemoryPool))                              \
+  X(cuMemPoolCreate, , 11020, (CUmemoryPool*, const MemoryPoolProperties*))             \
+  X(cuMemPoolDestroy, , 11020, (CUmemoryPool))                                          \
+  X(cuMemPoolTrimTo, , 11020, (CUmemoryPool, size_t))                                   \
+  X(cuMemAllocFromPoolAsync, , 11020, (CUdeviceptr*, size_t, CUmemoryPool, CUstream))   \
+  X(cuModuleUnload, , 2000, (CUmodule))
+
+// Forms that cuda.h's macros do not choose, but cuGetProcAddress does. The CUDA 13 runtime asks for
+// the oldest forms of a release and a reset.
+#define FOREBAY_CUDA_OTHER_FORMS(X)                                  \
+  X(cuGetProcAddress, , 11030, (const char*, void**, int, uint64_t)) \
+  X(cuDevicePrimaryCtxRelease, , 7000, (CUdevice))                   \
+  X(cuDevicePrimaryCtxReset, , 7000, (CUdevice))                     \
+  X(cuCtxCreate, _v2, 3020, (CUcontext*, unsigned, CUdevice))        \
+  X(cuCtxGetDevice, _v2, 13000, (CUdevice*, CUcontext))              \
+  X(cuCtxSynchronize, _v2, 13000, (CUcontext))                       \
+  X(cuStreamGetCtx, _v2, 12050, (CUstream, CUcontext*, CUgreenCtx*)) \
+  X(cuIpcOpenMemHandle, , 4010, (CUdeviceptr*, IpcMemoryHandle, unsigned))
+
+// These also have a symbol that ends in _ptsz, to which the null stream is the calling thread's.
+// X(name, suffix, named parameters, arguments)
+#define FOREBAY_CUDA_PER_THREAD_CALLS(X)                                                     \
+  X(cuMemAllocAsync, , (CUdeviceptr * a, size_t b, CUstream stream), (a, b, stream))         \
+  X(cuMemAllocFromPoolAsync, , (CUdeviceptr * a, size_t b, CUmemoryPool c, CUstream stream), \
+    (a, b, c, stream))                                                                       \
+  X(cuMemFreeAsync, , (CUdeviceptr a, CUstream stream), (a, stream))                         \
+  X(cuMemsetD8Async, , (CUdeviceptr a, unsigned char b, size_t c, CUstream stream),          \
+    (a, b, c, stream))                                                                       \
+  X(cuMemcpyHtoDAsync, _v2, (CUdeviceptr a, const void* b, size_t c, CUstream stream),       \
+    (a, b, c, stream))                                                                       \
+  X(cuMemcpyDtoHAsync, _v2, (void* a, CUdeviceptr b, size_t c, CUstream stream),             \
+    (a, b, c, stream))                                                                       \
+  X(cuStreamGetCtx, , (CUstream stream, CUcontext * a), (stream, a))                         \
+  X(cuStreamQuery, , (CUstream stream), (stream))                                            \
+  X(cuStreamSynchronize, , (CUstream stream), (stream))                                      \
+  X(cuStreamWaitEvent, , (CUstream stream, CUevent a, unsigned b), (stream, a, b))           \
+  X(cuEventRecord, , (CUevent a, CUstream stream), (a, stream))                              \
+  X(cuStreamIsCapturing, , (CUstream stream, CaptureStatus * a), (stream, a))                \
+  X(cuStreamBeginCapture, _v2, (CUstream stream, CaptureMode a), (stream, a))                \
+  X(cuStreamEndCapture, , (CUstream stream, CUgraph * a), (stream, a))                       \
+  X(cuGraphLaunch, , (CUgraphExec a, CUstream stream), (a, stream))                          \
+  X(cuLaunchHostFunc, , (CUstream stream, CUhostFn a, void* b), (stream, a, b))              \
+  X(cuLaunchKernel, ,                                                                        \
+    (CUfunction a, unsigned b, unsigned c, unsigned d, unsigned e, unsigned f, unsigned g,   \
+     unsigned h, CUstream stream, void** i, void** j),                                       \
+    (a, b, c, d, e, f, g, h, stream, i, j))

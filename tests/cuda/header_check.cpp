@@ -11,6 +11,16 @@ TEST(DriverDeclarations, MatchTheToolkitsHeader) {
 #else
 
 #include <cuda.h>
+
+// The toolkit shows the oldest forms only with this macro, and they mention these types.
+// NOLINTBEGIN
+#define __CUDA_API_VERSION_INTERNAL
+using CUdeviceptr_v1 = unsigned;
+struct CUDA_ARRAY_DESCRIPTOR_v1;
+struct CUDA_ARRAY3D_DESCRIPTOR_v1;
+struct CUDA_MEMCPY2D_v1;
+struct CUDA_MEMCPY3D_v1;
+// NOLINTEND
 #include <cudaTypedefs.h>
 
 #include <cstdint>
@@ -39,6 +49,9 @@ SAME_TYPE(cuda::AccessDescription, CUmemAccessDesc);
 SAME_TYPE(cuda::EdgeData, CUgraphEdgeData);
 SAME_TYPE(cuda::IpcMemoryHandle, CUipcMemHandle);
 SAME_TYPE(cuda::IpcEventHandle, CUipcEventHandle);
+SAME_TYPE(cuda::PointerQuery, CUpointer_attribute);
+SAME_TYPE(cuda::LookupVerdict, CUdriverProcAddressQueryResult);
+SAME_TYPE(cuda::MemoryPoolProperties, CUmemPoolProps);
 
 }  // namespace forebay
 
@@ -63,6 +76,10 @@ SAME_FIELD(EdgeData, type, type);
 SAME_FIELD(EdgeData, reserved, reserved);
 SAME_FIELD(IpcMemoryHandle, reserved, reserved);
 SAME_FIELD(IpcEventHandle, reserved, reserved);
+SAME_FIELD(MemoryPoolProperties, type, allocType);
+SAME_FIELD(MemoryPoolProperties, handle_types, handleTypes);
+SAME_FIELD(MemoryPoolProperties, location, location);
+SAME_FIELD(MemoryPoolProperties, most_bytes, maxSize);
 
 static_assert(Same(Result::kSuccess, CUDA_SUCCESS));
 static_assert(Same(Result::kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY));
@@ -131,6 +148,19 @@ static_assert(kAttachGlobal == CU_MEM_ATTACH_GLOBAL);
 static_assert(kIpcLazyPeerAccess == CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
 static_assert(kUserObjectNoDestructorSync == CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
 static_assert(kUserObjectMove == CU_GRAPH_USER_OBJECT_MOVE);
+static_assert(kLookUpPerThread == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM);
+static_assert(kHostMemoryType == CU_MEMORYTYPE_HOST);
+static_assert(kDeviceMemoryType == CU_MEMORYTYPE_DEVICE);
+static_assert(kHostAllocMapped == CU_MEMHOSTALLOC_DEVICEMAP);
+static_assert(kHostAllocUncached == CU_MEMHOSTALLOC_WRITECOMBINED);
+static_assert(kAttachToHost == CU_MEM_ATTACH_HOST);
+static_assert(Same(LookupVerdict::kFound, CU_GET_PROC_ADDRESS_SUCCESS));
+static_assert(Same(LookupVerdict::kUnknownName, CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND));
+static_assert(Same(LookupVerdict::kVersionTooOld, CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT));
+
+#define SAME_QUERY(name, value, real) \
+  static_assert(Same(PointerQuery::name, CU_POINTER_ATTRIBUTE_##real));
+FOREBAY_CUDA_POINTER_QUERIES(SAME_QUERY)
 
 #define SAME_RESULT(name, value, real) static_assert(Same(name, real));
 FOREBAY_CUDA_EXTRA_RESULTS(SAME_RESULT)
@@ -144,11 +174,13 @@ FOREBAY_CUDA_EXTRA_RESULTS(SAME_RESULT)
 #define SPELLING(expanded) #expanded
 FOREBAY_CUDA_CALLS(SAME_CALL)
 FOREBAY_CUDA_EXTRA_CALLS(SAME_CALL)
+FOREBAY_CUDA_PROGRAM_CALLS(SAME_CALL)
 
 // Of superseded forms the toolkit shows only the dated types.
 #define SAME_OLDER_CALL(name, suffix, since, parameters) \
   static_assert(std::is_same_v<Real<Result parameters>*, PFN_##name##_v##since>, #name);
 FOREBAY_CUDA_EDGELESS_CALLS(SAME_OLDER_CALL)
+FOREBAY_CUDA_OTHER_FORMS(SAME_OLDER_CALL)
 
 // These two are casts, which no constant expression may contain.
 TEST(DriverDeclarations, MatchTheToolkitsHeader) {

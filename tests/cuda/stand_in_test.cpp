@@ -109,6 +109,87 @@ TEST_F(StandIn, TellsTheContextOfAnyStream) {
   EXPECT_EQ(owner, second);
 }
 
+TEST_F(StandIn, AResetDestroysWhatIsInTheContextAndNoMore) {
+  CUstream stream = NewStream();
+  CUdeviceptr ordered = 0;
+  CUmemGenericAllocationHandle handle = 0;
+  const AllocationProperties properties;
+  EXPECT_SUCCESS(cuMemAlloc_v2(&address, 4 * kPage));
+  EXPECT_SUCCESS(cuMemAllocAsync(&ordered, 2 * kPage, stream));
+  EXPECT_SUCCESS(cuMemCreate(&handle, kPage, &properties, 0));
+  EXPECT_SUCCESS(cuDevicePrimaryCtxReset_v2(0));
+  EXPECT_EQ(stand_in::CountersOf(0).held_bytes, 3 * kPage);
+  EXPECT_REFUSED(cuCtxSynchronize(), kContextIsDestroyed);
+
+  EXPECT_SUCCESS(cuDevicePrimaryCtxRetain(&first, 0));
+  EXPECT_REFUSED(cuStreamQuery(stream), kInvalidHandle);
+  EXPECT_REFUSED(cuMemFree_v2(address), kInvalidValue);
+  EXPECT_SUCCESS(cuMemFree_v2(ordered));
+  EXPECT_SUCCESS(cuMemRelease(handle));
+}
+
+TEST_F(StandIn, ACreatedContextIsCurrentUntilItIsDestroyed) {
+  CUcontext created = nullptr;
+  CUcontext current = nullptr;
+  EXPECT_SUCCESS(cuCtxCreate_v4(&created, nullptr, 0, 1));
+  EXPECT_SUCCESS(cuMemAlloc_v2(&address, 1));
+  EXPECT_SUCCESS(cuPointerGetAttribute(&current, PointerQuery::kContext, address));
+  EXPECT_EQ(current, created);
+  EXPECT_SUCCESS(cuCtxDestroy_v2(created));
+  EXPECT_SUCCESS(cuCtxGetCurrent(&current));
+  EXPECT_EQ(current, first);
+  EXPECT_EQ(cuPointerGetAttribute(&current, PointerQuery::kContext, address), kInvalidValue);
+  EXPECT_REFUSED(cuCtxSetCurrent(created), kContextIsDestroyed);
+  EXPECT_REFUSED(cuCtxDestroy_v2(first), kInvalidContext);
+}
+
+TEST_F(StandIn, LooksUpByNameVersionAndFlags) {
+  LookupVerdict verdict{};
+  const auto look_up = [&](const char* name, int version, uint64_t flags = 0) {
+    void* function = nullptr;
+    EXPECT_SUCCESS(cuGetProcAddress_v2(name, &function, version, flags, &verdict));
+    return function;
+  };
+  EXPECT_EQ(look_up("cuGetProcAddress", 11030), &cuGetProcAddress);
+  EXPECT_EQ(look_up("cuGetProcAddress", 12000), &cuGetProcAddress_v2);
+  EXPECT_EQ(look_up("cuMemAlloc", 13000, kLookUpPerThread), &cuMemAlloc_v2);
+  EXPECT_NE(look_up("cuMemAlloc", 2000), &cuMemAlloc_v2);
+  EXPECT_EQ(look_up("cuMemFreeAsync", 11020), &cuMemFreeAsync);
+  EXPECT_EQ(look_up("cuMemFreeAsync", 11020, kLookUpPerThread), &cuMemFreeAsync_ptsz);
+  EXPECT_EQ(look_up("cuMemFreeAsync", 11010), nullptr);
+  EXPECT_EQ(verdict, LookupVerdict::kVersionTooOld);
+  for (const char* name : {"", "cuMemAlloc_v2"}) {
+    EXPECT_EQ(look_up(name, 13000), nullptr);
+    EXPECT_EQ(verdict, LookupVerdict::kUnknownName);
+  }
+}
+
+TEST_F(StandIn, AGraphMayFreeOnlyWhatAGraphAllocated) {
+  CUstream stream = NewStream();
+  CUdeviceptr captured = 0;
+  CUgraph graph = nullptr;
+  EXPECT_SUCCESS(cuMemAllocAsync(&address, kPage, stream));
+  EXPECT_SUCCESS(cuStreamBeginCapture_v2(stream, CaptureMode::kGlobal));
+  EXPECT_SUCCESS(cuMemAllocAsync(&captured, kPage, stream));
+  EXPECT_SUCCESS(cuMemFreeAsync(captured, stream));
+  EXPECT_REFUSED(cuMemFreeAsync(address, stream), kInvalidValue);
+  EXPECT_SUCCESS(cuStreamEndCapture(stream, &graph));
+  EXPECT_SUCCESS(cuMemFreeAsync(address, stream));
+  EXPECT_EQ(stand_in::CountersOf(0).host_waits, 0);
+  EXPECT_SUCCESS(cuCtxSynchronize());
+  EXPECT_EQ(stand_in::CountersOf(0).held_bytes, kPage);
+}
+
+TEST_F(StandIn, AModulesGlobalsNeedMemory) {
+  Start({.capacity_bytes = 2 * kPage});
+  const char* const ptx = ".global .b8 table[4194304];";
+  CUmodule module = nullptr;
+  EXPECT_SUCCESS(cuMemAlloc_v2(&address, 1));
+  EXPECT_EQ(cuModuleLoadData(&module, ptx), Result::kOutOfMemory);
+  EXPECT_SUCCESS(cuMemFree_v2(address));
+  EXPECT_SUCCESS(cuModuleLoadData(&module, ptx));
+}
+
 TEST_F(StandIn, RefusesDeadHandles) {
   CUstream stream = NewStream();
   CUevent event = NewEvent();

@@ -6,7 +6,9 @@ function(forebay_hip_stand_in folder library major minor)
   forebay_set_test_flags(${name})
   target_link_libraries(${name} PRIVATE forebay_stand_in Threads::Threads)
   target_compile_definitions(${name} PRIVATE STAND_IN_HIP_MAJOR=${major} STAND_IN_HIP_MINOR=${minor})
-  target_link_options(${name} PRIVATE LINKER:-z,nodelete)
+  target_link_options(${name} PRIVATE LINKER:-Bsymbolic-functions LINKER:-z,nodelete
+                      LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/stand_in.map)
+  set_property(TARGET ${name} PROPERTY LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/stand_in.map)
   set_target_properties(${name} PROPERTIES OUTPUT_NAME ${library} SOVERSION ${ARGN}
                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/stand-in-${folder})
 endfunction()

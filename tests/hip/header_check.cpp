@@ -2,10 +2,13 @@
 
 #include <hip/hip_runtime_api.h>
 #include <hip/hip_version.h>
+#if HIP_VERSION_MAJOR >= 6
+#include <hip/amd_detail/amd_hip_runtime_pt_api.h>
+#endif
 
 #include <cstdio>
 
-#include "device/hip/runtime_api.h"
+#include "tests/hip/extra_api.h"
 #include "tests/support/counterpart.h"
 
 namespace forebay {
@@ -25,6 +28,11 @@ SAME_TYPE(hip::AllocationProperties, hipMemAllocationProp);
 SAME_TYPE(hip::AccessDescription, hipMemAccessDesc);
 SAME_TYPE(hip::IpcMemoryHandle, hipIpcMemHandle_t);
 SAME_TYPE(hip::IpcEventHandle, hipIpcEventHandle_t);
+SAME_TYPE(hip::PointerQuery, hipPointer_attribute);
+SAME_TYPE(hip::MemoryPoolProperties, hipMemPoolProps);
+#if HIP_VERSION_MAJOR >= 6
+SAME_TYPE(hip::LookupVerdict, hipDriverProcAddressQueryResult);
+#endif
 
 }  // namespace forebay
 
@@ -76,6 +84,12 @@ static_assert(Same(HandleType::kPosixFd, hipMemHandleTypePosixFileDescriptor));
 static_assert(Same(LocationType::kDevice, hipMemLocationTypeDevice));
 static_assert(Same(Access::kReadWrite, hipMemAccessFlagsProtReadWrite));
 static_assert(Same(Granularity::kMinimum, hipMemAllocationGranularityMinimum));
+static_assert(Same(PointerQuery::kIsManaged, HIP_POINTER_ATTRIBUTE_IS_MANAGED));
+static_assert(Same(PointerQuery::kDeviceOrdinal, HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL));
+static_assert(Same(PointerQuery::kRangeStart, HIP_POINTER_ATTRIBUTE_RANGE_START_ADDR));
+static_assert(Same(PointerQuery::kRangeSize, HIP_POINTER_ATTRIBUTE_RANGE_SIZE));
+SAME_FIELD(MemoryPoolProperties, type, allocType);
+SAME_FIELD(MemoryPoolProperties, location, location);
 static_assert(kStreamNonBlocking == hipStreamNonBlocking);
 static_assert(kEventDisableTiming == hipEventDisableTiming);
 static_assert(kEventInterprocess == hipEventInterprocess);
@@ -93,12 +107,16 @@ static_assert(SharesOurLayouts(kHeaders) ==
 #define SAME_CALL(name, parameters) \
   static_assert(std::is_pointer_v<decltype(static_cast<Real<Result parameters>*>(&::name))>, #name);
 FOREBAY_HIP_CALLS(SAME_CALL)
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"  // programs still call them
+FOREBAY_HIP_PROGRAM_CALLS(SAME_CALL)
 static_assert(std::is_same_v<decltype(::hipGetErrorName), const char*(hipError_t)>);
 
 #if HIP_VERSION_MAJOR >= 6
 FOREBAY_HIP_GRAPH_CALLS(SAME_CALL)
 FOREBAY_HIP_PAGE_CALLS(SAME_CALL)
 FOREBAY_HIP_6_CALLS(SAME_CALL)
+FOREBAY_HIP_6_PROGRAM_CALLS(SAME_CALL)
+static_assert(Same(LookupVerdict::kUnknownName, HIP_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND));
 static_assert(Same(Attribute::kVirtualMemory, hipDeviceAttributeVirtualMemoryManagementSupported));
 static_assert(kUserObjectNoDestructorSync == hipUserObjectNoDestructorSync);
 static_assert(kUserObjectMove == hipGraphUserObjectMove);

@@ -7,6 +7,7 @@
 // - an event that outlives its stream must not be queried or waited for;
 // - what each version exports, the flag of hipIpcOpenMemHandle, and the argument of an import;
 // - HIP 5 lays out hipMemAllocationProp differently, so any call that takes one is refused;
+// - a size of 0 gives a null pointer, and a reset leaves the device ready;
 // - a reservation's alignment is not to be relied on.
 
 #include "tests/hip/stand_in.h"
@@ -29,6 +30,9 @@ namespace {
 
 namespace cu = forebay::cuda;
 
+// A preloaded library would catch a call by name, and the real runtime makes none to CUDA.
+#define OWN(symbol) reinterpret_cast<decltype(&cu::symbol)>(cu::stand_in::OwnFunction(#symbol))
+
 constexpr int kVersion = Version(STAND_IN_HIP_MAJOR, STAND_IN_HIP_MINOR);
 
 thread_local int current_device = 0;
@@ -43,10 +47,10 @@ struct Process {
   std::map<hipEvent_t, cu::CUstream> recorded_on;
 
   Process() {
-    started = cu::cuInit(0);
+    started = OWN(cuInit)(0);
     if (started != cu::Result::kSuccess) return;
-    cu::cuDeviceGetCount(&devices);
-    for (int i = 0; i < devices; ++i) cu::cuDevicePrimaryCtxRetain(&contexts.at(i), i);
+    OWN(cuDeviceGetCount)(&devices);
+    for (int i = 0; i < devices; ++i) OWN(cuDevicePrimaryCtxRetain)(&contexts.at(i), i);
   }
 };
 
@@ -68,17 +72,22 @@ Result Refuse(const char* call, const char* reason) {
   return Answer(cu::kInvalidValue);
 }
 
+Result Nothing(void** pointer) {
+  *pointer = nullptr;
+  return Answer(cu::Result::kSuccess);
+}
+
 // Makes the driver's call on the current device.
 template <class Function, class... Args>
 Result Forward(Function function, Args... args) {
   const Process& process = TheProcess();
   cu::Result result = process.started;
   if (result == cu::Result::kSuccess)
-    result = cu::cuCtxPushCurrent_v2(process.contexts.at(current_device));
+    result = OWN(cuCtxPushCurrent_v2)(process.contexts.at(current_device));
   if (result != cu::Result::kSuccess) return Answer(result);
   result = function(args...);
   cu::CUcontext popped = nullptr;
-  cu::cuCtxPopCurrent_v2(&popped);
+  OWN(cuCtxPopCurrent_v2)(&popped);
   return Answer(result);
 }
 
@@ -98,6 +107,7 @@ cu::CUstream Cu(hipStream_t stream) {
 cu::CUevent Cu(hipEvent_t event) { return reinterpret_cast<cu::CUevent>(event); }
 cu::CUgraph Cu(hipGraph_t graph) { return reinterpret_cast<cu::CUgraph>(graph); }
 cu::CUgraphExec Cu(hipGraphExec_t graph) { return reinterpret_cast<cu::CUgraphExec>(graph); }
+cu::CUmemoryPool Cu(hipMemPool_t pool) { return reinterpret_cast<cu::CUmemoryPool>(pool); }
 cu::CUdeviceptr Cu(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
 
 // For a result of the same size and meaning.
@@ -168,6 +178,7 @@ const char* hipGetErrorName(Result result) {
 }
 
 Result hipGetLastError() { return std::exchange(last_error, Result::kSuccess); }
+Result hipPeekAtLastError() { return last_error; }
 
 Result hipRuntimeGetVersion(int* version) {
   *version = kVersion;
@@ -176,69 +187,181 @@ Result hipRuntimeGetVersion(int* version) {
 
 Result hipDriverGetVersion(int* version) { return hipRuntimeGetVersion(version); }
 
-Result hipGetDeviceCount(int* count) { return Forward(cu::cuDeviceGetCount, count); }
-Result hipGetDevice(int* device) { return Forward(cu::cuCtxGetDevice, device); }
+Result hipGetDeviceCount(int* count) { return Forward(OWN(cuDeviceGetCount), count); }
+Result hipGetDevice(int* device) { return Forward(OWN(cuCtxGetDevice), device); }
 
 Result hipSetDevice(int device) {
   int handle = 0;
-  const Result result = Forward(cu::cuDeviceGet, &handle, device);
+  const Result result = Forward(OWN(cuDeviceGet), &handle, device);
   if (result == Result::kSuccess) current_device = device;
   return result;
 }
 
 Result hipDeviceGetName(char* name, int length, int device) {
-  return Forward(cu::cuDeviceGetName, name, length, device);
+  return Forward(OWN(cuDeviceGetName), name, length, device);
 }
 
 Result hipDeviceGetAttribute(int* value, Attribute attribute, int device) {
   const std::optional<int> known = ValueOf(attribute);
   if (!known) return Answer(cu::kInvalidValue);
   *value = *known;
-  return Forward(cu::cuDeviceGet, &device, device);
+  return Forward(OWN(cuDeviceGet), &device, device);
 }
 
-Result hipDeviceSynchronize() { return Forward(cu::cuCtxSynchronize); }
+Result hipDeviceSynchronize() { return Forward(OWN(cuCtxSynchronize)); }
+
+// The handles of the device's streams are free again, and its context is ready for use.
+Result hipDeviceReset() {
+  Process& process = TheProcess();
+  cu::CUcontext context = process.contexts.at(current_device);
+  {
+    const std::lock_guard lock(process.mutex);
+    for (cu::CUstream& stream : process.streams) {
+      cu::CUcontext owner = nullptr;
+      if (stream != nullptr) OWN(cuStreamGetCtx)(stream, &owner);
+      if (owner == context) stream = nullptr;
+    }
+  }
+  const cu::Result result = OWN(cuDevicePrimaryCtxReset_v2)(current_device);
+  if (result != cu::Result::kSuccess) return Answer(result);
+  return Answer(OWN(cuDevicePrimaryCtxRetain)(&context, current_device));
+}
+
+Result hipDeviceTotalMem(size_t* bytes, int device) {
+  return Forward(OWN(cuDeviceTotalMem_v2), bytes, device);
+}
+
+Result hipModuleLoadData(hipModule_t* module, const void* image) {
+  return Forward(OWN(cuModuleLoadData), As<cu::CUmodule>(module), image);
+}
+
+Result hipModuleUnload(hipModule_t module) {
+  return Forward(OWN(cuModuleUnload), reinterpret_cast<cu::CUmodule>(module));
+}
 
 // ---- Memory ----
 
 Result hipMemGetInfo(size_t* free, size_t* total) {
-  return Forward(cu::cuMemGetInfo_v2, free, total);
+  return Forward(OWN(cuMemGetInfo_v2), free, total);
 }
 
 Result hipMalloc(void** pointer, size_t bytes) {
-  return Forward(cu::cuMemAlloc_v2, As<cu::CUdeviceptr>(pointer), bytes);
+  if (bytes == 0) return Nothing(pointer);
+  return Forward(OWN(cuMemAlloc_v2), As<cu::CUdeviceptr>(pointer), bytes);
 }
 
-Result hipFree(void* pointer) { return Forward(cu::cuMemFree_v2, Cu(pointer)); }
+Result hipMemAllocPitch(void** pointer, size_t* pitch, size_t width, size_t height,
+                        unsigned element) {
+  return Forward(OWN(cuMemAllocPitch_v2), As<cu::CUdeviceptr>(pointer), pitch, width, height,
+                 element);
+}
+
+Result hipMallocPitch(void** pointer, size_t* pitch, size_t width, size_t height) {
+  if (width == 0 || height == 0) return Nothing(pointer);
+  return hipMemAllocPitch(pointer, pitch, width, height, sizeof(int));
+}
+
+Result hipFree(void* pointer) { return Forward(OWN(cuMemFree_v2), Cu(pointer)); }
 
 Result hipHostMalloc(void** pointer, size_t bytes, unsigned flags) {
-  return Forward(cu::cuMemHostAlloc, pointer, bytes, flags);
+  if (bytes == 0) return Nothing(pointer);
+  return Forward(OWN(cuMemHostAlloc), pointer, bytes, flags);
 }
 
-Result hipHostFree(void* pointer) { return Forward(cu::cuMemFreeHost, pointer); }
+Result hipHostAlloc(void** pointer, size_t bytes, unsigned flags) {
+  return hipHostMalloc(pointer, bytes, flags);
+}
+
+Result hipMallocHost(void** pointer, size_t bytes) { return hipHostMalloc(pointer, bytes, 0); }
+Result hipHostFree(void* pointer) { return Forward(OWN(cuMemFreeHost), pointer); }
+Result hipFreeHost(void* pointer) { return hipHostFree(pointer); }
 
 Result hipMallocManaged(void** pointer, size_t bytes, unsigned flags) {
-  return Forward(cu::cuMemAllocManaged, As<cu::CUdeviceptr>(pointer), bytes, flags);
+  return Forward(OWN(cuMemAllocManaged), As<cu::CUdeviceptr>(pointer), bytes, flags);
 }
 
 Result hipMemcpyAsync(void* to, const void* from, size_t bytes, CopyKind kind, hipStream_t stream) {
   if (kind != CopyKind::kByAddress) return Refuse(__func__, "only hipMemcpyDefault is modelled");
   if (!cu::stand_in::IsOnAGpu(to))
-    return Forward(cu::cuMemcpyDtoHAsync_v2, to, Cu(from), bytes, Cu(stream));
+    return Forward(OWN(cuMemcpyDtoHAsync_v2), to, Cu(from), bytes, Cu(stream));
   if (!cu::stand_in::IsOnAGpu(from))
-    return Forward(cu::cuMemcpyHtoDAsync_v2, Cu(to), from, bytes, Cu(stream));
-  return Forward(cu::cuMemcpyDtoDAsync_v2, Cu(to), Cu(from), bytes, Cu(stream));
+    return Forward(OWN(cuMemcpyHtoDAsync_v2), Cu(to), from, bytes, Cu(stream));
+  return Forward(OWN(cuMemcpyDtoDAsync_v2), Cu(to), Cu(from), bytes, Cu(stream));
 }
 
 Result hipMemsetAsync(void* to, int value, size_t bytes, hipStream_t stream) {
-  return Forward(cu::cuMemsetD8Async, Cu(to), static_cast<unsigned char>(value), bytes, Cu(stream));
+  return Forward(OWN(cuMemsetD8Async), Cu(to), static_cast<unsigned char>(value), bytes,
+                 Cu(stream));
+}
+
+// ---- Stream-ordered memory ----
+
+Result hipMallocAsync(void** pointer, size_t bytes, hipStream_t stream) {
+  return Forward(OWN(cuMemAllocAsync), As<cu::CUdeviceptr>(pointer), bytes, Cu(stream));
+}
+
+Result hipMallocFromPoolAsync(void** pointer, size_t bytes, hipMemPool_t pool, hipStream_t stream) {
+  return Forward(OWN(cuMemAllocFromPoolAsync), As<cu::CUdeviceptr>(pointer), bytes, Cu(pool),
+                 Cu(stream));
+}
+
+Result hipFreeAsync(void* pointer, hipStream_t stream) {
+  return Forward(OWN(cuMemFreeAsync), Cu(pointer), Cu(stream));
+}
+
+Result hipDeviceGetDefaultMemPool(hipMemPool_t* pool, int device) {
+  return Forward(OWN(cuDeviceGetDefaultMemPool), As<cu::CUmemoryPool>(pool), device);
+}
+
+Result hipDeviceGetMemPool(hipMemPool_t* pool, int device) {
+  return Forward(OWN(cuDeviceGetMemPool), As<cu::CUmemoryPool>(pool), device);
+}
+
+Result hipDeviceSetMemPool(int device, hipMemPool_t pool) {
+  return Forward(OWN(cuDeviceSetMemPool), device, Cu(pool));
+}
+
+Result hipMemPoolCreate(hipMemPool_t* pool, const MemoryPoolProperties* properties) {
+  return Forward(OWN(cuMemPoolCreate), As<cu::CUmemoryPool>(pool),
+                 As<const cu::MemoryPoolProperties>(properties));
+}
+
+Result hipMemPoolDestroy(hipMemPool_t pool) { return Forward(OWN(cuMemPoolDestroy), Cu(pool)); }
+
+// ---- What an address is ----
+
+Result hipMemGetAddressRange(void** base, size_t* bytes, void* pointer) {
+  return Forward(OWN(cuMemGetAddressRange_v2), As<cu::CUdeviceptr>(base), bytes, Cu(pointer));
+}
+
+Result hipMemPtrGetInfo(void* pointer, size_t* bytes) {
+  return hipMemGetAddressRange(nullptr, bytes, pointer);
+}
+
+Result hipPointerGetAttribute(void* result, PointerQuery query, void* pointer) {
+  return Forward(OWN(cuPointerGetAttribute), result, static_cast<cu::PointerQuery>(query),
+                 Cu(pointer));
+}
+
+Result hipDrvPointerGetAttributes(unsigned count, PointerQuery* queries, void** results,
+                                  void* pointer) {
+  return Forward(OWN(cuPointerGetAttributes), count, As<cu::PointerQuery>(queries), results,
+                 Cu(pointer));
+}
+
+Result hipHostGetFlags(unsigned* flags, void* pointer) {
+  return Forward(OWN(cuMemHostGetFlags), flags, pointer);
+}
+
+Result hipHostGetDevicePointer(void** address, void* pointer, unsigned flags) {
+  return Forward(OWN(cuMemHostGetDevicePointer_v2), As<cu::CUdeviceptr>(address), pointer, flags);
 }
 
 // ---- Streams and events ----
 
 Result hipStreamCreateWithPriority(hipStream_t* stream, unsigned flags, int priority) {
   cu::CUstream made = nullptr;
-  const Result result = Forward(cu::cuStreamCreateWithPriority, &made, flags, priority);
+  const Result result = Forward(OWN(cuStreamCreateWithPriority), &made, flags, priority);
   if (result != Result::kSuccess) return result;
   const std::lock_guard lock(TheProcess().mutex);
   cu::CUstream* slot = std::ranges::find(TheProcess().streams, nullptr);
@@ -249,7 +372,7 @@ Result hipStreamCreateWithPriority(hipStream_t* stream, unsigned flags, int prio
 
 Result hipStreamDestroy(hipStream_t stream) {
   Result result = hipStreamSynchronize(stream);
-  if (result == Result::kSuccess) result = Forward(cu::cuStreamDestroy_v2, Cu(stream));
+  if (result == Result::kSuccess) result = Forward(OWN(cuStreamDestroy_v2), Cu(stream));
   if (result != Result::kSuccess) return result;
   const std::lock_guard lock(TheProcess().mutex);
   *reinterpret_cast<cu::CUstream*>(stream) = nullptr;
@@ -257,16 +380,16 @@ Result hipStreamDestroy(hipStream_t stream) {
 }
 
 Result hipStreamIsCapturing(hipStream_t stream, CaptureStatus* status) {
-  return Forward(cu::cuStreamIsCapturing, Cu(stream), As<cu::CaptureStatus>(status));
+  return Forward(OWN(cuStreamIsCapturing), Cu(stream), As<cu::CaptureStatus>(status));
 }
 
-Result hipStreamQuery(hipStream_t stream) { return Forward(cu::cuStreamQuery, Cu(stream)); }
+Result hipStreamQuery(hipStream_t stream) { return Forward(OWN(cuStreamQuery), Cu(stream)); }
 Result hipStreamSynchronize(hipStream_t stream) {
-  return Forward(cu::cuStreamSynchronize, Cu(stream));
+  return Forward(OWN(cuStreamSynchronize), Cu(stream));
 }
 
 Result hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned flags) {
-  return Forward(cu::cuStreamWaitEvent, Cu(stream), Cu(event), flags);
+  return Forward(OWN(cuStreamWaitEvent), Cu(stream), Cu(event), flags);
 }
 
 Result hipStreamAddCallback(hipStream_t stream, hipStreamCallback_t callback, void* context,
@@ -274,20 +397,20 @@ Result hipStreamAddCallback(hipStream_t stream, hipStreamCallback_t callback, vo
   if (flags != 0) return Refuse(__func__, "flags must be 0");
   using Call = std::function<void()>;
   const cu::CUhostFn run = [](void* call) { (*std::unique_ptr<Call>(static_cast<Call*>(call)))(); };
-  return Forward(cu::cuLaunchHostFunc, Cu(stream), run,
+  return Forward(OWN(cuLaunchHostFunc), Cu(stream), run,
                  new Call([=] { callback(stream, Result::kSuccess, context); }));
 }
 
 Result hipEventCreateWithFlags(hipEvent_t* event, unsigned flags) {
-  return Forward(cu::cuEventCreate, As<cu::CUevent>(event), flags);
+  return Forward(OWN(cuEventCreate), As<cu::CUevent>(event), flags);
 }
 
-Result hipEventDestroy(hipEvent_t event) { return Forward(cu::cuEventDestroy_v2, Cu(event)); }
+Result hipEventDestroy(hipEvent_t event) { return Forward(OWN(cuEventDestroy_v2), Cu(event)); }
 Result hipEventQuery(hipEvent_t event) {
-  return ForwardIfStreamLives(__func__, cu::cuEventQuery, event);
+  return ForwardIfStreamLives(__func__, OWN(cuEventQuery), event);
 }
 Result hipEventSynchronize(hipEvent_t event) {
-  return ForwardIfStreamLives(__func__, cu::cuEventSynchronize, event);
+  return ForwardIfStreamLives(__func__, OWN(cuEventSynchronize), event);
 }
 
 Result hipEventRecord(hipEvent_t event, hipStream_t stream) {
@@ -296,48 +419,54 @@ Result hipEventRecord(hipEvent_t event, hipStream_t stream) {
     const std::lock_guard lock(TheProcess().mutex);
     TheProcess().recorded_on[event] = theirs;
   }
-  return Forward(cu::cuEventRecord, Cu(event), theirs);
+  return Forward(OWN(cuEventRecord), Cu(event), theirs);
 }
 
 Result hipThreadExchangeStreamCaptureMode(CaptureMode* mode) {
-  return Forward(cu::cuThreadExchangeStreamCaptureMode, As<cu::CaptureMode>(mode));
+  return Forward(OWN(cuThreadExchangeStreamCaptureMode), As<cu::CaptureMode>(mode));
 }
 
 // ---- Peers and other processes ----
 
 Result hipDeviceCanAccessPeer(int* possible, int accessor, int owner) {
-  return Forward(cu::cuDeviceCanAccessPeer, possible, accessor, owner);
+  return Forward(OWN(cuDeviceCanAccessPeer), possible, accessor, owner);
 }
 
 Result hipDeviceEnablePeerAccess(int owner, unsigned flags) {
-  return Forward(cu::cuCtxEnablePeerAccess, TheProcess().contexts.at(owner), flags);
+  return Forward(OWN(cuCtxEnablePeerAccess), TheProcess().contexts.at(owner), flags);
+}
+
+Result hipDeviceDisablePeerAccess(int owner) {
+  return Forward(OWN(cuCtxDisablePeerAccess), TheProcess().contexts.at(owner));
 }
 
 Result hipMemcpyPeerAsync(void* to, int to_device, const void* from, int from_device, size_t bytes,
                           hipStream_t stream) {
   const auto& contexts = TheProcess().contexts;
-  return Forward(cu::cuMemcpyPeerAsync, Cu(to), contexts.at(to_device), Cu(from),
+  return Forward(OWN(cuMemcpyPeerAsync), Cu(to), contexts.at(to_device), Cu(from),
                  contexts.at(from_device), bytes, Cu(stream));
 }
 
 Result hipIpcGetMemHandle(IpcMemoryHandle* handle, void* pointer) {
-  return Forward(cu::cuIpcGetMemHandle, As<cu::IpcMemoryHandle>(handle), Cu(pointer));
+  return Forward(OWN(cuIpcGetMemHandle), As<cu::IpcMemoryHandle>(handle), Cu(pointer));
 }
 
 Result hipIpcOpenMemHandle(void** pointer, IpcMemoryHandle handle, unsigned flags) {
   if (flags != (kVersion < Version(6, 0) ? 0 : 1)) return Answer(cu::kInvalidValue);
-  return Forward(cu::cuIpcOpenMemHandle_v2, As<cu::CUdeviceptr>(pointer),
+  return Forward(OWN(cuIpcOpenMemHandle_v2), As<cu::CUdeviceptr>(pointer),
                  std::bit_cast<cu::IpcMemoryHandle>(handle), cu::kIpcLazyPeerAccess);
 }
 
-Result hipIpcCloseMemHandle(void* pointer) { return Forward(cu::cuIpcCloseMemHandle, Cu(pointer)); }
+Result hipIpcCloseMemHandle(void* pointer) {
+  return Forward(OWN(cuIpcCloseMemHandle), Cu(pointer));
+}
 
 Result hipIpcGetEventHandle(IpcEventHandle* handle, hipEvent_t event) {
-  return Forward(cu::cuIpcGetEventHandle, As<cu::IpcEventHandle>(handle), Cu(event));
+  return Forward(OWN(cuIpcGetEventHandle), As<cu::IpcEventHandle>(handle), Cu(event));
 }
 
 Result hipIpcOpenEventHandle(hipEvent_t* event, IpcEventHandle handle) {
-  return Forward(cu::cuIpcOpenEventHandle, As<cu::CUevent>(event),
+  return Forward(OWN(cuIpcOpenEventHandle), As<cu::CUevent>(event),
                  std::bit_cast<cu::IpcEventHandle>(handle));
 }
 
@@ -347,7 +476,7 @@ Result hipMemGetAllocationGranularity(size_t* bytes, const AllocationProperties*
                                       Granularity option) {
   if (kVersion < Version(6, 0)) return Refuse(__func__, kOtherLayout);
   const cu::AllocationProperties theirs = Cu(*properties);
-  return Forward(cu::cuMemGetAllocationGranularity, bytes, &theirs,
+  return Forward(OWN(cuMemGetAllocationGranularity), bytes, &theirs,
                  static_cast<cu::Granularity>(option));
 }
 
@@ -355,7 +484,7 @@ Result hipMemCreate(hipHandle_t* handle, size_t bytes, const AllocationPropertie
                     unsigned long long flags) {
   if (kVersion < Version(6, 0)) return Refuse(__func__, kOtherLayout);
   const cu::AllocationProperties theirs = Cu(*properties);
-  return Forward(cu::cuMemCreate, As<cu::CUmemGenericAllocationHandle>(handle), bytes, &theirs,
+  return Forward(OWN(cuMemCreate), As<cu::CUmemGenericAllocationHandle>(handle), bytes, &theirs,
                  flags);
 }
 
@@ -365,34 +494,35 @@ constexpr size_t kSkew = 4096;
 Result hipMemAddressReserve(void** pointer, size_t bytes, size_t /*alignment*/, void* hint,
                             unsigned long long flags) {
   cu::CUdeviceptr start = 0;
-  const Result result = Forward(cu::cuMemAddressReserve, &start, bytes, size_t{0}, Cu(hint), flags);
+  const Result result =
+      Forward(OWN(cuMemAddressReserve), &start, bytes, size_t{0}, Cu(hint), flags);
   *pointer = reinterpret_cast<void*>(start + kSkew);
   return result;
 }
 
 Result hipMemAddressFree(void* pointer, size_t bytes) {
-  return Forward(cu::cuMemAddressFree, Cu(pointer) - kSkew, bytes);
+  return Forward(OWN(cuMemAddressFree), Cu(pointer) - kSkew, bytes);
 }
 
-Result hipMemRelease(hipHandle_t handle) { return Forward(cu::cuMemRelease, Cu(handle)); }
+Result hipMemRelease(hipHandle_t handle) { return Forward(OWN(cuMemRelease), Cu(handle)); }
 
 Result hipMemMap(void* pointer, size_t bytes, size_t offset, hipHandle_t handle,
                  unsigned long long flags) {
-  return Forward(cu::cuMemMap, Cu(pointer), bytes, offset, Cu(handle), flags);
+  return Forward(OWN(cuMemMap), Cu(pointer), bytes, offset, Cu(handle), flags);
 }
 
 Result hipMemSetAccess(void* pointer, size_t bytes, const AccessDescription* access, size_t count) {
   const auto theirs = std::bit_cast<cu::AccessDescription>(*access);
-  return Forward(cu::cuMemSetAccess, Cu(pointer), bytes, &theirs, count);
+  return Forward(OWN(cuMemSetAccess), Cu(pointer), bytes, &theirs, count);
 }
 
 Result hipMemUnmap(void* pointer, size_t bytes) {
-  return Forward(cu::cuMemUnmap, Cu(pointer), bytes);
+  return Forward(OWN(cuMemUnmap), Cu(pointer), bytes);
 }
 
 Result hipMemExportToShareableHandle(void* descriptor, hipHandle_t handle, HandleType type,
                                      unsigned long long flags) {
-  return Forward(cu::cuMemExportToShareableHandle, descriptor, Cu(handle),
+  return Forward(OWN(cuMemExportToShareableHandle), descriptor, Cu(handle),
                  static_cast<cu::HandleType>(type), flags);
 }
 
@@ -403,79 +533,102 @@ Result hipMemImportFromShareableHandle(hipHandle_t* handle, void* descriptor, Ha
                   "it takes the descriptor's address before 7.1, and its value from then on");
   }
   if (!is_number) descriptor = reinterpret_cast<void*>(intptr_t{*static_cast<int*>(descriptor)});
-  return Forward(cu::cuMemImportFromShareableHandle, As<cu::CUmemGenericAllocationHandle>(handle),
+  return Forward(OWN(cuMemImportFromShareableHandle), As<cu::CUmemGenericAllocationHandle>(handle),
                  descriptor, static_cast<cu::HandleType>(type));
 }
 
 // ---- Graphs ----
 
 Result hipStreamBeginCapture(hipStream_t stream, CaptureMode mode) {
-  return Forward(cu::cuStreamBeginCapture_v2, Cu(stream), static_cast<cu::CaptureMode>(mode));
+  return Forward(OWN(cuStreamBeginCapture_v2), Cu(stream), static_cast<cu::CaptureMode>(mode));
 }
 
 Result hipStreamEndCapture(hipStream_t stream, hipGraph_t* graph) {
-  return Forward(cu::cuStreamEndCapture, Cu(stream), As<cu::CUgraph>(graph));
+  return Forward(OWN(cuStreamEndCapture), Cu(stream), As<cu::CUgraph>(graph));
 }
 
 Result hipStreamGetCaptureInfo_v2(hipStream_t stream, CaptureStatus* status, unsigned long long* id,
                                   hipGraph_t* graph, const hipGraphNode_t** frontier,
                                   size_t* count) {
-  return Forward(cu::cuStreamGetCaptureInfo_v2, Cu(stream), As<cu::CaptureStatus>(status),
+  return Forward(OWN(cuStreamGetCaptureInfo_v2), Cu(stream), As<cu::CaptureStatus>(status),
                  As<uint64_t>(id), As<cu::CUgraph>(graph), As<const cu::CUgraphNode*>(frontier),
                  count);
 }
 
 Result hipGraphNodeGetDependencies(hipGraphNode_t node, hipGraphNode_t* found, size_t* count) {
-  return Forward(cu::cuGraphNodeGetDependencies, reinterpret_cast<cu::CUgraphNode>(node),
+  return Forward(OWN(cuGraphNodeGetDependencies), reinterpret_cast<cu::CUgraphNode>(node),
                  As<cu::CUgraphNode>(found), count);
 }
 
 Result hipGraphInstantiateWithFlags(hipGraphExec_t* executable, hipGraph_t graph,
                                     unsigned long long flags) {
-  return Forward(cu::cuGraphInstantiateWithFlags, As<cu::CUgraphExec>(executable), Cu(graph),
+  return Forward(OWN(cuGraphInstantiateWithFlags), As<cu::CUgraphExec>(executable), Cu(graph),
                  flags);
 }
 
-Result hipGraphDestroy(hipGraph_t graph) { return Forward(cu::cuGraphDestroy, Cu(graph)); }
+Result hipGraphDestroy(hipGraph_t graph) { return Forward(OWN(cuGraphDestroy), Cu(graph)); }
 Result hipGraphExecDestroy(hipGraphExec_t graph) {
-  return Forward(cu::cuGraphExecDestroy, Cu(graph));
+  return Forward(OWN(cuGraphExecDestroy), Cu(graph));
 }
 
 Result hipGraphLaunch(hipGraphExec_t graph, hipStream_t stream) {
-  return Forward(cu::cuGraphLaunch, Cu(graph), Cu(stream));
+  return Forward(OWN(cuGraphLaunch), Cu(graph), Cu(stream));
 }
 
 #if STAND_IN_HIP_MAJOR >= 6
 
 Result hipLaunchHostFunc(hipStream_t stream, hipHostFn_t function, void* context) {
-  return Forward(cu::cuLaunchHostFunc, Cu(stream), function, context);
+  return Forward(OWN(cuLaunchHostFunc), Cu(stream), function, context);
 }
 
 Result hipUserObjectCreate(hipUserObject_t* object, void* context, hipHostFn_t destroy,
                            unsigned count, unsigned flags) {
-  return Forward(cu::cuUserObjectCreate, As<cu::CUuserObject>(object), context, destroy, count,
+  return Forward(OWN(cuUserObjectCreate), As<cu::CUuserObject>(object), context, destroy, count,
                  flags);
 }
 
 Result hipUserObjectRelease(hipUserObject_t object, unsigned count) {
-  return Forward(cu::cuUserObjectRelease, reinterpret_cast<cu::CUuserObject>(object), count);
+  return Forward(OWN(cuUserObjectRelease), reinterpret_cast<cu::CUuserObject>(object), count);
 }
 
 Result hipGraphRetainUserObject(hipGraph_t graph, hipUserObject_t object, unsigned count,
                                 unsigned flags) {
-  return Forward(cu::cuGraphRetainUserObject, Cu(graph), reinterpret_cast<cu::CUuserObject>(object),
-                 count, flags);
+  return Forward(OWN(cuGraphRetainUserObject), Cu(graph),
+                 reinterpret_cast<cu::CUuserObject>(object), count, flags);
 }
 
 Result hipStreamGetDevice(hipStream_t stream, int* device) {
-  return Forward(cu::cuStreamGetDevice, Cu(stream), device);
+  return Forward(OWN(cuStreamGetDevice), Cu(stream), device);
+}
+
+Result hipStreamBeginCapture_spt(hipStream_t stream, CaptureMode mode) {
+  return hipStreamBeginCapture(stream ? stream : reinterpret_cast<hipStream_t>(kPerThreadStream),
+                               mode);
+}
+
+Result hipStreamEndCapture_spt(hipStream_t stream, hipGraph_t* graph) {
+  return hipStreamEndCapture(stream ? stream : reinterpret_cast<hipStream_t>(kPerThreadStream),
+                             graph);
+}
+
+Result hipGetProcAddress(const char* name, void** function, int /*version*/, uint64_t flags,
+                         LookupVerdict* verdict) {
+#define FOREBAY_ADDRESS_OF(name, parameters) {#name, reinterpret_cast<void*>(&name)},
+  static const auto* const calls =
+      new std::map<std::string_view, void*>{FOREBAY_HIP_STAND_IN_CALLS(FOREBAY_ADDRESS_OF)};
+#undef FOREBAY_ADDRESS_OF
+  if (name == nullptr || function == nullptr || flags != 0) return Answer(cu::kInvalidValue);
+  const bool known = calls->contains(name);
+  *function = known ? calls->at(name) : nullptr;
+  if (verdict != nullptr) *verdict = known ? LookupVerdict::kFound : LookupVerdict::kUnknownName;
+  return Answer(known ? cu::Result::kSuccess : cu::kInvalidValue);
 }
 
 #endif
 #if STAND_IN_HIP_MAJOR >= 7
 
 Result hipStreamGetId(hipStream_t stream, unsigned long long* id) {
-  return Forward(cu::cuStreamGetId, Cu(stream), id);
+  return Forward(OWN(cuStreamGetId), Cu(stream), id);
 }
 
 #endif

@@ -1,5 +1,6 @@
-// Entry points for the driver itself, its devices and their primary contexts.
+// Entry points for the driver itself, its devices and their contexts.
 
+#include <algorithm>
 #include <cstdio>
 
 #include "tests/cuda/stand_in/state.h"
@@ -91,11 +92,36 @@ int AttributeOf(const State& state, Attribute attribute) {
   throw Failure{kInvalidValue, "unknown attribute"};
 }
 
+// A primary context that was reset may be made current, though no call works in it.
+void RequireHandle(State& state, CUcontext context) {
+  const auto is_retained = [&](const auto& gpu) {
+    return reinterpret_cast<CUcontext>(gpu.get()) == context && gpu->retains > 0;
+  };
+  if (std::ranges::none_of(state.gpus, is_retained)) state.FindContext(context);
+}
+
 void Push(State& state, CUcontext context) {
-  state.FindContext(context);
+  RequireHandle(state, context);
   stand_in::ThreadState& thread = ThisThread();
   Require(thread.depth < std::size(thread.contexts), kInvalidValue, "pushed, and never popped");
   thread.contexts[thread.depth++] = context;
+}
+
+void Destroy(State& state, Gpu& gpu) {
+  if (!gpu.active) return;
+  state.ForbidUnsafeCall();
+  state.ResetContext(gpu);
+}
+
+Gpu& NamedOrCurrent(State& state, CUcontext context) {
+  return context != nullptr ? state.FindContext(context) : state.Current();
+}
+
+void Synchronize(State& state, Gpu& gpu) {
+  state.ForbidUnsafeCall(&gpu);
+  state.BeforeHostWait();
+  Check(gpu.sim->Synchronize());
+  stand_in::ReleaseSpares(state, gpu);
 }
 
 }  // namespace
@@ -120,10 +146,7 @@ Result cuInit(unsigned flags) {
     Require(flags == 0, kInvalidValue, "flags must be 0");
     if (state.settings.devices == 0) throw Failure{Result::kNoDevice};
     while (std::ssize(state.gpus) < state.settings.devices) {
-      auto gpu = std::make_unique<Gpu>();
-      gpu->ordinal = static_cast<int>(state.gpus.size());
-      state.ResetContext(*gpu);
-      state.gpus.push_back(std::move(gpu));
+      state.AddGpu(static_cast<int>(state.gpus.size()));
     }
     state.initialized = true;
     stand_in::NoteInitialized();
@@ -146,6 +169,11 @@ Result cuDeviceGetName(char* name, int length, CUdevice device) {
   });
 }
 
+Result cuDeviceTotalMem_v2(size_t* bytes, CUdevice device) {
+  return Enter(__func__,
+               [&](State& state) { *bytes = Check(state.FindGpu(device).sim->Memory()).total; });
+}
+
 Result cuDeviceGetAttribute(int* value, Attribute attribute, CUdevice device) {
   return Enter(__func__, [&](State& state) {
     state.FindGpu(device);
@@ -156,8 +184,9 @@ Result cuDeviceGetAttribute(int* value, Attribute attribute, CUdevice device) {
 Result cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   return Enter(__func__, [&](State& state) {
     Gpu& gpu = state.FindGpu(device);
-    if (gpu.retains == 0) state.ForbidUnsafeCall();
+    if (!gpu.active) state.ForbidUnsafeCall();
     ++gpu.retains;
+    gpu.active = true;
     *context = reinterpret_cast<CUcontext>(&gpu);
   });
 }
@@ -166,18 +195,46 @@ Result cuDevicePrimaryCtxRelease_v2(CUdevice device) {
   return Enter(__func__, [&](State& state) {
     Gpu& gpu = state.FindGpu(device);
     Require(gpu.retains > 0, kInvalidContext, "the primary context is not retained");
-    if (gpu.retains == 1) {
-      state.ForbidUnsafeCall();
-      state.BeforeHostWait();
-    }
-    if (--gpu.retains == 0) state.ResetContext(gpu);
+    if (gpu.retains == 1) Destroy(state, gpu);
+    --gpu.retains;
   });
 }
 
+Result cuDevicePrimaryCtxReset_v2(CUdevice device) {
+  return Enter(__func__, [&](State& state) { Destroy(state, state.FindGpu(device)); });
+}
+
+Result cuDevicePrimaryCtxRelease(CUdevice device) { return cuDevicePrimaryCtxRelease_v2(device); }
+Result cuDevicePrimaryCtxReset(CUdevice device) { return cuDevicePrimaryCtxReset_v2(device); }
+
 Result cuDevicePrimaryCtxGetState(CUdevice device, unsigned* flags, int* active) {
   return Enter(__func__, [&](State& state) {
-    *active = state.FindGpu(device).retains > 0 ? 1 : 0;
+    *active = state.FindGpu(device).active ? 1 : 0;
     *flags = 0;
+  });
+}
+
+Result cuCtxCreate_v2(CUcontext* context, unsigned /*flags*/, CUdevice device) {
+  return Enter(__func__, [&](State& state) {
+    state.ForbidUnsafeCall();
+    Gpu& gpu = state.AddGpu(state.FindGpu(device).ordinal);
+    gpu.active = true;
+    *context = reinterpret_cast<CUcontext>(&gpu);
+    Push(state, *context);
+  });
+}
+
+Result cuCtxCreate_v4(CUcontext* context, CUctxCreateParams_st* parameters, unsigned flags,
+                      CUdevice device) {
+  return parameters == nullptr ? cuCtxCreate_v2(context, flags, device) : kNotSupported;
+}
+
+Result cuCtxDestroy_v2(CUcontext context) {
+  return Enter(__func__, [&](State& state) {
+    Gpu& gpu = state.FindContext(context);
+    Require(!gpu.primary, kInvalidContext, "a primary context is released, not destroyed");
+    Destroy(state, gpu);
+    if (ThisThread().current() == context) --ThisThread().depth;
   });
 }
 
@@ -187,7 +244,7 @@ Result cuCtxGetCurrent(CUcontext* context) {
 
 Result cuCtxSetCurrent(CUcontext context) {
   return Enter(__func__, [&](State& state) {
-    if (context != nullptr) state.FindContext(context);
+    if (context != nullptr) RequireHandle(state, context);
     if (ThisThread().depth > 0) --ThisThread().depth;
     if (context != nullptr) Push(state, context);
   });
@@ -209,6 +266,10 @@ Result cuCtxGetDevice(CUdevice* device) {
   return Enter(__func__, [&](State& state) { *device = state.Current().ordinal; });
 }
 
+Result cuCtxGetDevice_v2(CUdevice* device, CUcontext context) {
+  return Enter(__func__, [&](State& state) { *device = NamedOrCurrent(state, context).ordinal; });
+}
+
 Result cuCtxSetCacheConfig(CachePreference preference) {
   return Enter(__func__, [&](State& state) {
     state.Current();
@@ -218,12 +279,11 @@ Result cuCtxSetCacheConfig(CachePreference preference) {
 }
 
 Result cuCtxSynchronize() {
-  return Enter(__func__, [&](State& state) {
-    Gpu& gpu = state.Current();
-    state.ForbidUnsafeCall(&gpu);
-    state.BeforeHostWait();
-    Check(gpu.sim->Synchronize());
-  });
+  return Enter(__func__, [&](State& state) { Synchronize(state, state.Current()); });
+}
+
+Result cuCtxSynchronize_v2(CUcontext context) {
+  return Enter(__func__, [&](State& state) { Synchronize(state, NamedOrCurrent(state, context)); });
 }
 
 Result cuCtxRecordEvent(CUcontext context, CUevent handle) {

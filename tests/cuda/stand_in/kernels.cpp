@@ -78,6 +78,17 @@ void Spin(State& state, const StreamState& stream, void** parameters) {
   }
 }
 
+// Of each array that is declared as `.global .b8 NAME[BYTES]`.
+size_t BytesOfGlobals(const std::string& ptx) {
+  constexpr std::string_view kDeclaration = ".global .b8 ";
+  size_t bytes = 0;
+  for (size_t at = ptx.find(kDeclaration); at != std::string::npos;
+       at = ptx.find(kDeclaration, at + 1)) {
+    bytes += std::stoull(ptx.substr(ptx.find('[', at) + 1));
+  }
+  return bytes;
+}
+
 struct Kernel {
   std::string_view name;
   void (*launch)(State&, const StreamState&, void** parameters);
@@ -90,9 +101,23 @@ constexpr std::array<Kernel, 3> kKernels = {
 
 Result cuModuleLoadData(CUmodule* module, const void* image) {
   return Enter(__func__, [&](State& state) {
-    state.Current();
+    stand_in::Gpu& gpu = state.Current();
+    stand_in::Module loaded{.gpu = &gpu, .text = static_cast<const char*>(image)};
+    if (const size_t bytes = BytesOfGlobals(loaded.text); bytes > 0) {
+      loaded.globals = stand_in::Allocate(state, gpu, {.bytes = bytes});
+    }
     *module = state.NewHandle<CUmodule>();
-    state.modules[*module] = static_cast<const char*>(image);
+    state.modules[*module] = loaded;
+  });
+}
+
+Result cuModuleUnload(CUmodule module) {
+  return Enter(__func__, [&](State& state) {
+    const auto found = state.modules.find(module);
+    Require(found != state.modules.end() && found->second.gpu == &state.Current(), kInvalidHandle,
+            "not a module of this context");
+    if (found->second.globals != 0) stand_in::Free(state, state.Current(), found->second.globals);
+    state.modules.erase(found);
   });
 }
 
@@ -101,8 +126,9 @@ Result cuModuleGetFunction(CUfunction* function, CUmodule module, const char* na
   return Enter(__func__, [&](State& state) {
     state.Current();
     Require(state.modules.contains(module), kInvalidHandle, "the module never existed");
-    Require(state.modules[module].find(absl::StrFormat(".entry %s(", name)) != std::string::npos,
-            kNotFound, "the module has no such kernel");
+    Require(
+        state.modules[module].text.find(absl::StrFormat(".entry %s(", name)) != std::string::npos,
+        kNotFound, "the module has no such kernel");
     const auto* kernel = std::ranges::find(kKernels, name, &Kernel::name);
     Require(kernel != kKernels.end(), kNotSupported, "that kernel has no host version");
     *function = static_cast<CUfunction>(ToPointer(kernel - kKernels.begin() + 1));

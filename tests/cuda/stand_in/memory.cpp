@@ -19,30 +19,24 @@ namespace {
 using Kind = stand_in::Allocation::Kind;
 
 constexpr unsigned kHostAllocFlags = 0x7;
+constexpr size_t kPitchUnit = 512;
 
 Range RangeOf(CUdeviceptr address, size_t bytes) { return {address, address + bytes}; }
 
-MemorySource& SourceOf(const Gpu& gpu, Kind kind) {
-  if (kind == Kind::kDevice) return *gpu.sim;
-  return *Check(kind == Kind::kPinned ? gpu.sim->pinned_memory() : gpu.sim->managed_memory());
+CUdeviceptr AllocateNow(State& state, const stand_in::Allocation& allocation) {
+  state.ForbidUnsafeCall();
+  return stand_in::Allocate(state, state.Current(), allocation);
 }
 
-CUdeviceptr Allocate(Gpu& gpu, size_t bytes, Kind kind = Kind::kDevice) {
-  Require(bytes > 0, kInvalidValue, "the size is 0");
-  const Address address = Check(SourceOf(gpu, kind).Allocate(bytes));
-  gpu.allocations[address] = {bytes, kind};
-  return address;
-}
-
-void Free(State& state, Gpu& gpu, CUdeviceptr address, bool pinned = false) {
+void FreeNow(State& state, CUdeviceptr address, bool pinned) {
+  state.ForbidUnsafeCall();
+  Gpu& gpu = state.Current();
+  if (address == 0) return;
   const auto found = gpu.allocations.find(address);
   Require(found != gpu.allocations.end(), kInvalidValue, "not an allocation of this context");
-  const auto [bytes, kind] = found->second;
-  Require((kind == Kind::kPinned) == pinned, kInvalidValue,
+  Require((found->second.kind == Kind::kPinned) == pinned, kInvalidValue,
           "that kind has another call to free it");
-  state.BeforeHostWait();
-  Check(SourceOf(gpu, kind).Free(RangeOf(address, bytes)));
-  gpu.allocations.erase(found);
+  stand_in::Free(state, gpu, address);
 }
 
 // Outside a capture, a copy from or to pageable memory may make the host wait.
@@ -85,6 +79,26 @@ Gpu& GpuFor(State& state, const AllocationProperties& properties) {
 
 }  // namespace
 
+MemorySource& stand_in::SourceOf(const Gpu& gpu, Kind kind) {
+  if (kind == Kind::kDevice) return *gpu.sim;
+  return *Check(kind == Kind::kPinned ? gpu.sim->pinned_memory() : gpu.sim->managed_memory());
+}
+
+Address stand_in::Allocate(State& state, Gpu& gpu, Allocation allocation) {
+  Require(allocation.bytes > 0, kInvalidValue, "the size is 0");
+  const Address address = Check(SourceOf(gpu, allocation.kind).Allocate(allocation.bytes));
+  allocation.id = state.NextSerial();
+  gpu.allocations[address] = allocation;
+  return address;
+}
+
+void stand_in::Free(State& state, Gpu& gpu, Address address) {
+  const Allocation& allocation = gpu.allocations.at(address);
+  state.BeforeHostWait();
+  Check(SourceOf(gpu, allocation.kind).Free(RangeOf(address, allocation.bytes)));
+  gpu.allocations.erase(address);
+}
+
 Result cuMemGetInfo_v2(size_t* free, size_t* total) {
   return Enter(__func__, [&](State& state) {
     state.ForbidUnsafeCall();
@@ -96,64 +110,50 @@ Result cuMemGetInfo_v2(size_t* free, size_t* total) {
 
 Result cuMemAlloc_v2(CUdeviceptr* address, size_t bytes) {
   return Enter(__func__, [&](State& state) {
-    state.ForbidUnsafeCall();
-    *address = Allocate(state.Current(), bytes);
+    Require(address != nullptr, kInvalidValue, "the result is required");
+    *address = AllocateNow(state, {.bytes = bytes});
+  });
+}
+
+Result cuMemAllocPitch_v2(CUdeviceptr* address, size_t* pitch, size_t width, size_t height,
+                          unsigned element) {
+  return Enter(__func__, [&](State& state) {
+    Require(address != nullptr && pitch != nullptr, kInvalidValue, "the results are required");
+    Require(element == 4 || element == 8 || element == 16, kInvalidValue, "bad element size");
+    size_t bytes = 0;
+    if (width > SIZE_MAX - kPitchUnit ||
+        __builtin_mul_overflow(RoundUp(width, kPitchUnit), height, &bytes)) {
+      throw stand_in::Failure{Result::kOutOfMemory};
+    }
+    *address = AllocateNow(state, {.bytes = bytes});
+    *pitch = RoundUp(width, kPitchUnit);
   });
 }
 
 Result cuMemFree_v2(CUdeviceptr address) {
-  return Enter(__func__, [&](State& state) {
-    state.ForbidUnsafeCall();
-    Free(state, state.Current(), address);
-  });
-}
-
-Result cuMemGetAddressRange_v2(CUdeviceptr* base, size_t* bytes, CUdeviceptr address) {
-  return Enter(__func__, [&](State& state) {
-    const Range allocation = state.Current().sim->AllocationAt(address);
-    Require(allocation.size() > 0, kNotFound, "no allocation holds the address");
-    *base = allocation.begin;
-    *bytes = allocation.size();
-  });
+  return Enter(__func__, [&](State& state) { FreeNow(state, address, /*pinned=*/false); });
 }
 
 Result cuMemHostAlloc(void** pointer, size_t bytes, unsigned flags) {
   return Enter(__func__, [&](State& state) {
     Require(flags <= kHostAllocFlags, kInvalidValue, "unknown flags");
-    Require(flags == kHostAllocPortable, kNotSupported, "only portable memory is modelled");
-    state.ForbidUnsafeCall();
-    *pointer = ToPointer(Allocate(state.Current(), bytes, Kind::kPinned));
+    *pointer =
+        ToPointer(AllocateNow(state, {.bytes = bytes, .kind = Kind::kPinned, .flags = flags}));
   });
 }
 
+Result cuMemAllocHost_v2(void** pointer, size_t bytes) { return cuMemHostAlloc(pointer, bytes, 0); }
+
 Result cuMemFreeHost(void* pointer) {
-  return Enter(__func__, [&](State& state) {
-    state.ForbidUnsafeCall();
-    Free(state, state.Current(), ToAddress(pointer), /*pinned=*/true);
-  });
+  return Enter(__func__,
+               [&](State& state) { FreeNow(state, ToAddress(pointer), /*pinned=*/true); });
 }
 
 Result cuMemAllocManaged(CUdeviceptr* address, size_t bytes, unsigned flags) {
   return Enter(__func__, [&](State& state) {
     Require(state.settings.managed_memory, kNotSupported, "the device has no managed memory");
-    Require(flags == kAttachGlobal, kInvalidValue, "only a global attachment is modelled");
-    state.ForbidUnsafeCall();
-    *address = Allocate(state.Current(), bytes, Kind::kManaged);
-  });
-}
-
-// The stream-ordered forms have no pool here, and make no graph nodes.
-Result cuMemAllocAsync(CUdeviceptr* address, size_t bytes, CUstream stream) {
-  return Enter(__func__, [&](State& state) {
-    Require(!state.QueueOn(stream).capture, kNotSupported, "graph nodes are not modelled");
-    *address = Allocate(state.Current(), bytes);
-  });
-}
-
-Result cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
-  return Enter(__func__, [&](State& state) {
-    Require(!state.QueueOn(stream).capture, kNotSupported, "graph nodes are not modelled");
-    Free(state, state.Current(), address);
+    Require(flags == kAttachGlobal || flags == kAttachToHost, kInvalidValue, "unknown flags");
+    *address = AllocateNow(state, {.bytes = bytes, .kind = Kind::kManaged});
   });
 }
 
@@ -239,6 +239,7 @@ Result cuMemMap(CUdeviceptr address, size_t bytes, size_t offset,
     SimDevice& sim = VirtualMemoryOf(state, flags);
     Require(offset == 0, kNotSupported, "the offset must be 0");
     Check(sim.Map(RangeOf(address, bytes), VirtualMemory::Handle{handle}));
+    state.Current().mappings[address] = bytes;
   });
 }
 
@@ -257,8 +258,10 @@ Result cuMemSetAccess(CUdeviceptr address, size_t bytes, const AccessDescription
 }
 
 Result cuMemUnmap(CUdeviceptr address, size_t bytes) {
-  return Enter(__func__,
-               [&](State& state) { Check(VirtualMemoryOf(state).Unmap(RangeOf(address, bytes))); });
+  return Enter(__func__, [&](State& state) {
+    Check(VirtualMemoryOf(state).Unmap(RangeOf(address, bytes)));
+    state.Current().mappings.erase(address);
+  });
 }
 
 }  // namespace forebay::cuda

@@ -32,6 +32,15 @@ Result cuCtxEnablePeerAccess(CUcontext context, unsigned flags) {
   });
 }
 
+// The simulated GPU cannot take access back, so only the call's own answers change.
+Result cuCtxDisablePeerAccess(CUcontext context) {
+  return Enter(__func__, [&](State& state) {
+    state.ForbidUnsafeCall();
+    const bool was_on = state.Current().reachable.erase(&state.FindContext(context)) > 0;
+    if (!was_on) throw Failure{kPeerAccessIsOff};
+  });
+}
+
 Result cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
                          CUcontext from_context, size_t bytes, CUstream handle) {
   return Enter(__func__, [&](State& state) {

@@ -57,9 +57,8 @@ Process& TheProcess() {
 
 int FirstVersionWith(std::string_view call) {
 #define FOREBAY_VERSION_OF(name, suffix, since, parameters) {#name #suffix, since},
-  static const auto* versions = new std::map<std::string_view, int>{
-      FOREBAY_CUDA_CALLS(FOREBAY_VERSION_OF) FOREBAY_CUDA_EDGELESS_CALLS(FOREBAY_VERSION_OF)
-          FOREBAY_CUDA_EXTRA_CALLS(FOREBAY_VERSION_OF)};
+  static const auto* versions =
+      new std::map<std::string_view, int>{FOREBAY_STAND_IN_CALLS(FOREBAY_VERSION_OF)};
 #undef FOREBAY_VERSION_OF
   return versions->at(call);
 }
@@ -222,6 +221,10 @@ void Refuse(const char* call, const char* reason) {
 CachePreference CachePreferenceOf(CUfunction function) {
   return Locked()->cache_preferences[function];
 }
+
+forebay_sim_counters CountersOf(int device) { return Locked()->FindGpu(device).sim->counters(); }
+
+int DriverVersion() { return Locked()->settings.version; }
 
 uint64_t CallsFromForkedChildren() { return *TheProcess().child_calls; }
 

@@ -61,7 +61,7 @@ bool IsPinned(const void* pointer) {
   AsProgram([&](State& state) {
     for (const auto& gpu : state.gpus) {
       const auto found = gpu->allocations.find(gpu->sim->AllocationAt(ToAddress(pointer)).begin);
-      pinned |= found != gpu->allocations.end() && found->second.kind == Allocation::Kind::kPinned;
+      pinned |= found != gpu->allocations.end() && (found->second.flags & kHostAllocPortable) != 0;
     }
   });
   return pinned;

@@ -75,8 +75,8 @@ Result cuIpcGetMemHandle(IpcMemoryHandle* handle, CUdeviceptr address) {
     Sharing& sharing = SharingOf(state, state.settings.ipc);
     const auto& allocations = state.Current().allocations;
     const auto found = allocations.find(address);
-    Require(found != allocations.end() && found->second.kind == stand_in::Allocation::Kind::kDevice,
-            kInvalidValue, "not the start of memory from cuMemAlloc");
+    Require(found != allocations.end() && found->second.IsLegacyIpcCapable(), kInvalidValue,
+            "not the start of memory from cuMemAlloc");
     const Range allocation{address, address + found->second.bytes};
     *handle = Issue<IpcMemoryHandle>(state, Check(sharing.ExportAllocation(allocation)));
   });
@@ -95,6 +95,10 @@ Result cuIpcOpenMemHandle_v2(CUdeviceptr* address, IpcMemoryHandle handle, unsig
     ++imports[token].opens;
     *address = imports[token].range.begin;
   });
+}
+
+Result cuIpcOpenMemHandle(CUdeviceptr* address, IpcMemoryHandle handle, unsigned flags) {
+  return cuIpcOpenMemHandle_v2(address, handle, flags);
 }
 
 Result cuIpcCloseMemHandle(CUdeviceptr address) {

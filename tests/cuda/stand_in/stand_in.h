@@ -4,6 +4,7 @@
 // Memory is real. Work completes a few calls after it is queued, or when the host waits for it.
 // Any call that allocates, frees, creates, destroys, queries or waits counts as potentially unsafe
 // during a capture. A user object's destructor runs on another thread, and no call waits for it.
+// A context from cuCtxCreate gets a simulated GPU of its own, with the device's whole capacity.
 #pragma once
 
 #include <cstdint>
@@ -12,21 +13,29 @@
 #include <string_view>
 #include <vector>
 
+#include "forebay/sim.h"
 #include "tests/cuda/extra_api.h"
+
+// All that it exports, but for the per-thread symbols.
+#define FOREBAY_STAND_IN_CALLS(X) \
+  FOREBAY_CUDA_CALLS(X)           \
+  FOREBAY_CUDA_EDGELESS_CALLS(X)  \
+  FOREBAY_CUDA_EXTRA_CALLS(X)     \
+  FOREBAY_CUDA_PROGRAM_CALLS(X)   \
+  FOREBAY_CUDA_OTHER_FORMS(X)
 
 #pragma GCC visibility push(default)
 
 namespace forebay::cuda {
 
 #define FOREBAY_DECLARE(name, suffix, since, parameters) extern "C" Result name##suffix parameters;
-FOREBAY_CUDA_CALLS(FOREBAY_DECLARE)
-FOREBAY_CUDA_EDGELESS_CALLS(FOREBAY_DECLARE)
-FOREBAY_CUDA_EXTRA_CALLS(FOREBAY_DECLARE)
+FOREBAY_STAND_IN_CALLS(FOREBAY_DECLARE)
 #undef FOREBAY_DECLARE
 
-// Gives the one form of the call that the stand-in has, whichever version is asked for.
-extern "C" Result cuGetProcAddress_v2(const char* name, void** function, int version,
-                                      uint64_t flags, int* verdict);
+#define FOREBAY_DECLARE(name, suffix, parameters, arguments) \
+  extern "C" Result name##suffix##_ptsz parameters;
+FOREBAY_CUDA_PER_THREAD_CALLS(FOREBAY_DECLARE)
+#undef FOREBAY_DECLARE
 
 namespace stand_in {
 
@@ -64,7 +73,10 @@ std::vector<std::string> TakeRefusals();
 // The same for ctypes, one to a line. The text is valid until the next call.
 extern "C" const char* forebay_stand_in_take_refusals();
 
-// Adds a refusal, for another stand-in that is built over this one.
+// For another stand-in that is built over this one, and whose calls no interposer may see.
+void* OwnFunction(std::string_view symbol);
+
+// Adds a refusal, for such a stand-in.
 void Refuse(const char* call, const char* reason);
 
 // Queues a kernel that touches nothing.
@@ -75,9 +87,13 @@ void AcquireBuffer(void* buffer, size_t bytes, CUstream handle);
 void UseBuffer(void* buffer, CUstream handle);
 void ReleaseBuffer(void* buffer);
 
+// For every context.
 bool IsPinned(const void* pointer);
 // In an allocation of any kind, or in a reservation.
 bool IsOnAGpu(const void* pointer);
+
+// What the simulated GPU behind a device's primary context has seen.
+forebay_sim_counters CountersOf(int device);
 
 // Counted in memory that parent and children share.
 uint64_t CallsFromForkedChildren();

@@ -4,6 +4,32 @@
 #include <atomic>
 
 namespace forebay::cuda::stand_in {
+namespace {
+
+std::unique_ptr<SimDevice> MakeSim(const Settings& settings, int ordinal) {
+  forebay_sim_config config = FOREBAY_SIM_DEFAULTS;
+  config.capacity_bytes = settings.capacity_bytes;
+  config.lag = State::kLag;
+  config.real_bytes = 1;
+  return Check(SimDevice::Make(config, ordinal));
+}
+
+bool HoldsWhatOutlivesAContext(const Gpu& gpu) {
+  const SimDevice::Resources held = gpu.sim->resources();
+  return held.handles + held.mappings + held.reservations > 0 ||
+         std::ranges::any_of(gpu.allocations, [](const auto& entry) { return entry.second.pool; });
+}
+
+void FreeWhatDiesWithAContext(State& state, Gpu& gpu) {
+  ReleaseSpares(state, gpu);
+  for (const auto& [address, allocation] : std::map(gpu.allocations)) {
+    if (allocation.pool == nullptr) Free(state, gpu, address);
+  }
+  Check(gpu.sim->Synchronize());
+  for (const auto& [token, import] : gpu.imports) Check(gpu.sim->CloseAllocation(import.range));
+}
+
+}  // namespace
 
 void Check(const absl::Status& status) {
   if (CodeOf(status) == FOREBAY_OUT_OF_MEMORY) throw Failure{Result::kOutOfMemory};
@@ -32,14 +58,14 @@ void Gate::Open() const {
 }
 
 Gpu& State::FindGpu(CUdevice device) {
-  Require(device >= 0 && device < std::ssize(gpus), kInvalidDevice, "no such device");
+  Require(device >= 0 && device < settings.devices, kInvalidDevice, "no such device");
   return *gpus[device];
 }
 
 Gpu& State::FindContext(CUcontext context) {
   for (const auto& gpu : gpus) {
     if (reinterpret_cast<CUcontext>(gpu.get()) != context) continue;
-    Require(gpu->retains > 0, kContextIsDestroyed, "the primary context is not retained");
+    Require(gpu->active, kContextIsDestroyed, "the context is destroyed, reset or released");
     return *gpu;
   }
   throw Failure{kInvalidContext, "no such context"};
@@ -50,7 +76,21 @@ Gpu& State::Current() {
   return FindContext(ThisThread().current());
 }
 
+Gpu& State::AddGpu(int ordinal) {
+  CUmemoryPool pool = NewHandle<CUmemoryPool>();
+  pools[pool] = ordinal;
+  return *gpus.emplace_back(new Gpu{.ordinal = ordinal,
+                                    .primary = std::ssize(gpus) < settings.devices,
+                                    .default_pool = pool,
+                                    .current_pool = pool,
+                                    .sim = MakeSim(settings, ordinal)});
+}
+
 void State::ResetContext(Gpu& gpu) {
+  BeforeHostWait();
+  const bool keeps_memory = HoldsWhatOutlivesAContext(gpu);
+  if (keeps_memory) FreeWhatDiesWithAContext(*this, gpu);
+  std::erase_if(modules, [&](const auto& entry) { return entry.second.gpu == &gpu; });
   std::erase_if(streams, [&](const auto& entry) { return entry.second.gpu == &gpu; });
   std::erase_if(events, [&](const auto& entry) { return entry.second.gpu == &gpu; });
   std::erase_if(default_streams_, [&](const auto& entry) { return entry.first.first == &gpu; });
@@ -58,14 +98,18 @@ void State::ResetContext(Gpu& gpu) {
   std::erase_if(graphs, [&](const auto& entry) { return entry.second->gpu == &gpu; });
   std::erase_if(executables, [&](const auto& entry) { return entry.second->gpu == &gpu; });
   for (const auto& other : gpus) other->reachable.erase(&gpu);
-  if (gpu.sim != nullptr) CollectViolations(gpu);
-  gpu = Gpu{.ordinal = gpu.ordinal};
+  gpu.active = false;
+  gpu.imports.clear();
+  gpu.reachable.clear();
+  if (keeps_memory) return;
 
-  forebay_sim_config config = FOREBAY_SIM_DEFAULTS;
-  config.capacity_bytes = settings.capacity_bytes;
-  config.lag = kLag;
-  config.real_bytes = 1;
-  gpu.sim = Check(SimDevice::Make(config, gpu.ordinal));
+  CollectViolations(gpu);
+  gpu.sim = MakeSim(settings, gpu.ordinal);
+  gpu.violations_taken = 0;
+  gpu.allocations.clear();
+  gpu.spares.clear();
+  gpu.captured_work.clear();
+  gpu.shared_records = 0;
 }
 
 void State::CollectViolations(Gpu& gpu) {

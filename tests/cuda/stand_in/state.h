@@ -35,11 +35,33 @@ T Check(absl::StatusOr<T> result) {
   return *std::move(result);
 }
 
+struct Gpu;
+struct Graph;
+
 struct Allocation {
   enum class Kind { kDevice, kPinned, kManaged };
 
   size_t bytes = 0;
   Kind kind = Kind::kDevice;
+  uint64_t id = 0;
+  unsigned flags = 0;
+  CUmemoryPool pool = nullptr;  // if it is stream-ordered; it then outlives its context
+  bool captured = false;
+
+  bool IsLegacyIpcCapable() const { return kind == Kind::kDevice && pool == nullptr; }
+};
+
+// A stream-ordered allocation that was freed, and that its pool still holds.
+struct Spare {
+  Range range;
+  uint64_t stream = 0;  // the id of the one stream that may take it again; 0 if a graph freed it
+  std::weak_ptr<Graph> graph{};
+};
+
+struct Module {
+  const Gpu* gpu = nullptr;
+  std::string text;
+  Address globals = 0;
 };
 
 // An allocation of another process.
@@ -48,13 +70,19 @@ struct Import {
   int opens = 0;
 };
 
-// A GPU and its primary context, whose handle is this object's address.
+// A GPU and a context on it, whose handle is this object's address.
 struct Gpu {
   int ordinal = 0;
+  bool primary = true;
   int retains = 0;
+  bool active = false;  // a reset ends this, and leaves the retains
+  CUmemoryPool default_pool = nullptr;
+  CUmemoryPool current_pool = nullptr;
   std::unique_ptr<SimDevice> sim{};
   size_t violations_taken = 0;
   std::map<Address, Allocation> allocations{};
+  std::vector<Spare> spares{};
+  std::map<Address, size_t> mappings{};
   std::map<Sharing::Token, Import> imports{};
   std::set<VirtualMemory::Handle> exportable_handles{};
   std::set<const Gpu*> reachable{};  // the peers whose allocations it may use
@@ -143,7 +171,8 @@ class State {
   Gpu& FindGpu(CUdevice device);
   Gpu& FindContext(CUcontext context);
   Gpu& Current();
-  // Gives the GPU empty memory, and forgets its streams and events.
+  Gpu& AddGpu(int ordinal);
+  // Destroys all that is in the context. Virtual memory and stream-ordered allocations are in none.
   void ResetContext(Gpu& gpu);
   // Adds what the simulated GPU's checker has found to the refusals.
   void CollectViolations(Gpu& gpu);
@@ -178,7 +207,7 @@ class State {
   const Settings settings;
   bool initialized = false;
   bool shut_down = false;
-  std::vector<std::unique_ptr<Gpu>> gpus;
+  std::vector<std::unique_ptr<Gpu>> gpus;  // the primary contexts come first
   std::map<CUstream, StreamState> streams;
   std::map<CUevent, EventState> events;
   std::vector<Spin> spins;
@@ -189,7 +218,8 @@ class State {
   std::vector<std::weak_ptr<void>> departing;  // the user objects of graphs that were destroyed
   std::set<Sharing::Token> issued_tokens;
   std::vector<Range> reservations;
-  std::map<CUmodule, std::string> modules;
+  std::map<CUmodule, Module> modules;
+  std::map<CUmemoryPool, CUdevice> pools;
   std::map<CUfunction, CachePreference> cache_preferences;  // null for the context's
   AllocationProperties latest_handle_properties;
   std::vector<std::string> refusals;
@@ -202,6 +232,13 @@ class State {
   // The legacy streams (thread 0) and the per-thread ones, by GPU and thread.
   std::map<std::pair<const Gpu*, uint64_t>, CUstream> default_streams_;
 };
+
+MemorySource& SourceOf(const Gpu& gpu, Allocation::Kind kind);
+Address Allocate(State& state, Gpu& gpu, Allocation allocation);
+// Waits for the device. Takes an allocation of any kind.
+void Free(State& state, Gpu& gpu, Address address);
+// Gives the device back what the pools hold idle. If there is any, that waits for the device.
+void ReleaseSpares(State& state, Gpu& gpu);
 
 // Trivially destructible, so that thread-local destructors can still call the driver.
 struct ThreadState {
@@ -219,6 +256,9 @@ ThreadState& ThisThread();
 
 // Runs an entry point under the lock, once the rules that bind every call are met.
 Result Enter(const char* call, const std::function<void(State&)>& body, bool needs_init = true);
+
+// Is no call, and takes the lock.
+int DriverVersion();
 
 // From now on a forked child is refused, and the driver shuts down at exit.
 void NoteInitialized();

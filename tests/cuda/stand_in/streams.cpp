@@ -106,6 +106,11 @@ Result cuStreamGetCtx(CUstream handle, CUcontext* context) {
   });
 }
 
+Result cuStreamGetCtx_v2(CUstream handle, CUcontext* context, CUgreenCtx* green) {
+  if (green != nullptr) *green = nullptr;
+  return cuStreamGetCtx(handle, context);
+}
+
 Result cuStreamQuery(CUstream handle) {
   return Enter(__func__, [&](State& state) {
     const StreamState& stream = Observable(state, handle);

@@ -1,0 +1,138 @@
+// Entry points that describe an address. Of virtual memory they describe the mapping or the
+// reservation, as the real driver does, which knows nothing of the blocks inside.
+
+#include <algorithm>
+#include <cstring>
+
+#include "tests/cuda/stand_in/state.h"
+
+namespace forebay::cuda {
+
+using stand_in::Enter;
+using stand_in::Failure;
+using stand_in::Require;
+using stand_in::State;
+
+namespace {
+
+struct Pointee {
+  stand_in::Gpu* gpu = nullptr;  // null if the driver does not know the address
+  Range range{};
+  Range reservation{};  // empty unless it is virtual memory
+  stand_in::Allocation allocation{};
+
+  bool Is(stand_in::Allocation::Kind kind) const { return allocation.kind == kind; }
+};
+
+Pointee FindPointee(State& state, Address address) {
+  for (const auto& gpu : state.gpus) {
+    if (const Range range = gpu->sim->AllocationAt(address); range.size() > 0) {
+      if (std::ranges::count(gpu->spares, range, &stand_in::Spare::range) > 0) return {};
+      const auto own = gpu->allocations.find(range.begin);
+      if (own == gpu->allocations.end()) return {.gpu = gpu.get(), .range = range};  // an import
+      return {.gpu = gpu.get(), .range = range, .allocation = own->second};
+    }
+    const auto above = gpu->mappings.upper_bound(address);
+    if (above == gpu->mappings.begin()) continue;
+    const auto [begin, bytes] = *std::prev(above);
+    if (address >= begin + bytes) continue;
+    const auto holds_it = [&](Range range) { return range.Contains(address); };
+    return {.gpu = gpu.get(),
+            .range = {begin, begin + bytes},
+            .reservation = *std::ranges::find_if(state.reservations, holds_it),
+            .allocation = {.id = begin}};
+  }
+  return {};
+}
+
+Pointee FindPinned(State& state, void* pointer) {
+  const Pointee found = FindPointee(state, ToAddress(pointer));
+  if (!found.Is(stand_in::Allocation::Kind::kPinned)) throw Failure{kInvalidValue};
+  return found;
+}
+
+// An unknown address gets zeros.
+void Answer(const Pointee& pointee, Address address, PointerQuery query, void* result) {
+  using enum stand_in::Allocation::Kind;
+  const auto give = [&](auto value) {
+    if (pointee.gpu == nullptr) value = {};
+    std::memcpy(result, &value, sizeof(value));
+  };
+  const bool is_virtual = pointee.reservation.size() > 0;
+  const Range whole = is_virtual ? pointee.reservation : pointee.range;
+  switch (query) {
+    case PointerQuery::kContext:
+      return give(is_virtual || pointee.allocation.pool ? 0 : ToAddress(pointee.gpu));
+    case PointerQuery::kMemoryType:
+      return give(pointee.Is(kPinned) ? kHostMemoryType : kDeviceMemoryType);
+    case PointerQuery::kDevicePointer:
+      return give(address);
+    case PointerQuery::kHostPointer:
+      return give(pointee.Is(kDevice) ? 0 : address);
+    case PointerQuery::kBufferId:
+      return give(pointee.allocation.id);
+    case PointerQuery::kIsManaged:
+      return give(pointee.Is(kManaged) ? 1U : 0U);
+    case PointerQuery::kDeviceOrdinal:
+      return give(pointee.gpu != nullptr ? pointee.gpu->ordinal : 0);
+    case PointerQuery::kIsLegacyIpcCapable:
+      return give(!is_virtual && pointee.allocation.IsLegacyIpcCapable() ? 1U : 0U);
+    case PointerQuery::kRangeStart:
+      return give(whole.begin);
+    case PointerQuery::kRangeSize:
+      return give(whole.size());
+    case PointerQuery::kMapped:
+      return give(1U);
+    case PointerQuery::kMemoryPool:
+      return give(ToAddress(pointee.allocation.pool));
+  }
+  throw Failure{kNotSupported, "that attribute is not modelled"};
+}
+
+}  // namespace
+
+Result cuMemGetAddressRange_v2(CUdeviceptr* base, size_t* bytes, CUdeviceptr address) {
+  return Enter(__func__, [&](State& state) {
+    state.Current();
+    const Pointee found = FindPointee(state, address);
+    if (found.gpu == nullptr) throw Failure{kNotFound};
+    if (base != nullptr) *base = found.range.begin;
+    if (bytes != nullptr) *bytes = found.range.size();
+  });
+}
+
+Result cuPointerGetAttribute(void* result, PointerQuery query, CUdeviceptr address) {
+  return Enter(__func__, [&](State& state) {
+    const Pointee found = FindPointee(state, address);
+    const bool has_no_answer =
+        query == PointerQuery::kHostPointer && found.Is(stand_in::Allocation::Kind::kDevice);
+    if (found.gpu == nullptr || has_no_answer) throw Failure{kInvalidValue};
+    Answer(found, address, query, result);
+  });
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter): the driver's signature
+Result cuPointerGetAttributes(unsigned count, PointerQuery* queries, void** results,
+                              CUdeviceptr address) {
+  return Enter(__func__, [&](State& state) {
+    const Pointee found = FindPointee(state, address);
+    for (unsigned i = 0; i < count; ++i) Answer(found, address, queries[i], results[i]);
+  });
+}
+
+// With unified addressing all pinned memory is mapped.
+Result cuMemHostGetFlags(unsigned* flags, void* pointer) {
+  return Enter(__func__, [&](State& state) {
+    *flags = FindPinned(state, pointer).allocation.flags | kHostAllocMapped;
+  });
+}
+
+Result cuMemHostGetDevicePointer_v2(CUdeviceptr* address, void* pointer, unsigned flags) {
+  return Enter(__func__, [&](State& state) {
+    Require(flags == 0, kInvalidValue, "flags must be 0");
+    FindPinned(state, pointer);
+    *address = ToAddress(pointer);
+  });
+}
+
+}  // namespace forebay::cuda
