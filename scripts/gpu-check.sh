@@ -129,6 +129,18 @@ group_stress() { # forebay stress with patterns in the GPU's memory: mixed, on 8
   return $status
 }
 
+group_preload() { # programs built by nvcc, with kernels and cuBLAS, with and without forebay run
+  if $stand_in; then skip "the stand-in driver cannot carry the real CUDA runtime"; fi
+  [[ -x preload/runtime_program ]] || skip "the bundle was made with no nvcc"
+  LD_LIBRARY_PATH+=$(nvidia_library_folders)
+  python3 preload/compare_runs.py programs preload
+}
+
+group_preload_python() { # CuPy, PyTorch and JAX with their caches off, with and without forebay run
+  if $stand_in; then skip "the stand-in driver cannot carry the real CUDA runtime"; fi
+  python3 preload/compare_runs.py frameworks
+}
+
 # ---- Running them ----
 
 SECONDS_PER_GROUP=470
@@ -181,6 +193,14 @@ bundle_python() {
   ln -s ../stand-in "$bundle/tests/stand-in"
 }
 
+# bundle_preload ROOT
+bundle_preload() {
+  local programs=$build/tests/preload/gpu/real/bin
+  find "$build/lib" -regex '.*/libforebay_\(preload\|interposer\)\.so' -exec cp {} "$bundle/lib" ';'
+  cp "$1"/tests/preload/gpu/real/*.py "$bundle/preload"
+  if [[ -d $programs ]]; then find "$programs" -type f -exec install --strip {} "$bundle/preload" ';'; fi
+}
+
 make_bundle() {
   local root library size
   root=$(dirname "$SELF")/..
@@ -194,13 +214,14 @@ make_bundle() {
   if [[ -e $bundle && ! -d $bundle/stand-in && -n $(ls -A "$bundle") ]]; then
     fail "$bundle exists, and is not a bundle"
   fi
-  rm -rf "${bundle:?}"/{bench,bin,examples,include,lib,python,stand-in,tests,traces}
-  mkdir -p "$bundle"/{bin,examples,lib,stand-in,traces}
+  rm -rf "${bundle:?}"/{bench,bin,examples,include,lib,preload,python,stand-in,tests,traces}
+  mkdir -p "$bundle"/{bin,examples,lib,preload,stand-in,traces}
   cp "$build/bin/forebay" "$build"/tests/bin/{faulty,gpu_test,gpu_measure,pools_test} "$bundle/bin"
   cp "$build/tests/stand-in/libcuda.so.1" "$bundle/stand-in"
   cp "$root"/traces/*.csv.gz "$bundle/traces"
   cp "$SELF" "$root"/tests/{cuda/gpu/replay_beside_torch,debug/debug_test}.py "$bundle"
   bundle_python "$root"
+  bundle_preload "$root"
 
   # The C and C++ runtimes stay the machine's own, since its driver and its Python load them too.
   ldd "$bundle"/{bin,stand-in}/* | awk '$2 == "=>" {print $3}' | sort -u |
@@ -267,7 +288,7 @@ run_groups() {
       *) verdict=FAILED ;;
     esac
     ((status == 0 || status == SKIPPED)) || failures=$((failures + 1))
-    printf '%-12s %-10s %4d s\n' "$group" "$verdict" "$SECONDS" >>"$out/summary.txt"
+    printf '%-14s %-10s %4d s\n' "$group" "$verdict" "$SECONDS" >>"$out/summary.txt"
   done
   printf '\n== Summary (the output is in %s)\n' "$out"
   cat "$out/summary.txt"
@@ -285,7 +306,7 @@ while (($#)); do
     --out) out=${2:?--out needs a folder} && shift ;;
     --stand-in) stand_in=true ;;
     --list)
-      list_groups | expand -t 14
+      list_groups | expand -t 16
       exit
       ;;
     -h | --help)

@@ -51,13 +51,10 @@ Pointee FindPinned(State& state, void* pointer) {
   return found;
 }
 
-// An unknown address gets zeros.
-void Answer(const Pointee& pointee, Address address, PointerQuery query, void* result) {
+// The value, and the size of its type.
+std::pair<uint64_t, size_t> ValueOf(const Pointee& pointee, Address address, PointerQuery query) {
   using enum stand_in::Allocation::Kind;
-  const auto give = [&](auto value) {
-    if (pointee.gpu == nullptr) value = {};
-    std::memcpy(result, &value, sizeof(value));
-  };
+  const auto give = [](auto value) { return std::pair<uint64_t, size_t>(value, sizeof(value)); };
   const bool is_virtual = pointee.reservation.size() > 0;
   const Range whole = is_virtual ? pointee.reservation : pointee.range;
   switch (query) {
@@ -87,6 +84,13 @@ void Answer(const Pointee& pointee, Address address, PointerQuery query, void* r
       return give(ToAddress(pointee.allocation.pool));
   }
   throw Failure{kNotSupported, "that attribute is not modelled"};
+}
+
+// An unknown address gets zeros.
+void Answer(const Pointee& pointee, Address address, PointerQuery query, void* result) {
+  auto [value, bytes] = ValueOf(pointee, address, query);
+  if (pointee.gpu == nullptr) value = 0;
+  std::memcpy(result, &value, bytes);
 }
 
 }  // namespace

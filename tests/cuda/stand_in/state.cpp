@@ -77,7 +77,7 @@ Gpu& State::Current() {
 }
 
 Gpu& State::AddGpu(int ordinal) {
-  CUmemoryPool pool = NewHandle<CUmemoryPool>();
+  auto* pool = NewHandle<CUmemoryPool>();
   pools[pool] = ordinal;
   return *gpus.emplace_back(new Gpu{.ordinal = ordinal,
                                     .primary = std::ssize(gpus) < settings.devices,

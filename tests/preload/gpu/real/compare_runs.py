@@ -1,0 +1,145 @@
+"""Runs programs with and without `forebay run`, and compares what they print.
+
+Usage: compare_runs.py programs FOLDER    the programs that nvcc built
+       compare_runs.py frameworks         CuPy, PyTorch and JAX
+
+Each case has processes of its own, so that no failure hides another. The exit status is 1 if a case
+failed, and 77 if none could run.
+"""
+
+import ctypes
+import difflib
+import importlib.util
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+SKIPPED = 77
+# All cases end by then, whatever hangs.
+DEADLINE = time.monotonic() + 240
+
+SCENARIOS = ["plain", "pairs", "threads", "errors", "pitched", "ordered", "pinned", "managed"]
+SCENARIOS += ["attached", "read_after_free", "memory_info", "attributes", "capture"]
+SCENARIOS += ["relaxed_capture", "destroyed_streams", "reset", "ipc", "ipc_or_a_refusal"]
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    command: tuple[str, ...]
+    options: str = ""
+    seconds: float = 20
+    needs_forebay: bool = False  # the run without it is a control, which must fail
+
+
+@dataclass(frozen=True)
+class Run:
+    status: int | str
+    output: str
+    errors: str
+    seconds: float
+
+    def times(self) -> dict[str, str]:
+        return dict(re.findall(r"^time: (.*): (.*)$", self.errors, re.MULTILINE))
+
+    def remarks(self) -> list[str]:
+        return [line for line in self.errors.splitlines() if not line.startswith("time: ")][-25:]
+
+
+def run(command: tuple[str, ...], seconds: float, options: str = "") -> Run:
+    start = time.monotonic()
+    with subprocess.Popen(
+        command,
+        env=os.environ | {"FOREBAY_CONF": options},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        errors="replace",
+        start_new_session=True,
+    ) as process:
+        try:
+            output, errors = process.communicate(timeout=max(0, min(seconds, DEADLINE - start)))
+            status: int | str = process.returncode
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            output, errors = process.communicate()
+            status = "a timeout"
+    return Run(status, output, errors, time.monotonic() - start)
+
+
+def fault(case: Case, alone: Run, under: Run) -> str | None:
+    if (alone.status != 0) != case.needs_forebay:
+        return f"without Forebay it ended with {alone.status}, and with it {under.status}"
+    if under.status != 0:
+        return f"with Forebay it ended with {under.status}"
+    if not case.needs_forebay and alone.output != under.output:
+        return "the outputs differ"
+    if not re.search(r"cuda:\d", under.errors):
+        return "the summary names no GPU, so nothing was intercepted"
+    return None
+
+
+def report(case: Case, alone: Run, under: Run) -> str:
+    """Prints the details, and returns a line for the table."""
+    problem = fault(case, alone, under)
+    name = f"{case.name} {case.options}"
+    lines = list(difflib.ndiff(alone.output.splitlines(), under.output.splitlines()))
+    lines += [f"  without: {line}" for line in alone.remarks()]
+    lines += [f"  with: {line}" for line in under.remarks()]
+    for what, without in alone.times().items():
+        lines.append(f"  {what}: {without} without, {under.times().get(what)} with")
+    print(f"-- {name} (- without Forebay, + with it)", *lines, sep="\n", flush=True)
+    verdict = f"FAILED: {problem}" if problem else "passed"
+    return f"{name:32} {alone.seconds:7.2f} {under.seconds:7.2f}  {verdict}"
+
+
+def program_cases(folder: Path) -> list[Case]:
+    def scenario(name: str, options: str = "") -> Case:
+        command = (str(folder / "runtime_program"), name)
+        return Case(name, command, options, needs_forebay=name == "limit")
+
+    cases = [scenario(name) for name in SCENARIOS]
+    cases += [scenario("plain", "free_waits=off"), scenario("pairs", "free_waits=off")]
+    cases += [scenario("ipc_to_a_stranger", "ipc=native"), scenario("limit", "limit=1GiB")]
+    if (folder / "cublas_program").exists():
+        cases.append(Case("cublas", (str(folder / "cublas_program"),), seconds=30))
+    else:
+        print("Skipping cuBLAS: the bundle was made without it.")
+    return [*cases, scenario("full")]
+
+
+def framework_cases() -> list[Case]:
+    script = str(Path(__file__).with_name("frameworks.py"))
+    cases = []
+    for name in ("cupy", "torch", "jax"):
+        if importlib.util.find_spec(name):
+            cases.append(Case(name, (sys.executable, script, name), seconds=60))
+        else:
+            print(f"Skipping {name}: python3 lacks it.")
+    return cases
+
+
+def compare(cases: list[Case]) -> int:
+    # A driver with no client shuts the GPU down, and each run would pay for starting it again.
+    ctypes.CDLL("libcuda.so.1").cuInit(0)
+    controls: dict[tuple[str, ...], Run] = {}
+    table = []
+    for case in cases:
+        if case.command not in controls:
+            controls[case.command] = run(case.command, case.seconds)
+        under = run(
+            ("forebay", "run", "--summary", "--", *case.command), case.seconds, case.options
+        )
+        table.append(report(case, controls[case.command], under))
+    print("\nSeconds for the whole process. The first of each pair also warms the caches of files.")
+    print(f"{'':32} without    with", *table, sep="\n")
+    return int(any("FAILED" in line for line in table))
+
+
+if __name__ == "__main__":
+    chosen = program_cases(Path(sys.argv[2])) if sys.argv[1] == "programs" else framework_cases()
+    sys.exit(compare(chosen) if chosen else SKIPPED)
