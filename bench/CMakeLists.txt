@@ -50,3 +50,5 @@ add_executable(bench_micro micro.cpp)
 forebay_configure_target(bench_micro)
 target_link_libraries(bench_micro PRIVATE forebay benchmark::benchmark)
 add_dependencies(bench bench_micro)
+
+add_subdirectory(interposer)
