@@ -1,3 +1,26 @@
+add_executable(preload_gpu_test EXCLUDE_FROM_ALL
+  answers_test.cpp gpu.cpp ipc_test.cpp lifetimes_test.cpp pressure_test.cpp program.cpp
+  serving_test.cpp)
+forebay_configure_target(preload_gpu_test)
+target_link_libraries(preload_gpu_test PRIVATE forebay_stand_in forebay_stand_in_hip7 Threads::Threads ${CMAKE_DL_LIBS} GTest::gmock GTest::gtest_main)
+set_target_properties(preload_gpu_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+add_dependencies(preload_gpu_test forebay forebay_preload)
+target_compile_definitions(preload_gpu_test PRIVATE
+  FOREBAY_COMMAND="${PROJECT_BINARY_DIR}/bin/forebay" FOREBAY_LIBRARY="$<TARGET_FILE:forebay>"
+  PRELOAD_LIBRARY="$<TARGET_FILE:forebay_preload>" SANITIZED=$<BOOL:${FOREBAY_SANITIZE}>)
+# CUDA's and HIP's functions are called through one set of types.
+target_compile_options(preload_gpu_test PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
+
+add_library(preload_extension MODULE extension.cpp)
+add_executable(preload_extension_loader extension_loader.cpp)
+target_link_libraries(preload_extension PRIVATE forebay_stand_in forebay_stand_in_hip7)
+target_link_libraries(preload_extension_loader PRIVATE ${CMAKE_DL_LIBS})
+foreach(target preload_extension preload_extension_loader)
+  forebay_configure_target(${target})
+  set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}
+                                             RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+endforeach()
+
 find_package(CUDAToolkit 13 QUIET)
 if(FOREBAY_SANITIZE)
   set(NVCC_OBSTACLE "NVIDIA's runtime is not built with sanitizers")
@@ -14,5 +37,9 @@ function(forebay_nvcc_program name)
             ${CMAKE_CURRENT_SOURCE_DIR}/${name}.cu ${ARGN})
   add_custom_target(${name} ALL DEPENDS ${program})
 endfunction()
+
+if(NOT NVCC_OBSTACLE)
+  forebay_nvcc_program(static_runtime)
+endif()
 
 add_subdirectory(real)
