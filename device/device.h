@@ -222,6 +222,8 @@ class Device : public MemorySource {
   virtual absl::Status Describe(forebay_properties& properties) = 0;
 
   virtual absl::Status Synchronize() = 0;
+  // Gives up any hold on the driver's context. No stream, event or plain allocation is left in it.
+  virtual void ReleaseContext() {}
 
   // The stream is not ordered with the default stream. Lower priorities run first.
   virtual absl::StatusOr<Stream> CreateStream(int priority) = 0;

@@ -40,6 +40,12 @@
          "when set.")                                                                              \
   OPTION(extra_padding, size_t, Size(0, kGiB), "the device's",                                     \
          "Bytes added to each request.")                                                           \
+  OPTION(free_waits, bool, Choice("off", "on"), "on",                                              \
+         "Under the interposer, a plain free waits for the device, as the driver's does. With "    \
+         "off, only reuse is ordered.")                                                            \
+  OPTION(ipc, Ipc, Choice("forebay", "native"), "forebay",                                         \
+         "Under the interposer, who can open an IPC handle. With native any process can, and "     \
+         "plain allocations are left to the driver.")                                              \
   OPTION(debug, bool, Choice("off", "on"), "off",                                                  \
          "Look for the program's memory errors. It changes the defaults of the next five.")        \
   OPTION(red_zone, size_t, Size(0, kMiB), "0; 256 with debug or annotate",                         \

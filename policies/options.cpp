@@ -179,6 +179,14 @@ absl::StatusOr<Options> ParseOptions(std::string_view text, Options base) {
   return base;
 }
 
+Options WithDefaults(Options options, const Options& defaults) {
+#define FOREBAY_DEFAULT(option, ...) \
+  if (!options.option) options.option = defaults.option;
+  FOREBAY_OPTIONS(FOREBAY_DEFAULT)
+#undef FOREBAY_DEFAULT
+  return options;
+}
+
 std::vector<OptionDescription> DescribeOptions() {
 #define FOREBAY_DESCRIBE(option, type, allowed, default_value, meaning) \
   {#option, (allowed).Describe(), default_value, meaning},

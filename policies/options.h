@@ -17,6 +17,7 @@ namespace forebay {
 enum class FitKind : uint8_t { kBestFit, kBuddy };
 enum class BackingKind : uint8_t { kAuto, kPages, kChunks };
 enum class Growth : uint8_t { kOnDemand, kPreallocate };
+enum class Ipc : uint8_t { kForebay, kNative };
 
 // A member is empty unless the user set it.
 struct Options {
@@ -27,6 +28,9 @@ struct Options {
 
 // Applies "name=value,..." over `base`. Errors are FOREBAY_BAD_OPTION.
 absl::StatusOr<Options> ParseOptions(std::string_view text, Options base = {});
+
+// `options`, and `defaults` for those that are not set.
+Options WithDefaults(Options options, const Options& defaults);
 
 struct OptionDescription {
   std::string name;

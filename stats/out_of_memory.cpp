@@ -53,10 +53,13 @@ const char* CureForSize(const Shortage& s, size_t reachable) {
   return "No option helps: free memory, or ask for less";
 }
 
+size_t LeftOfDeviceLimit(const Shortage& s) {
+  return SaturatingSub(s.device_limit, s.other_pools + s.charged);
+}
+
 // Empty, unless free memory that is not to be had now would have made up for what is lacking.
 std::string DescribeWithheld(const Shortage& s) {
-  const size_t room =
-      std::min(s.memory.free, SaturatingSub(s.device_limit, s.other_pools + Held(s)));
+  const size_t room = std::min(s.memory.free, SaturatingSub(LeftOfDeviceLimit(s), Held(s)));
   const size_t lacking = SaturatingSub(s.needed, room);
   const size_t own_lacking =
       SaturatingSub(s.needed, std::min(room, SaturatingSub(s.settings.limit, Held(s))));
@@ -96,7 +99,7 @@ std::string DescribeCause(const Shortage& s) {
         "size. Live blocks and this request need %s more than the device can give. %s",
         short_of(reachable), CureForSize(s, reachable));
   }
-  const size_t limit = std::min(s.settings.limit, SaturatingSub(s.device_limit, s.other_pools));
+  const size_t limit = std::min(s.settings.limit, LeftOfDeviceLimit(s));
   if (need > limit) {
     return absl::StrFormat("the limit of %s. Raise `limit` by at least %s",
                            FormatSize(limit == s.settings.limit ? limit : s.device_limit),

@@ -29,6 +29,7 @@ struct Shortage {
   size_t live_requested = 0;  // `live`, before padding and rounding
   size_t imported = 0;        // of `pending`, what other processes still have
   size_t largest_hole = 0;
+  size_t charged = 0;  // toward that limit, and in no pool
   size_t other_pools = 0;
   size_t free_in_other_pools = 0;  // and yet not to be had
   bool capturing = false;

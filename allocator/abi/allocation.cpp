@@ -12,7 +12,7 @@ struct Scope {
   Scope* outer;
 };
 
-// The library's only thread-locals, so they fit in the static TLS that a dlopen may still use.
+// The library has few thread-locals, so they fit in the static TLS that a dlopen may still use.
 [[gnu::tls_model("initial-exec")]] constinit thread_local Tag current_tag = 0;
 [[gnu::tls_model("initial-exec")]] constinit thread_local Scope* innermost_scope = nullptr;
 
@@ -91,6 +91,12 @@ forebay_pool* InScope(forebay_pool* pool) {
   return FreeInGeneral(pointer, std::nullopt);
 }
 
+[[gnu::noinline]] forebay_status RefuseTag(Tag tag) noexcept {
+  return Guard([&] {
+    return Error(FOREBAY_INVALID_ARGUMENT, "the tag %d did not come from forebay_find_tag", tag);
+  });
+}
+
 }  // namespace
 }  // namespace forebay
 
@@ -130,14 +136,12 @@ forebay_status forebay_record_stream(void* pointer, forebay_stream stream) {
 }
 
 forebay_status forebay_set_tag(forebay_tag tag, forebay_tag* previous) {
-  return Guard([&] {
-    if (tag >= Service::Get().tag_count()) {
-      return Error(FOREBAY_INVALID_ARGUMENT, "the tag %d did not come from forebay_find_tag", tag);
-    }
-    if (previous != nullptr) *previous = current_tag;
-    current_tag = tag;
-    return absl::OkStatus();
-  });
+  if (tag >= Service::tag_count()) [[unlikely]] {
+    return RefuseTag(tag);
+  }
+  if (previous != nullptr) *previous = current_tag;
+  current_tag = tag;
+  return FOREBAY_OK;
 }
 
 forebay_status forebay_pool_push(forebay_pool* pool) {

@@ -147,7 +147,6 @@ forebay_status forebay_find_device_of_stream(const char* backend, forebay_stream
                                              forebay_device** device) {
   return Guard([&]() -> absl::Status {
     FOREBAY_REQUIRE(backend);
-    FOREBAY_REQUIRE(stream);
     FOREBAY_REQUIRE(device);
     FOREBAY_ASSIGN_OR_RETURN(forebay_target target, ParseTarget(backend));
     FOREBAY_ASSIGN_OR_RETURN(Backend* const found, Service::Get().backends().Find(target));

@@ -15,22 +15,42 @@ class DeviceBudget {
       : settings_(std::move(settings)), limit_(settings_.limit) {}
 
   const Settings& settings() const { return settings_; }
-  size_t held() const { return held_; }
-  size_t limit() const { return limit_; }
+  size_t held() const { return SaturatingSub(taken_, charged_); }
+  // What the pools may hold: the whole limit, less what is charged.
+  size_t limit() const { return limit_ == kNoLimit ? kNoLimit : SaturatingSub(limit_, charged_); }
+  size_t whole_limit() const { return limit_; }
   size_t ExchangeLimit(size_t limit) { return limit_.exchange(limit); }
+  // How much more they may take.
+  size_t Room(MemoryInfo memory) const {
+    return std::min(UsableBytes(settings_, memory.free, held()), SaturatingSub(limit_, taken_));
+  }
 
   bool Take(size_t bytes) {
-    for (size_t held = held_; bytes <= SaturatingSub(limit_, held);) {
-      if (held_.compare_exchange_weak(held, held + bytes)) return true;
+    for (size_t taken = taken_; bytes <= SaturatingSub(limit_, taken);) {
+      if (taken_.compare_exchange_weak(taken, taken + bytes)) return true;
     }
     return false;
   }
-  void Return(size_t bytes) { held_ -= bytes; }
+  void Return(size_t bytes) { taken_ -= bytes; }
+
+  // The same for memory that no pool holds.
+  size_t charged() const { return charged_; }
+  bool Charge(size_t bytes) {
+    if (!Take(bytes)) return false;
+    charged_ += bytes;
+    return true;
+  }
+  bool Refund(size_t bytes) {
+    if (bytes > charged_) return false;
+    Return(bytes);
+    charged_ -= bytes;
+    return true;
+  }
 
   // Bytes that were taken count only once the driver has given them.
   size_t peak() const { return peak_; }
   void NotePeak() {
-    for (size_t peak = peak_; peak < held_ && !peak_.compare_exchange_weak(peak, held_);) {
+    for (size_t peak = peak_; peak < held() && !peak_.compare_exchange_weak(peak, held());) {
     }
   }
   void ResetPeak() { peak_ = held(); }
@@ -38,7 +58,8 @@ class DeviceBudget {
  private:
   const Settings settings_;
   std::atomic<size_t> limit_;
-  std::atomic<size_t> held_{0};
+  std::atomic<size_t> taken_{0};  // held and charged
+  std::atomic<size_t> charged_{0};
   std::atomic<size_t> peak_{0};
 };
 

@@ -47,6 +47,11 @@ absl::Status Mappings::Admit(const std::shared_ptr<Device>& peer) {
   return absl::OkStatus();
 }
 
+void Mappings::Dismiss(const Device& peer) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(peers_, [&](const auto& each) { return each.get() == &peer; });
+}
+
 Mappings::Span Mappings::Under(Range range) const {
   const std::lock_guard lock(mutex_);
   auto next = mappings_.upper_bound(range.begin);

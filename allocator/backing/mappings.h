@@ -37,6 +37,8 @@ class Mappings final : public VirtualMemory {
 
   // Gives a peer access to all mappings, present and future. After a failure, call it again.
   absl::Status Admit(const std::shared_ptr<Device>& peer);
+  // Future mappings are not for the peer.
+  void Dismiss(const Device& peer);
 
   // The handles that are mapped side by side under a range, and the address of the first.
   struct Span {

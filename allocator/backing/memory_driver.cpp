@@ -95,6 +95,13 @@ absl::Status MemoryDriver::Settle() {
   return debts_.empty() || captures_.AnyActive() ? absl::OkStatus() : PayDebts();
 }
 
+void MemoryDriver::WriteOffPlainFrees() {
+  std::erase_if(debts_, [&](const Debt& debt) {
+    if (debt.plain_free) budget_.Return(debt.bytes);
+    return debt.plain_free;
+  });
+}
+
 bool MemoryDriver::OwesUnmapIn(Range range) const {
   return std::ranges::any_of(debts_, [&](const Debt& debt) {
     return debt.unmapped.begin < range.end && range.begin < debt.unmapped.end;
@@ -138,7 +145,8 @@ void MemoryDriver::ReturnSegment(Range segment) {
     return;
   }
   ++counters_.host_waits;  // a plain free waits for the whole device
-  GiveBack({[this, segment] { return supply_.Free(segment); }, segment.size()});
+  GiveBack(
+      {[this, segment] { return supply_.Free(segment); }, segment.size(), {}, !supply_.is_users()});
 }
 
 absl::Status MemoryDriver::BeginAcquiring() {

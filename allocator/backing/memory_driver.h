@@ -45,6 +45,8 @@ class MemoryDriver {
   // Makes the queued calls, unless a capture is active, and returns the error of the first that
   // fails again.
   absl::Status Settle();
+  // A reset frees plain allocations, and the driver may give their addresses to somebody else.
+  void WriteOffPlainFrees();
   // Then nothing else can be mapped there yet.
   bool OwesUnmapIn(Range range) const;
   size_t owed_bytes() const;
@@ -54,6 +56,7 @@ class MemoryDriver {
     std::function<absl::Status()> call;
     size_t bytes;  // returned to the budget once the call succeeds
     Range unmapped{};
+    bool plain_free = false;
   };
 
   absl::StatusOr<Range> ObtainSegment(size_t bytes);

@@ -2,10 +2,14 @@
 
 #include <unistd.h>
 
+#include "absl/cleanup/cleanup.h"
 #include "policies/units.h"
 
 namespace forebay {
 namespace {
+
+// Whose user's function this thread is in.
+constinit thread_local const Supply* calling_supply = nullptr;
 
 // OK if the pool may map pages side by side.
 absl::Status CheckPages(Device& device, const forebay_pool_spec& spec) {
@@ -69,6 +73,20 @@ absl::StatusOr<Settings> Supply::Resolve(Device& device, const forebay_pool_spec
   return settings;
 }
 
+absl::Status Supply::CheckOutsideUsersFunctions() {
+  if (calling_supply == nullptr) return absl::OkStatus();
+  return Error(FOREBAY_IN_USE, "a pool's own functions must not call Forebay");
+}
+
+bool Supply::IsCalling(const Supply& supply) { return calling_supply == &supply; }
+
+template <class Function, class... Args>
+auto Supply::CallUser(Function function, Args... args) const {
+  const Supply* outer = std::exchange(calling_supply, this);
+  const absl::Cleanup restore = [&] { calling_supply = outer; };
+  return function(spec_.context, args...);
+}
+
 Supply::Supply(Device& device, const forebay_pool_spec& spec, const Settings& settings,
                SegmentWatcher* watcher)
     : spec_(spec), source_(**SourceOf(device, spec.kind)), watcher_(watcher) {
@@ -77,14 +95,14 @@ Supply::Supply(Device& device, const forebay_pool_spec& spec, const Settings& se
 
 absl::StatusOr<Address> Supply::Allocate(size_t bytes) {
   if (!is_users()) return source_.Allocate(bytes);
-  if (const void* segment = spec_.allocate(spec_.context, bytes)) return ToAddress(segment);
+  if (const void* segment = CallUser(spec_.allocate, bytes)) return ToAddress(segment);
   return Error(FOREBAY_OUT_OF_MEMORY, "the pool's `allocate` returned null for %s",
                FormatSize(bytes));
 }
 
 absl::Status Supply::Free(Range segment) {
   if (!is_users()) return source_.Free(segment);
-  spec_.deallocate(spec_.context, ToPointer(segment.begin), segment.size());
+  CallUser(spec_.deallocate, ToPointer(segment.begin), segment.size());
   return absl::OkStatus();
 }
 
@@ -97,7 +115,7 @@ absl::StatusOr<MemoryInfo> Supply::Room() {
 absl::Status Supply::Introduce(Range segment) {
   if (spec_.segment_added != nullptr) {
     if (const int answer =
-            spec_.segment_added(spec_.context, ToPointer(segment.begin), segment.size())) {
+            CallUser(spec_.segment_added, ToPointer(segment.begin), segment.size())) {
       return Error(FOREBAY_REFUSED, "`segment_added` returned %d for a segment of %s", answer,
                    FormatSize(segment.size()));
     }
@@ -109,7 +127,7 @@ absl::Status Supply::Introduce(Range segment) {
 void Supply::Dismiss(Range segment) {
   if (watcher_ != nullptr) watcher_->SegmentRemoved(segment);
   if (spec_.segment_removed != nullptr) {
-    spec_.segment_removed(spec_.context, ToPointer(segment.begin), segment.size());
+    CallUser(spec_.segment_removed, ToPointer(segment.begin), segment.size());
   }
 }
 

@@ -27,6 +27,11 @@ class Supply final : public MemorySource {
   static absl::StatusOr<Settings> Resolve(Device& device, const forebay_pool_spec& spec,
                                           const Options& options);
 
+  // The user's functions run under their pool's lock, and under the interposer their calls to the
+  // driver come back to Forebay. So whatever may take that lock asks these first.
+  static absl::Status CheckOutsideUsersFunctions();
+  static bool IsCalling(const Supply& supply);
+
   // `settings` came from Resolve. `watcher` may be null.
   Supply(Device& device, const forebay_pool_spec& spec, const Settings& settings,
          SegmentWatcher* watcher);
@@ -51,6 +56,9 @@ class Supply final : public MemorySource {
   bool is_users() const { return spec_.allocate != nullptr; }
 
  private:
+  template <class Function, class... Args>
+  auto CallUser(Function function, Args... args) const;
+
   const forebay_pool_spec spec_;  // its strings are gone
   MemorySource& source_;
   SegmentWatcher* const watcher_;

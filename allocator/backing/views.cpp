@@ -100,9 +100,11 @@ void Views::Forget(std::span<const Page> pages) {
   });
 }
 
-bool Views::Covers(Address address) const {
-  return std::ranges::any_of(views_,
-                             [&](const View& v) { return v.reservation.Contains(address); });
+std::optional<Range> Views::ReservationAt(Address address) const {
+  for (const View& view : views_) {
+    if (view.reservation.Contains(address)) return view.reservation;
+  }
+  return std::nullopt;
 }
 
 absl::Status Views::Validate() const {

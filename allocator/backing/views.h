@@ -48,7 +48,7 @@ class Views {
   // Unmaps these pages from every view. No work may be using them. They are in descending order.
   void Forget(std::span<const Page> pages);
 
-  bool Covers(Address address) const;
+  std::optional<Range> ReservationAt(Address address) const;
   size_t count() const { return views_.size(); }
   size_t handles() const { return handles_; }
   size_t made() const { return made_; }

@@ -10,8 +10,10 @@ constexpr size_t kFetchBytes = kMiB;
 
 }  // namespace
 
-Contents::~Contents() {
+void Contents::DestroyOwnStream() {
   if (stream_) device_.DestroyStream(*stream_).IgnoreError();
+  stream_.reset();
+  busy_ = false;
 }
 
 absl::Status Contents::FillAhead(Range range, uint8_t value, Stream stream) {

@@ -15,7 +15,9 @@ class Contents {
   Contents(Device& device, bool cpu_can_use) : device_(device), cpu_can_use_(cpu_can_use) {}
   Contents(const Contents&) = delete;
   Contents& operator=(const Contents&) = delete;
-  ~Contents();
+  ~Contents() { DestroyOwnStream(); }
+
+  void DestroyOwnStream();
 
   // For a new block: before any work that is queued on the stream later, or any use by the CPU.
   absl::Status FillAhead(Range range, uint8_t value, Stream stream);

@@ -111,6 +111,17 @@ bool Debugger::Knows(Address address) {
   return Near(address) != nullptr;
 }
 
+absl::StatusOr<forebay_block> Debugger::Find(Address address) {
+  const std::lock_guard lock(mutex_);
+  const Record* record = Near(address);
+  if (record == nullptr || !record->life.freed.empty() || !record->life.range.Contains(address)) {
+    return Error(FOREBAY_DOUBLE_FREE, "%#x is in %s, but in no live block", address,
+                 reporter_.pool);
+  }
+  const Range block = record->life.range;
+  return forebay_block{ToPointer(block.begin), block.size(), record->life.tag};
+}
+
 absl::Status Debugger::Free(Address address, LiveStream stream) {
   CallStack here = TakeCallStack();
   FOREBAY_ASSIGN_OR_RETURN(Record* const record, Findings::Gather(*this, [&](Findings& findings) {
@@ -170,6 +181,28 @@ void Debugger::ReportLeaks() {
   }
   lock.unlock();
   if (!live.empty()) Publish(reporter_.ListLeaks(live), /*then_abort=*/false);
+}
+
+void Debugger::Reset(Tag kept) {
+  CheckAll().IgnoreError();  // what it finds is reported
+  EmptyQuarantine();
+  std::vector<Biography> leaks;
+  std::unique_lock lock(mutex_);
+  std::erase_if(records_, [&](const auto& entry) {
+    const Record& record = entry.second;
+    if (record.cached && pool_.OutlastsReset(record.life.tag, record.memory.size(), kept)) {
+      return false;
+    }
+    leaks.push_back(record.life);
+    if (annotator_ != nullptr) annotator_->Freed(record.life.range);
+    Undo(record, nullptr, /*unused=*/true);
+    return true;
+  });
+  for (const Range memory : std::exchange(abandoned_, {})) pool_.FreeUncached(memory);
+  contents_.DestroyOwnStream();
+  lock.unlock();
+  if (settings_.leak_report && !leaks.empty())
+    Publish(reporter_.ListLeaks(leaks), /*then_abort=*/false);
 }
 
 absl::Status Debugger::Sleep(forebay_sleep_mode mode) {
@@ -285,7 +318,9 @@ absl::Status Debugger::Prepare(Record& record, Stream stream) {
   const Range block = record.life.range;
   FOREBAY_RETURN_IF_ERROR(contents_.FillAhead(FrontZone(record), kZoneByte, stream));
   FOREBAY_RETURN_IF_ERROR(contents_.FillAhead(RearZone(record), kZoneByte, stream));
-  return settings_.poison ? contents_.FillAhead(block, kFreshByte, stream) : absl::OkStatus();
+  if (settings_.poison) FOREBAY_RETURN_IF_ERROR(contents_.FillAhead(block, kFreshByte, stream));
+  if (!captures_.IsIdleStream(stream) || !settings_.writes_memory()) return absl::OkStatus();
+  return captures_.device().SynchronizeStream(stream);
 }
 
 // `unused` says that nothing may touch the block any more. Trouble in a check does not fail the

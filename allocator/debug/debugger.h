@@ -45,8 +45,9 @@ class Debugger {
 
   absl::StatusOr<Address> Allocate(const Request& request);
 
-  // Whether the address is in or beside a block, live or in quarantine. The next three need that.
+  // Whether the address is in or beside a block, live or in quarantine. The next four need that.
   bool Knows(Address address);
+  absl::StatusOr<forebay_block> Find(Address address);
   absl::Status Free(Address address, LiveStream stream);
   // The pool's block that keeps track of the streams.
   absl::StatusOr<Address> InPool(Address address);
@@ -56,6 +57,8 @@ class Debugger {
   bool EmptyQuarantine();
   absl::Status CheckAll();
   void ReportLeaks();
+  // Before Pool::Reset: checks all blocks for the last time, and forgets those that go.
+  void Reset(Tag kept);
   // Pool::Sleep, with no check going on.
   absl::Status Sleep(forebay_sleep_mode mode);
   // For an announcement: returns once the checks that began before it are over.

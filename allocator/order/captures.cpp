@@ -24,9 +24,36 @@ std::shared_ptr<Branch> UnknownBranchOfNewCapture(uint64_t announcement) {
 
 Captures::Captures(Device& device) : device_(device), graphs_(device.graphs().value_or(nullptr)) {}
 
-Captures::~Captures() {
-  for (const Active& active : active_) spare_witnesses_.push_back(active.witness);
-  for (Stream witness : spare_witnesses_) device_.DestroyStream(witness).IgnoreError();
+Captures::~Captures() { DestroyOwnStreams(); }
+
+absl::StatusOr<Stream> Captures::IdleStream() {
+  const std::lock_guard lock(mutex_);
+  if (idle_stream_ == nullptr) {
+    FOREBAY_ASSIGN_OR_RETURN(idle_stream_, device_.CreateStream(0));
+  }
+  return idle_stream_.load();
+}
+
+void Captures::DestroyOwnStreams() {
+  const std::lock_guard lock(mutex_);
+  std::vector<Stream> streams = std::exchange(spare_witnesses_, {});
+  for (const Active& active : std::exchange(active_, {})) streams.push_back(active.witness);
+  if (Stream idle = idle_stream_.exchange(nullptr)) streams.push_back(idle);
+  for (Stream stream : streams) device_.DestroyStream(stream).IgnoreError();
+}
+
+void Captures::Expect() {
+  const std::lock_guard lock(device_calls_);
+  ++expected_;
+}
+
+absl::Status Captures::StopExpecting() {
+  const std::lock_guard lock(mutex_);
+  if (expected_ == 0) {
+    return Error(FOREBAY_INVALID_ARGUMENT, "no capture is expected on %s", device_.name());
+  }
+  --expected_;
+  return absl::OkStatus();
 }
 
 void Captures::Announce(uint64_t serial, Stream stream, bool per_thread) {
@@ -51,7 +78,7 @@ absl::StatusOr<std::shared_ptr<Capture>> Captures::Conclude(uint64_t announcemen
 }
 
 bool Captures::IsAnnounced(Stream stream) {
-  if (!any_announced()) return false;
+  if (announcements_ == 0) return false;
   const std::lock_guard lock(mutex_);
   return std::ranges::any_of(announced_, [&](const Announcement& each) {
     return each.name.stream == stream && each.name.IsAtHand();
@@ -71,10 +98,10 @@ absl::Status Captures::CallOutside(const char* action, absl::FunctionRef<absl::S
   return call();
 }
 
-void Captures::UnlessAnnounced(absl::FunctionRef<void()> call) {
+void Captures::UnlessForeseen(absl::FunctionRef<void()> call) {
   std::shared_lock lock(device_calls_, std::defer_lock);
   if (graphs_ != nullptr) lock.lock();
-  if (!any_announced()) call();
+  if (!any_foreseen()) call();
 }
 
 absl::Status Captures::SynchronizeDevice() {

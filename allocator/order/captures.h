@@ -34,19 +34,23 @@ class Captures {
   // Fails if the stream is still capturing. The result is null, or a capture that Suspects gave out
   // and that was never seen: the driver will not say when that one is gone, so the caller must.
   absl::StatusOr<std::shared_ptr<Capture>> Conclude(uint64_t announcement);
-  // While this is so, a registered stream may be capturing too.
-  bool any_announced() const { return announcements_ > 0; }
   bool IsAnnounced(Stream stream);
 
-  // Whether a capture is announced, or was seen and has not ended.
-  bool AnyActive() { return (noticed_ > 0 && AnyNoticedIsActive()) || any_announced(); }
+  // A capture is about to begin on some stream, or is over.
+  void Expect();
+  absl::Status StopExpecting();
+  // Whether one is announced or expected. Then a registered stream may be capturing too.
+  bool any_foreseen() const { return announcements_ > 0 || expected_ > 0; }
+
+  // Whether a capture is foreseen, or was seen and has not ended.
+  bool AnyActive() { return (noticed_ > 0 && AnyNoticedIsActive()) || any_foreseen(); }
   // FOREBAY_STREAM_CAPTURING, which says that `action` must wait, if one is.
   absl::Status RequireNone(const char* action);
   // Makes a call that covers the whole device, and so would end a capture, unless one is active.
   absl::Status CallOutside(const char* action, absl::FunctionRef<absl::Status()> call);
   absl::Status SynchronizeDevice();
   // Makes the call only if no registered stream has the right to begin a capture meanwhile.
-  void UnlessAnnounced(absl::FunctionRef<void()> call);
+  void UnlessForeseen(absl::FunctionRef<void()> call);
 
   // The branch that work on a stream of the caller's now goes into; null if it is in no capture.
   absl::StatusOr<std::shared_ptr<Branch>> See(Stream stream);
@@ -55,6 +59,11 @@ class Captures {
   std::shared_ptr<Branch> Glimpse(Stream stream);
   // For a stream that cannot be asked: a branch of each active capture, ordered with no other.
   std::vector<std::shared_ptr<Branch>> Suspects();
+
+  // A stream of Forebay's own that never has work, and so is in no capture. Made on first use.
+  absl::StatusOr<Stream> IdleStream();
+  bool IsIdleStream(Stream stream) const { return stream != nullptr && stream == idle_stream_; }
+  void DestroyOwnStreams();
 
  private:
   // The per-thread handle names a stream only together with a thread.
@@ -98,6 +107,8 @@ class Captures {
   Graphs* const graphs_;  // null if the device lacks them; then no lock is ever taken
   std::atomic<size_t> announcements_{0};
   std::atomic<size_t> noticed_{0};
+  std::atomic<size_t> expected_{0};
+  std::atomic<Stream> idle_stream_{nullptr};
   std::shared_mutex device_calls_;  // keeps an announcement from overtaking a CallOutside
 
   std::mutex mutex_;

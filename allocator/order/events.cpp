@@ -13,8 +13,8 @@ Events::Events(Captures& captures, DriverCounters& counters)
       device_events_(device_.device_events().value_or(nullptr)),
       counters_(counters) {}
 
-Events::~Events() {
-  for (Event event : spare_) device_.DestroyEvent(event).IgnoreError();
+void Events::DestroySpares() {
+  for (Event event : std::exchange(spare_, {})) device_.DestroyEvent(event).IgnoreError();
 }
 
 absl::StatusOr<Event> Events::Record(LiveStream stream) {
@@ -50,6 +50,7 @@ bool Events::IsIdle(Stream stream) {
 }
 
 absl::Status Events::WaitOnStream(Stream stream, Event event) {
+  if (captures_.IsIdleStream(stream)) return WaitOnHost(event);
   ++counters_.stream_waits;
   return device_.WaitEvent(stream, event);
 }

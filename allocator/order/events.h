@@ -21,7 +21,7 @@ class Events {
   Events(Captures& captures, DriverCounters& counters);
   Events(const Events&) = delete;
   Events& operator=(const Events&) = delete;
-  ~Events();
+  ~Events() { DestroySpares(); }
 
   Captures& captures() const { return captures_; }
   DriverCounters& counters() const { return counters_; }
@@ -30,6 +30,7 @@ class Events {
   // A device that has no such event is waited for instead, and the result is null.
   absl::StatusOr<Event> Record(LiveStream stream);
   void Recycle(Event event) { spare_.push_back(event); }
+  void DestroySpares();
 
   // A query that fails proves nothing, so it answers false.
   bool IsComplete(Event event);

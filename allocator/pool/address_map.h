@@ -46,6 +46,19 @@ class AddressMap {
     return cell.large.load(std::memory_order_acquire);
   }
 
+  // Calls `visit` for each entry that starts from `floor` up to the address, and for some that
+  // start just outside, from the top down and perhaps more than once, until it returns true.
+  template <class Visit>
+  static void SearchDown(Address address, Address floor, Visit visit) {
+    while (true) {
+      const Leaf* leaf = RootSlot(address).load(std::memory_order_acquire);
+      const bool fine = leaf != nullptr && (*leaf)[CellIndex(address)].fine != nullptr;
+      if (const Entry entry = Find(address); !entry.empty() && visit(entry)) return;
+      address = RoundDown(address, size_t{1} << (fine ? kFineBits : kCellBits));
+      if (address-- <= floor) return;
+    }
+  }
+
   static void Add(Block* block) { Store(SlotFor(block->address, block->size), Entry(block)); }
   static void Remove(const Block* block) { Store(SlotFor(block->address, block->size), Entry()); }
 

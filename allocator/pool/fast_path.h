@@ -60,6 +60,29 @@ bool Pool::TryFreeBlock(Block& block, Address address) {
   return true;
 }
 
+bool Pool::TryDescribe(Address address, forebay_block& described) {
+  const AddressMap::Entry entry = AddressMap::Find(address);
+  if (entry.empty()) return false;
+  Lane& lane = LaneOf(entry);
+  SpinLock& guard = entry.is_slab() ? lane.slabs.lock : lane.pool->lock_;
+  // In debug mode, the program's blocks are not the pool's.
+  if (lane.is_closed() || !guard.try_lock()) return false;
+  const std::lock_guard lock(guard, std::adopt_lock);
+  if (!entry.is_slab()) {
+    const Block& block = *entry.block();
+    if (block.address != address || block.state != Block::State::kLive) return false;
+    described = {ToPointer(address), block.requested, block.tag};
+    return true;
+  }
+  Slab& slab = *entry.slab();
+  size_t index = 0;
+  if (slab.lane != &lane || !slab.FindSlot(address, index) || !slab.slot(index).in_use()) {
+    return false;
+  }
+  described = {ToPointer(address), slab.slot(index).requested(), slab.slot(index).tag()};
+  return true;
+}
+
 Address Pool::HandOut(Lane& lane, Block* block, size_t requested, Tag tag) {
   block->state = Block::State::kLive;
   block->requested = requested;

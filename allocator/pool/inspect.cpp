@@ -93,7 +93,8 @@ Shortage Pool::DescribeShortage(const Request& request) {
     shortage.settings.reserve_binds = true;
     shortage.settings.reserve_fraction = shared.settings().reserve_fraction;
   }
-  shortage.device_limit = shared.limit();
+  shortage.device_limit = shared.whole_limit();
+  shortage.charged = shared.charged();
   shortage.memory = supply_.Memory().value_or(MemoryInfo{});
   shortage.from_users_functions = supply_.is_users();
   shortage.requested = request.bytes;
@@ -123,9 +124,31 @@ Shortage Pool::DescribeShortage(const Request& request) {
   return shortage;
 }
 
+std::optional<forebay_block> Pool::FindLive(Address address) {
+  const std::lock_guard lock(lock_);
+  const std::optional<Range> stretch = StretchAt(address);
+  if (!stretch) return std::nullopt;
+  std::optional<forebay_block> found;
+  AddressMap::SearchDown(address, stretch->begin, [&](AddressMap::Entry entry) {
+    if (LaneOf(entry).pool != this) return false;  // it lies just outside
+    const Block& block = entry.is_slab() ? *entry.slab()->block : *entry.block();
+    if (!block.range().Contains(address)) return block.address < address;
+    VisitLive(block, [&](Range range, size_t requested, Tag tag) {
+      if (range.Contains(address)) found = {ToPointer(range.begin), requested, tag};
+    });
+    return true;
+  });
+  return found;
+}
+
+bool Pool::Covers(Address address) {
+  const std::lock_guard lock(lock_);
+  return StretchAt(address).has_value();
+}
+
 absl::Status Pool::Diagnose(Address address) {
   const std::lock_guard lock(lock_);
-  bool ours = views_.Covers(address);
+  bool ours = views_.ReservationAt(address).has_value();
   std::optional<Range> live;
   const auto examine = [&](const Block& block) {
     if (!block.range().Contains(address)) return;
@@ -134,8 +157,7 @@ absl::Status Pool::Diagnose(Address address) {
       if (range.Contains(address)) live = range;
     });
   };
-  const auto in_chain = [&](const Chain& chain) { return chain.range.Contains(address); };
-  if (ours || std::ranges::any_of(Chains(), in_chain)) VisitBlocks(examine);
+  if (StretchAt(address)) VisitBlocks(examine);
   if (!ours) return absl::OkStatus();
   if (live && live->begin != address) {
     return Error(FOREBAY_INTERIOR_POINTER, "%#x is %d bytes into a block of %s at %#x on %s",
@@ -240,6 +262,16 @@ std::vector<Chain> Pool::Chains() const {
   pages_.AppendChains(chains);
   chunks_.AppendChains(chains);
   return chains;
+}
+
+std::optional<Range> Pool::StretchAt(Address address) const {
+  if (const std::optional<Range> chunk = chunks_.AllocationAt(address)) return chunk;
+  std::vector<Chain> chains;
+  pages_.AppendChains(chains);
+  for (const Chain& chain : chains) {
+    if (chain.range.Contains(address)) return chain.range;
+  }
+  return views_.ReservationAt(address);
 }
 
 bool Pool::IsUnmapped(const Block& block) const {

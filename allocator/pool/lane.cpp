@@ -59,7 +59,7 @@ absl::StatusOr<Lane*> Lanes::Find(Stream stream, IfCapturing if_capturing) {
     FOREBAY_ASSIGN_OR_RETURN(info, captures_.device().InspectStream(stream));
   } else {
     info.id = known->second;
-    if (stream != nullptr && captures_.any_announced()) {
+    if (stream != nullptr && captures_.any_foreseen()) {
       FOREBAY_ASSIGN_OR_RETURN(info.capturing, captures_.device().IsCapturing(stream));
     }
   }
@@ -134,6 +134,21 @@ void Lanes::Unregister(Stream stream, bool usable) {
     if (lane->timeline.branch() != nullptr) continue;
     lane->timeline.NoteEverything();
     if (usable) lane->timeline.RecordIfPossible(stream);
+  }
+}
+
+void Lanes::ForgetStreams() {
+  Close();
+  for (const auto& lane : lanes_) lane->Disown();
+  by_id_.clear();
+  registered_.clear();
+}
+
+void Lanes::ForgetWorkOf(const Captures& device) {
+  for (const auto& [events, lane] : devices_) {
+    if (&events->captures() != &device) continue;
+    lane->timeline.AssumeComplete();
+    events->DestroySpares();
   }
 }
 

@@ -84,7 +84,7 @@ class Lanes {
   }
 
   // The lane for work that is queued on a stream of the caller's now. It asks the driver about a
-  // bare handle, and about any while a capture is announced.
+  // bare handle, and about any while a capture is foreseen.
   enum class IfCapturing : uint8_t { kFail, kFindBranch };
   absl::StatusOr<Lane*> Find(Stream stream, IfCapturing if_capturing = IfCapturing::kFindBranch);
   // The lane for work on any stream of a device, which must outlive the pool.
@@ -101,6 +101,10 @@ class Lanes {
 
   void Register(Stream stream, uint64_t id);
   void Unregister(Stream stream, bool usable);
+  // For a reset, which ends all streams and events. No stream has work left, in the second on
+  // `device` alone.
+  void ForgetStreams();
+  void ForgetWorkOf(const Captures& device);
 
   // Lets the fast path serve a registered stream's lane, until Close.
   void Open(Lane& lane);

@@ -106,7 +106,7 @@ void Pool::Abandon() {
 }
 
 bool Pool::MayOpenFastPath() const {
-  return !IsHostVisible() && !captures_.any_announced() && !holds_.is_graph_pool() &&
+  return !IsHostVisible() && !captures_.any_foreseen() && !holds_.is_graph_pool() &&
          !settings_.debug.any();
 }
 

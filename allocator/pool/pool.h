@@ -9,6 +9,7 @@
 //   segments.cpp   where the pool's memory lies
 //   graphs.cpp     what graph captures mean for a pool's lanes and memory
 //   sleep.cpp      sleep and wake
+//   reset.cpp      emptying the pool, before its device is reset
 //   debugging.cpp  what debug mode needs
 //   checkpoint.h   saving and restoring which blocks are live
 #pragma once
@@ -27,6 +28,7 @@
 #include "allocator/pool/lane.h"
 #include "allocator/pool/lease.h"
 #include "allocator/pool/run_finder.h"
+#include "forebay/interposing.h"
 #include "policies/view_policy.h"
 #include "stats/out_of_memory.h"
 
@@ -72,6 +74,7 @@ class Pool {
 
   const std::string& name() const { return name_; }
   const Settings& settings() const { return settings_; }
+  const Supply& supply() const { return supply_; }
 
   // ---- The fast path. Each changes nothing, and returns 0 or false, unless the case is common.
 
@@ -84,6 +87,7 @@ class Pool {
   }
   static inline bool TryFreeSlot(Slab& slab, Address address);
   static inline bool TryFreeBlock(Block& block, Address address);
+  static inline bool TryDescribe(Address address, forebay_block& described);
 
   // ---- The general path.
 
@@ -115,6 +119,15 @@ class Pool {
 
   // Takes note of a new limit.
   void Resurvey();
+
+  // For a device that has been waited for, and is about to lose its context. Reset frees all blocks
+  // that do not outlast it, and keeps nothing of the context's. ForgetWorkOf is for peers' pools.
+  void Reset(Tag kept);
+  bool OutlastsReset(Tag tag, size_t bytes, Tag kept) const {
+    return kept != 0 && tag == kept && settings_.backing == BackingKind::kPages &&
+           Rounded(bytes) <= direct_threshold_;
+  }
+  void ForgetWorkOf(const Captures& device);
 
   // ---- Graph capture.
 
@@ -170,6 +183,9 @@ class Pool {
   std::vector<Segment> Segments();
   // All of a Shortage but the holders.
   Shortage DescribeShortage(const Request& request);
+  // Whether the address is among the pool's, and the live block that it is in.
+  bool Covers(Address address);
+  std::optional<forebay_block> FindLive(Address address);
   // What is wrong with a pointer that starts no live block; OK if it is not in this pool's memory.
   absl::Status Diagnose(Address address);
   absl::Status Validate();
@@ -275,6 +291,8 @@ class Pool {
   uint64_t CountAllocations();
   void RemoveFromAddressMap();
   std::vector<Chain> Chains() const;
+  // The chunk, range of pages or view that the address is in.
+  std::optional<Range> StretchAt(Address address) const;
   bool IsUnmapped(const Block& block) const;
 
   // visit.h

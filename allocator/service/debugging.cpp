@@ -63,7 +63,7 @@ void ServedDevice::CheckStreams(const ServedPool& served) {
   if (!debug.check_streams) return;
   std::vector<std::pair<Stream, const char*>> broken;
   std::unique_lock lock(mutex_);
-  captures_->UnlessAnnounced([&] {
+  captures_->UnlessForeseen([&] {
     for (const auto& [stream, id] : streams_) {
       absl::StatusOr<StreamInfo> info = device_.InspectStream(stream);
       if (!info.ok()) {

@@ -19,7 +19,7 @@ absl::Status ServedDevice::AnnounceCapture(ServedPool& served, Stream stream) {
   for (const SharedPool& each : Pools()) each->EmptyQuarantine();
   const uint64_t announcement = ++last_announcement_;
   FOREBAY_RETURN_IF_ERROR(served.pool.Announce(announcement));
-  if (absl::Status status = MakeRoomForCapture(served); !status.ok()) {
+  if (absl::Status status = MakeRoomForCapture(); !status.ok()) {
     served.pool.Conclude();
     return status;
   }
@@ -29,10 +29,7 @@ absl::Status ServedDevice::AnnounceCapture(ServedPool& served, Stream stream) {
     const std::lock_guard lock(mutex_);
     announced_[announcement] = served.shared_from_this();
   }
-  for (const SharedPool& each : Pools()) {
-    each->pool.CloseFastPath();
-    if (each->debugger != nullptr) each->debugger->AwaitChecks();
-  }
+  CloseFastPaths();
   return absl::OkStatus();
 }
 
@@ -59,6 +56,21 @@ absl::Status ServedDevice::ConcludeCapture(ServedPool& served) {
   return absl::OkStatus();
 }
 
+void ServedDevice::ExpectCapture() {
+  // The capture begins whatever happens here.
+  if (!captures_->any_foreseen()) MakeRoomForCapture().IgnoreError();
+  captures_->Expect();
+  CloseFastPaths();
+}
+
+// It also waits for the calls that are past their last look at the captures.
+void ServedDevice::CloseFastPaths() const {
+  for (const SharedPool& each : Pools()) {
+    each->pool.CloseFastPath();
+    if (each->debugger != nullptr) each->debugger->AwaitChecks();
+  }
+}
+
 // Pool::Retire, which is also the end of the graphs that were announced with it and never seen.
 absl::StatusOr<bool> ServedDevice::Retire(ServedPool& served) {
   FinishHandovers();
@@ -72,16 +84,12 @@ absl::StatusOr<bool> ServedDevice::Retire(ServedPool& served) {
 
 // A capture can take only pages whose work is known to be complete. It is likely to need what its
 // warm-up left idle, so where the device lacks room for that, this is the last chance to wait.
-absl::Status ServedDevice::MakeRoomForCapture(ServedPool& served) {
-  const std::vector<SharedPool> pools = Pools(served.kind());
-  size_t idle = 0;
-  for (const SharedPool& each : pools) idle += each->pool.idle();
+absl::Status ServedDevice::MakeRoomForCapture() {
+  const size_t idle = IdleBytes();
+  if (idle == 0) return absl::OkStatus();
   FOREBAY_ASSIGN_OR_RETURN(const MemoryInfo memory, device_.Memory());
-  const DeviceBudget& shared = budget(served.kind());
-  const size_t room = std::min(UsableBytes(shared.settings(), memory.free, shared.held()),
-                               SaturatingSub(shared.limit(), shared.held()));
-  if (2 * idle <= room) return absl::OkStatus();
-  for (const SharedPool& each : pools) {
+  if (2 * idle <= budget(FOREBAY_DEVICE_MEMORY).Room(memory)) return absl::OkStatus();
+  for (const SharedPool& each : Pools(FOREBAY_DEVICE_MEMORY)) {
     absl::Status trimmed = each->Trim(0);
     if (!trimmed.ok() && CodeOf(trimmed) != FOREBAY_STREAM_CAPTURING) return trimmed;
   }

@@ -4,7 +4,6 @@
 
 #include "allocator/service/service.h"
 #include "allocator/sharing/importer.h"
-#include "policies/units.h"
 
 namespace forebay {
 
@@ -21,6 +20,7 @@ ServedDevice::~ServedDevice() {
 }
 
 absl::Status ServedDevice::CheckUsable() const {
+  FOREBAY_RETURN_IF_ERROR(Supply::CheckOutsideUsersFunctions());
   if (!abandoned_) return absl::OkStatus();
   return Error(FOREBAY_UNAVAILABLE,
                "%s was in use before this process was forked, so the child can only free its "
@@ -38,6 +38,15 @@ absl::Status ServedDevice::Configure(std::string_view options) {
   FOREBAY_ASSIGN_OR_RETURN(const Options changed, ParseOptions(options, current));
   FOREBAY_RETURN_IF_ERROR(ResolveHere(changed).status());
   options_ = changed;
+  return absl::OkStatus();
+}
+
+absl::Status ServedDevice::Suggest(std::string_view options) {
+  FOREBAY_ASSIGN_OR_RETURN(const Options suggested, ParseOptions(options));
+  const std::lock_guard lock(mutex_);
+  FOREBAY_ASSIGN_OR_RETURN(const Options current, CurrentOptions());
+  const Options merged = WithDefaults(current, suggested);
+  if (pools_.empty() && ResolveHere(merged).ok()) options_ = merged;
   return absl::OkStatus();
 }
 
@@ -59,26 +68,9 @@ absl::StatusOr<forebay_config> ServedDevice::DescribeConfig() {
       .min_chunk_bytes = settings.min_chunk,
       .max_chunk_bytes = sizes.max_chunk,
       .padding_bytes = settings.padding,
-      .views = settings.views ? 1 : 0};
-}
-
-absl::Status ServedDevice::SetLimit(size_t limit) {
-  FOREBAY_RETURN_IF_ERROR(DefaultPool().status());
-  DeviceBudget& shared = budget(FOREBAY_DEVICE_MEMORY);
-  const std::vector<SharedPool> pools = Pools(FOREBAY_DEVICE_MEMORY);
-  const size_t previous = shared.ExchangeLimit(limit);
-  absl::Status status;
-  for (const SharedPool& served : pools) {
-    const size_t excess = SaturatingSub(shared.held(), limit);
-    if (excess > 0) status.Update(served->Trim(SaturatingSub(served->pool.held(), excess)));
-  }
-  if (const size_t held = shared.held(); held > limit) {
-    status.Update(Error(FOREBAY_IN_USE, "live blocks keep %s on %s, which is above a limit of %s",
-                        FormatSize(held), name_, FormatSize(limit)));
-  }
-  if (!status.ok()) shared.ExchangeLimit(previous);
-  for (const SharedPool& served : pools) served->pool.Resurvey();
-  return status;
+      .views = settings.views ? 1 : 0,
+      .free_waits = options.free_waits.value_or(true) ? 1 : 0,
+      .native_ipc = options.ipc == Ipc::kNative ? 1 : 0};
 }
 
 absl::Status ServedDevice::RegisterStream(Stream stream) {
@@ -100,6 +92,12 @@ bool ServedDevice::UnregisterStream(Stream stream) {
   if (const std::lock_guard lock(mutex_); streams_.erase(stream) == 0) return false;
   for (const auto& served : Pools()) served->pool.UnregisterStream(stream, /*usable=*/true);
   return true;
+}
+
+absl::StatusOr<Stream> ServedDevice::IdleStream() {
+  FOREBAY_ASSIGN_OR_RETURN(Stream stream, captures_->IdleStream());
+  FOREBAY_RETURN_IF_ERROR(RegisterStream(stream));
+  return stream;
 }
 
 absl::StatusOr<StreamInfo> ServedDevice::InspectOrdinaryStream(Stream stream) {

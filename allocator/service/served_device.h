@@ -1,9 +1,11 @@
 // A device as the service sees it: its options, its limit, its registered streams and its pools.
 //
 //   served_device.cpp   options, streams, peers, and the life of pools
+//   limit.cpp           the limit, and what counts toward it beside the pools
 //   allocate.cpp        what is tried beyond one pool, before an allocation or a wake fails
 //   graph_pools.cpp     which pool serves a capture
 //   debugging.cpp       the service's part in debug mode
+//   reset.cpp           letting go of the device's context
 #pragma once
 
 #include <array>
@@ -40,22 +42,32 @@ class ServedDevice : public std::enable_shared_from_this<ServedDevice> {
   // Once there is a pool of the kind.
   DeviceBudget& budget(forebay_memory_kind kind) { return *kinds_[kind].budget; }
 
-  // Fails in a forked child that cannot use the device. Ask before any other call.
+  // Fails in a forked child that cannot use the device, and inside a pool's own functions. Ask
+  // before any other call.
   absl::Status CheckUsable() const;
 
   absl::Status Configure(std::string_view options);
+  absl::Status Suggest(std::string_view options);
   absl::StatusOr<forebay_config> DescribeConfig();
+
   absl::Status SetLimit(size_t limit);
+  absl::Status Charge(size_t bytes);
+  absl::Status Refund(size_t bytes);
+  absl::StatusOr<MemoryInfo> AsTheProgramSeesIt(MemoryInfo memory);
+  // Returns the bytes that went back.
+  absl::StatusOr<size_t> TrimAll();
 
   absl::Status RegisterStream(Stream stream);
   // Returns whether it was registered.
   bool UnregisterStream(Stream stream);
+  absl::StatusOr<Stream> IdleStream();
   // If the pool's options ask for it: reports and unregisters streams that broke their promise.
   void CheckStreams(const ServedPool& served);
   // Refuses a stream that is capturing.
   absl::StatusOr<StreamInfo> InspectOrdinaryStream(Stream stream);
 
   absl::Status EnablePeerAccess(ServedDevice& peer);
+  void DismissPeer(ServedDevice& peer);
   // Maps another process's block, for the peers too.
   absl::StatusOr<Range> Import(const Ticket& ticket, Stream stream);
 
@@ -79,6 +91,9 @@ class ServedDevice : public std::enable_shared_from_this<ServedDevice> {
 
   absl::Status AnnounceCapture(ServedPool& served, Stream stream);
   absl::Status ConcludeCapture(ServedPool& served);
+  void ExpectCapture();
+
+  absl::Status Reset(Tag kept);
 
   // A removable device runs `remove` when the last of its pools has gone.
   void OnDestruction(std::function<void()> remove) { remove_ = std::move(remove); }
@@ -105,6 +120,11 @@ class ServedDevice : public std::enable_shared_from_this<ServedDevice> {
   absl::Status ReapOrphans();
   bool SurvivesFork(ServedPool& served) const;
 
+  // limit.cpp. These are about the pools of the device's own memory, once there is one.
+  size_t IdleBytes() const;
+  absl::Status TrimTogether(size_t target);
+  void Resurvey() const;
+
   // allocate.cpp
   std::vector<OomCallback> CallbacksFor(const ServedPool& served) const;
   absl::StatusOr<Address> AllocateFrom(ServedPool& served, const Request& request);
@@ -114,7 +134,8 @@ class ServedDevice : public std::enable_shared_from_this<ServedDevice> {
   absl::Status Explained(ServedPool& served, const Request& request, const absl::Status& failure);
 
   // graph_pools.cpp
-  absl::Status MakeRoomForCapture(ServedPool& served);
+  absl::Status MakeRoomForCapture();
+  void CloseFastPaths() const;
   SharedPool AnnouncedPool(uint64_t announcement) const;
   absl::StatusOr<bool> Retire(ServedPool& served);
   absl::StatusOr<SharedPool> GraphPoolFor(Stream stream);

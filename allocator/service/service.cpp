@@ -65,6 +65,24 @@ absl::Status Service::Free(Address address, LiveStream stream) {
   return freed ? absl::OkStatus() : DiagnosePointer(address);
 }
 
+absl::StatusOr<forebay_block> Service::FindBlock(Address address) {
+  // Inside a pool's own functions, this thread holds that pool's lock.
+  const bool may_search = Supply::CheckOutsideUsersFunctions().ok();
+  if (const SharedPool debugged = may_search ? DebuggedAt(address) : nullptr)
+    return debugged->debugger->Find(address);
+  Pool* pool = Pool::OwnerOf(address);
+  if (pool != nullptr && !pool->abandoned() && (may_search || !Supply::IsCalling(pool->supply()))) {
+    if (const std::optional<forebay_block> block = pool->FindLive(address)) return *block;
+  }
+  for (const SharedPool& served : may_search ? AllPools() : std::vector<SharedPool>()) {
+    if (served->pool.abandoned() || !served->pool.Covers(address)) continue;
+    if (const std::optional<forebay_block> block = served->pool.FindLive(address)) return *block;
+    return Error(FOREBAY_DOUBLE_FREE, "%#x is in pool \"%s\", but in no live block", address,
+                 served->pool.name());
+  }
+  return Error(FOREBAY_FOREIGN_POINTER, "%#x is not in memory that Forebay holds", address);
+}
+
 absl::Status Service::RecordStream(Address address, Stream stream) {
   FOREBAY_ASSIGN_OR_RETURN(address, InPool(address));
   Pool* pool = Pool::OwnerOf(address);
@@ -117,7 +135,7 @@ std::string Service::NameOfTag(Tag tag) {
 absl::StatusOr<Tag> Service::FindTag(std::string_view name) {
   const std::lock_guard lock(mutex_);
   absl::StatusOr<Tag> tag = tag_names_.Intern(name);
-  tag_count_ = tag_names_.size();
+  tags_made = tag_names_.size();
   return tag;
 }
 

@@ -30,9 +30,13 @@ class Service {
 
   // A pointer needs no pool: the address map knows whose it is.
   absl::Status Free(Address address, LiveStream stream);
+  absl::StatusOr<forebay_block> FindBlock(Address address);
   absl::Status RecordStream(Address address, Stream stream);
   absl::Status RecordPeer(Address address, ServedDevice& peer);
   absl::StatusOr<forebay_share_handle> Export(Address address, Stream stream);
+
+  // No device's memory is open to the peer from now on.
+  void DismissPeer(ServedDevice& peer);
 
   // For exit: a timer's thread must not call a driver that is shutting down.
   static void StopIdleTimers();
@@ -45,7 +49,7 @@ class Service {
 
   std::string NameOfTag(Tag tag);
   absl::StatusOr<Tag> FindTag(std::string_view name);
-  size_t tag_count() const { return tag_count_; }
+  static size_t tag_count() { return tags_made; }
   std::vector<Holder> RankHolders(Pool& pool);
 
  private:
@@ -70,7 +74,7 @@ class Service {
   std::map<size_t, std::string> unavailable_reasons_;  // by the back end's index
   std::vector<std::shared_ptr<ServedDevice>> devices_;
   TagNames tag_names_;
-  std::atomic<size_t> tag_count_{1};
+  static inline constinit std::atomic<size_t> tags_made{1};
 };
 
 }  // namespace forebay

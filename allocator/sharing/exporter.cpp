@@ -59,6 +59,18 @@ absl::StatusOr<forebay_share_handle> Exporter::Export(const std::shared_ptr<Capt
   return Encode({*name_, block});
 }
 
+void Exporter::WithdrawAll(const Captures& device) {
+  const std::lock_guard lock(mutex_);
+  for (auto& [block, entry] : entries_) {
+    if (entry.device.lock().get() != &device) continue;
+    entry.exposure.lease->End();
+    entry.device.reset();
+    if (Event event = std::exchange(entry.event, nullptr)) {
+      device.device().DestroyEvent(event).IgnoreError();
+    }
+  }
+}
+
 bool Exporter::Issued(const Ticket& ticket) {
   const std::lock_guard lock(mutex_);
   return name_ == ticket.exporter;

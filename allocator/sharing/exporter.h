@@ -22,6 +22,9 @@ class Exporter {
   absl::StatusOr<forebay_share_handle> Export(const std::shared_ptr<Captures>& device,
                                               Exposure exposure, Stream stream);
 
+  // Nothing more of the device's is handed out, and none of its events is kept.
+  void WithdrawAll(const Captures& device);
+
   // Whether the ticket is this process's own.
   bool Issued(const Ticket& ticket);
 

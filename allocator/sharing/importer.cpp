@@ -44,6 +44,15 @@ absl::Status Importer::Close(Address block) {
   return status;
 }
 
+void Importer::CloseAll(const Captures& device) {
+  std::vector<std::unique_ptr<Imported>> closed;  // outlives the lock
+  const std::lock_guard lock(mutex_);
+  for (auto& [block, import] : imports_) {
+    if (&import->owner() == &device) closed.push_back(std::move(import));
+  }
+  std::erase_if(imports_, [](const auto& each) { return each.second == nullptr; });
+}
+
 absl::Status Importer::Admit(const Device& device, Device& peer) {
   const std::lock_guard lock(mutex_);
   for (const auto& [block, import] : imports_) {

@@ -21,6 +21,8 @@ class Importer {
   absl::StatusOr<Range> Import(const std::shared_ptr<Captures>& device, const Ticket& ticket,
                                Stream stream);
   absl::Status Close(Address block);
+  // The device has been waited for.
+  void CloseAll(const Captures& device);
   // Gives a peer access to the device's present imports. After a failure, call it again.
   absl::Status Admit(const Device& device, Device& peer);
 

@@ -1,5 +1,6 @@
 #include "device/cuda/cuda_backend.h"
 
+#include <algorithm>
 #include <mutex>
 #include <vector>
 
@@ -15,22 +16,18 @@ class CudaBackend final : public Backend {
  public:
   absl::StatusOr<int> DeviceCount() override {
     FOREBAY_RETURN_IF_ERROR(EnsureStarted());
-    return static_cast<int>(gpus_.size());
+    return device_count_.load();
   }
 
   absl::StatusOr<Device*> Open(int ordinal) override { return OpenGpu(ordinal); }
 
   absl::StatusOr<int> CurrentDevice() override {
-    FOREBAY_ASSIGN_OR_RETURN(const int count, DeviceCount());
+    FOREBAY_RETURN_IF_ERROR(EnsureStarted());
     CUcontext context = nullptr;
     FOREBAY_RETURN_IF_ERROR(driver_.Call(kName, driver_.cuCtxGetCurrent, &context));
     if (context == nullptr) return 0;
-    CUdevice handle = 0;
-    FOREBAY_RETURN_IF_ERROR(driver_.Call(kName, driver_.cuCtxGetDevice, &handle));
-    for (int ordinal = 0; ordinal < count; ++ordinal) {
-      if (gpus_[ordinal].handle == handle) return ordinal;
-    }
-    return Error(FOREBAY_UNKNOWN_DEVICE, "the current CUDA context is on no visible GPU");
+    FOREBAY_ASSIGN_OR_RETURN(const Gpu gpu, CurrentGpu());
+    return gpu.ordinal;
   }
 
   absl::Status SetCurrentDevice(int ordinal) override {
@@ -38,12 +35,23 @@ class CudaBackend final : public Backend {
     return device->MakeCurrent();
   }
 
- private:
-  struct Gpu {
-    CUdevice handle = 0;
-    std::unique_ptr<CudaDevice> device;  // made on first use, under open_mutex_
-  };
+  absl::StatusOr<int> DeviceOfStream(Stream stream) override {
+    FOREBAY_RETURN_IF_ERROR(EnsureStarted());
+    CUcontext context = nullptr;
+    FOREBAY_RETURN_IF_ERROR(
+        ToAddress(stream) > kPerThreadStream
+            ? driver_.Call(kName, driver_.cuStreamGetCtx, Native(stream), &context)
+            : driver_.Call(kName, driver_.cuCtxGetCurrent, &context));
+    if (context == nullptr) return Error(FOREBAY_UNKNOWN_DEVICE, "no CUDA context is current");
+    FOREBAY_RETURN_IF_ERROR(driver_.Call(kName, driver_.cuCtxPushCurrent, context));
+    const absl::StatusOr<Gpu> gpu = CurrentGpu();
+    FOREBAY_RETURN_IF_ERROR(driver_.Call(kName, driver_.cuCtxPopCurrent, &context));
+    FOREBAY_RETURN_IF_ERROR(gpu.status());
+    FOREBAY_ASSIGN_OR_RETURN(const bool primary, IsPrimary(context, *gpu));
+    return primary ? gpu->ordinal : Adopt(context, *gpu);
+  }
 
+ private:
   absl::Status EnsureStarted() {
     std::call_once(start_once_, [this] { start_status_ = Start(); });
     return start_status_;
@@ -54,11 +62,12 @@ class CudaBackend final : public Backend {
     int count = 0;
     FOREBAY_RETURN_IF_ERROR(driver_.Call(kName, driver_.cuDeviceGetCount, &count));
     if (count == 0) return Error(FOREBAY_UNAVAILABLE, "the NVIDIA driver sees no GPU");
-    gpus_.resize(count);
     for (int ordinal = 0; ordinal < count; ++ordinal) {
-      FOREBAY_RETURN_IF_ERROR(
-          driver_.Call(kName, driver_.cuDeviceGet, &gpus_[ordinal].handle, ordinal));
+      Gpu& gpu = gpus_.emplace_back(Gpu{.ordinal = ordinal});
+      FOREBAY_RETURN_IF_ERROR(driver_.Call(kName, driver_.cuDeviceGet, &gpu.handle, ordinal));
     }
+    devices_.resize(count);
+    device_count_ = count;
     return absl::OkStatus();
   }
 
@@ -66,18 +75,58 @@ class CudaBackend final : public Backend {
     FOREBAY_ASSIGN_OR_RETURN(const int count, DeviceCount());
     FOREBAY_RETURN_IF_ERROR(CheckOrdinal(kName, ordinal, count));
     const std::lock_guard lock(open_mutex_);
-    Gpu& gpu = gpus_[ordinal];
-    if (gpu.device == nullptr) {
-      FOREBAY_ASSIGN_OR_RETURN(gpu.device, CudaDevice::Open(driver_, gpu.handle, ordinal));
+    std::unique_ptr<CudaDevice>& device = devices_[ordinal];
+    if (device == nullptr) {
+      FOREBAY_ASSIGN_OR_RETURN(device, CudaDevice::Open(driver_, gpus_[ordinal], ordinal));
     }
-    return gpu.device.get();
+    return device.get();
+  }
+
+  absl::StatusOr<Gpu> CurrentGpu() const {
+    CUdevice handle = 0;
+    FOREBAY_RETURN_IF_ERROR(driver_.Call(kName, driver_.cuCtxGetDevice, &handle));
+    const auto gpu = std::ranges::find(gpus_, handle, &Gpu::handle);
+    if (gpu != gpus_.end()) return *gpu;
+    return Error(FOREBAY_UNKNOWN_DEVICE, "the current CUDA context is on no visible GPU");
+  }
+
+  // Only a retain tells the primary context's handle, and it would make an inactive one.
+  absl::StatusOr<bool> IsPrimary(CUcontext context, Gpu gpu) const {
+    unsigned flags = 0;
+    int active = 0;
+    FOREBAY_RETURN_IF_ERROR(
+        driver_.Call(kName, driver_.cuDevicePrimaryCtxGetState, gpu.handle, &flags, &active));
+    if (active == 0) return false;
+    FOREBAY_ASSIGN_OR_RETURN(CUcontext primary, Context(driver_, gpu, kName).Get());
+    return primary == context;
+  }
+
+  // Devices last for good, so one whose context is gone takes the GPU's next.
+  absl::StatusOr<int> Adopt(CUcontext context, Gpu gpu) {
+    const std::lock_guard lock(open_mutex_);
+    CudaDevice* heir = nullptr;
+    for (const auto& device : std::span(devices_).subspan(gpus_.size())) {
+      const Context& theirs = device->context();
+      if (theirs.Is(context)) return device->traits().ordinal;
+      if (!theirs.retained() && theirs.device() == gpu.handle) heir = device.get();
+    }
+    if (heir == nullptr) {
+      FOREBAY_ASSIGN_OR_RETURN(auto device, CudaDevice::Open(driver_, gpu, device_count_));
+      heir = devices_.emplace_back(std::move(device)).get();
+    }
+    heir->context().Adopt(context);
+    device_count_ = static_cast<int>(devices_.size());
+    return heir->traits().ordinal;
   }
 
   std::once_flag start_once_;
   absl::Status start_status_;
   Driver driver_;
-  std::mutex open_mutex_;
   std::vector<Gpu> gpus_;
+  std::atomic<int> device_count_{0};
+  std::mutex open_mutex_;
+  // One for each GPU's primary context, made on first use; then those for created contexts.
+  std::vector<std::unique_ptr<CudaDevice>> devices_;
 };
 
 }  // namespace

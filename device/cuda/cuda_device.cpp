@@ -20,13 +20,13 @@ AllocationProperties HandleProperties(const Features& features, int ordinal) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<CudaDevice>> CudaDevice::Open(const Driver& driver, CUdevice device,
+absl::StatusOr<std::unique_ptr<CudaDevice>> CudaDevice::Open(const Driver& driver, Gpu gpu,
                                                              int ordinal) {
   const std::string name = absl::StrFormat("cuda:%d", ordinal);
-  FOREBAY_ASSIGN_OR_RETURN(const Features features, Features::Probe(driver, device, name));
+  FOREBAY_ASSIGN_OR_RETURN(const Features features, Features::Probe(driver, gpu.handle, name));
   std::array<char, 256> model{};
   FOREBAY_RETURN_IF_ERROR(
-      driver.Call(name, driver.cuDeviceGetName, model.data(), int{model.size() - 1}, device));
+      driver.Call(name, driver.cuDeviceGetName, model.data(), int{model.size() - 1}, gpu.handle));
 
   DeviceTraits traits;
   traits.backend = "cuda";
@@ -35,21 +35,20 @@ absl::StatusOr<std::unique_ptr<CudaDevice>> CudaDevice::Open(const Driver& drive
       absl::StrFormat("%s (compute capability %d.%d, CUDA %s)", model.data(), features.major,
                       features.minor, FormatVersion(driver.version));
   if (features.virtual_memory) {
-    const AllocationProperties properties = HandleProperties(features, ordinal);
+    const AllocationProperties properties = HandleProperties(features, gpu.ordinal);
     const RelaxedCaptureMode relaxed(driver);
     FOREBAY_RETURN_IF_ERROR(driver.Call(name, driver.cuMemGetAllocationGranularity,
                                         &traits.granularity, &properties, Granularity::kMinimum));
   }
-  return std::unique_ptr<CudaDevice>(new CudaDevice(std::move(traits), driver, device, features));
+  return std::unique_ptr<CudaDevice>(new CudaDevice(std::move(traits), driver, gpu, features));
 }
 
-CudaDevice::CudaDevice(DeviceTraits traits, const Driver& driver, CUdevice device,
-                       const Features& features)
+CudaDevice::CudaDevice(DeviceTraits traits, const Driver& driver, Gpu gpu, const Features& features)
     : Device(std::move(traits)),
       driver_(driver),
       features_(features),
-      handle_properties_(HandleProperties(features, Device::traits().ordinal)),
-      context_(driver, device, name()) {}
+      handle_properties_(HandleProperties(features, gpu.ordinal)),
+      context_(driver, gpu, name()) {}
 
 absl::Status CudaDevice::MakeCurrent() {
   FOREBAY_ASSIGN_OR_RETURN(CUcontext context, context_.Get());
@@ -68,8 +67,8 @@ absl::Status CudaDevice::Free(Range allocation) {
 
 absl::StatusOr<MemoryInfo> CudaDevice::Memory() {
   // The driver answers only inside a context, and listing the GPUs must not leave one on each.
-  PrimaryContext borrowed(driver_, context_.device(), name());
-  PrimaryContext& context = context_.retained() ? context_ : borrowed;
+  Context borrowed(driver_, context_.gpu(), name());
+  Context& context = context_.retained() ? context_ : borrowed;
   MemoryInfo info;
   FOREBAY_RETURN_IF_ERROR(context.Call(driver_.cuMemGetInfo, &info.free, &info.total));
   return info;

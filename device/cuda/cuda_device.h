@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "device/cuda/context.h"
 #include "device/cuda/cuda_graphs.h"
 #include "device/cuda/cuda_peers.h"
 #include "device/cuda/cuda_sharing.h"
@@ -10,7 +11,6 @@
 #include "device/cuda/driver.h"
 #include "device/cuda/features.h"
 #include "device/cuda/host_visible_memory.h"
-#include "device/cuda/primary_context.h"
 #include "device/device.h"
 
 namespace forebay::cuda {
@@ -20,19 +20,20 @@ class CudaDevice final : public Device,
                          private DeviceEvents,
                          private VirtualMemory {
  public:
-  // Makes no context.
-  static absl::StatusOr<std::unique_ptr<CudaDevice>> Open(const Driver& driver, CUdevice device,
+  // Makes no context. `ordinal` is Forebay's, and the GPU's own for its primary context.
+  static absl::StatusOr<std::unique_ptr<CudaDevice>> Open(const Driver& driver, Gpu gpu,
                                                           int ordinal);
 
-  // Binds the primary context to the calling thread, as cudaSetDevice does.
+  // Binds the context to the calling thread, as cudaSetDevice does.
   absl::Status MakeCurrent();
-  PrimaryContext& context() { return context_; }
+  Context& context() { return context_; }
 
   absl::StatusOr<Address> Allocate(size_t bytes) override;
   absl::Status Free(Range allocation) override;
   absl::StatusOr<MemoryInfo> Memory() override;
   absl::Status Describe(forebay_properties& properties) override;
   absl::Status Synchronize() override;
+  void ReleaseContext() override { context_.Release(); }
 
   absl::StatusOr<Stream> CreateStream(int priority) override;
   absl::Status DestroyStream(Stream stream) override;
@@ -60,7 +61,7 @@ class CudaDevice final : public Device,
   absl::StatusOr<OnChipMemory*> on_chip_memory() override { return &on_chip_memory_; }
 
  private:
-  CudaDevice(DeviceTraits traits, const Driver& driver, CUdevice device, const Features& features);
+  CudaDevice(DeviceTraits traits, const Driver& driver, Gpu gpu, const Features& features);
 
   absl::Status CopyToDevice(Address to, const void* from, size_t bytes, Stream stream) override;
   absl::Status CopyToHost(void* to, Address from, size_t bytes, Stream stream) override;
@@ -80,7 +81,7 @@ class CudaDevice final : public Device,
   const Driver& driver_;
   const Features features_;
   const AllocationProperties handle_properties_;
-  PrimaryContext context_;
+  Context context_;
   CudaGraphs graphs_{context_};
   CudaPeers peers_{context_};
   CudaSharing sharing_{context_, features_};

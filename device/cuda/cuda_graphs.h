@@ -3,13 +3,13 @@
 
 #include <optional>
 
-#include "device/cuda/primary_context.h"
+#include "device/cuda/context.h"
 
 namespace forebay::cuda {
 
 class CudaGraphs final : public Graphs {
  public:
-  explicit CudaGraphs(PrimaryContext& context) : context_(context), driver_(context.driver()) {}
+  explicit CudaGraphs(Context& context) : context_(context), driver_(context.driver()) {}
 
   absl::StatusOr<std::optional<Position>> Locate(Stream stream) override;
   absl::StatusOr<Nodes> Dependencies(Node node) override;
@@ -25,7 +25,7 @@ class CudaGraphs final : public Graphs {
 
   absl::StatusOr<std::optional<Capture>> CaptureOf(Stream stream);
 
-  PrimaryContext& context_;
+  Context& context_;
   const Driver& driver_;
 };
 

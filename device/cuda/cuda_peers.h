@@ -1,13 +1,13 @@
 // Access and copies between NVIDIA GPUs.
 #pragma once
 
-#include "device/cuda/primary_context.h"
+#include "device/cuda/context.h"
 
 namespace forebay::cuda {
 
 class CudaPeers final : public Peers {
  public:
-  explicit CudaPeers(PrimaryContext& context) : context_(context), driver_(context.driver()) {}
+  explicit CudaPeers(Context& context) : context_(context), driver_(context.driver()) {}
 
   absl::Status Admit(Device& peer) override;
   absl::Status Grant(Range range, Device& peer) override;
@@ -15,11 +15,11 @@ class CudaPeers final : public Peers {
                           Stream stream) override;
 
  private:
-  absl::StatusOr<PrimaryContext*> ContextOf(Device& peer) const;
+  absl::StatusOr<Context*> ContextOf(Device& peer) const;
   // The same, for a peer whose work can reach this device's memory.
-  absl::StatusOr<PrimaryContext*> ContextWithAPath(Device& peer) const;
+  absl::StatusOr<Context*> ContextWithAPath(Device& peer) const;
 
-  PrimaryContext& context_;
+  Context& context_;
   const Driver& driver_;
 };
 

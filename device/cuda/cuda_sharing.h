@@ -2,14 +2,14 @@
 // process that made it.
 #pragma once
 
+#include "device/cuda/context.h"
 #include "device/cuda/features.h"
-#include "device/cuda/primary_context.h"
 
 namespace forebay::cuda {
 
 class CudaSharing final : public Sharing {
  public:
-  CudaSharing(PrimaryContext& context, const Features& features)
+  CudaSharing(Context& context, const Features& features)
       : context_(context), driver_(context.driver()), has_descriptors_(features.posix_fd_handles) {}
 
   absl::StatusOr<int> ExportHandle(VirtualMemory::Handle handle) override;
@@ -25,7 +25,7 @@ class CudaSharing final : public Sharing {
  private:
   absl::Status CheckHasDescriptors() const;
 
-  PrimaryContext& context_;
+  Context& context_;
   const Driver& driver_;
   const bool has_descriptors_;
 };

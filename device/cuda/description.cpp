@@ -26,7 +26,7 @@ std::string LoadedRuntimeVersion() {
 
 }  // namespace
 
-absl::Status DescribeGpu(const PrimaryContext& gpu, const Features& features,
+absl::Status DescribeGpu(const Context& gpu, const Features& features,
                          forebay_properties& properties) {
   const Driver& driver = gpu.driver();
   absl::Status status = driver.Call(gpu.device_name(), driver.cuDeviceGetName, properties.name,

@@ -149,6 +149,7 @@ inline constexpr int kFirstDriverWithEdgeData = 12030;
   X(cuDeviceGetAttribute, , 2000, (int*, Attribute, CUdevice))                                     \
   X(cuDevicePrimaryCtxRetain, , 7000, (CUcontext*, CUdevice))                                      \
   X(cuDevicePrimaryCtxRelease, _v2, 11000, (CUdevice))                                             \
+  X(cuDevicePrimaryCtxGetState, , 7000, (CUdevice, unsigned*, int*))                               \
   X(cuCtxGetCurrent, , 4000, (CUcontext*))                                                         \
   X(cuCtxSetCurrent, , 4000, (CUcontext))                                                          \
   X(cuCtxPushCurrent, _v2, 4000, (CUcontext))                                                      \
@@ -178,6 +179,7 @@ inline constexpr int kFirstDriverWithEdgeData = 12030;
   X(cuStreamCreateWithPriority, , 5050, (CUstream*, unsigned, int))                                \
   X(cuStreamDestroy, _v2, 4000, (CUstream))                                                        \
   X(cuStreamIsCapturing, , 10000, (CUstream, CaptureStatus*))                                      \
+  X(cuStreamGetCtx, , 9020, (CUstream, CUcontext*))                                                \
   X(cuStreamGetId, , 12000, (CUstream, unsigned long long*))                                       \
   X(cuStreamGetDevice, , 12080, (CUstream, CUdevice*))                                             \
   X(cuStreamQuery, , 2000, (CUstream))                                                             \

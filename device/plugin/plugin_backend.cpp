@@ -51,6 +51,9 @@ class PluginBackend final : public Backend {
   absl::StatusOr<int> DeviceOfStream(Stream stream) override {
     FOREBAY_RETURN_IF_ERROR(DeviceCount().status());
     if (plugin_->device_of_stream == nullptr) return Backend::DeviceOfStream(stream);
+    if (stream == nullptr) {
+      return Error(FOREBAY_INVALID_ARGUMENT, "on %s, a null stream has no context", plugin_->name);
+    }
     const std::lock_guard lock(mutex_);
     int ordinal = 0;
     FOREBAY_RETURN_IF_ERROR(StatusOf(*plugin_, plugin_->device_of_stream(stream, &ordinal),

@@ -153,7 +153,8 @@ FOREBAY_API forebay_status forebay_set_cache_preference(forebay_device* device, 
 FOREBAY_API forebay_status forebay_load_plugin(const char* path, const char** name);
 
 /* The device whose memory belongs to the context of a stream of yours, on a back end whose programs
- * make their own contexts. A context that Forebay has not seen becomes a further device. */
+ * make their own contexts. A context that Forebay has not seen becomes a further device. On CUDA,
+ * NULL stands for the current context, and a GPU's primary context is the device of its number. */
 FOREBAY_API forebay_status forebay_find_device_of_stream(const char* backend, forebay_stream stream,
                                                          forebay_device** device);
 

@@ -136,7 +136,9 @@ typedef struct forebay_config {
   uint64_t min_chunk_bytes;
   uint64_t max_chunk_bytes;
   uint64_t padding_bytes;
-  int32_t views; /* 1 or 0 */
+  int32_t views; /* this and the rest are 1 or 0 */
+  int32_t free_waits;
+  int32_t native_ipc;
 } forebay_config;
 
 /* Sets options ("name=value,...") for a device, over FOREBAY_CONF and earlier calls.

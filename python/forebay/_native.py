@@ -114,6 +114,8 @@ class Config(Struct):
         ("max_chunk_bytes", c_uint64),
         ("padding_bytes", c_uint64),
         ("views", c_int32),
+        ("free_waits", c_int32),
+        ("native_ipc", c_int32),
     )
 
 

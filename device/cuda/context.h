@@ -1,4 +1,5 @@
-// A GPU's primary context, the one that the CUDA runtime and every framework use too.
+// A GPU's primary context, which the CUDA runtime and every framework use too, or one that the
+// program has created.
 #pragma once
 
 #include <atomic>
@@ -19,21 +20,33 @@ inline CUmemGenericAllocationHandle Native(VirtualMemory::Handle handle) {
 
 inline bool IsLegacy(Stream stream) { return ToAddress(stream) <= kLegacyStream; }
 
-// A context costs hundreds of MiB on its GPU, so it is retained only when first needed.
-class PrimaryContext {
+struct Gpu {
+  CUdevice handle = 0;
+  int ordinal = 0;
+};
+
+// A context costs hundreds of MiB on its GPU, so the primary one is retained only when first
+// needed.
+class Context {
  public:
-  PrimaryContext(const Driver& driver, CUdevice device, std::string device_name)
-      : driver_(driver), device_(device), device_name_(std::move(device_name)) {}
-  PrimaryContext(const PrimaryContext&) = delete;
-  PrimaryContext& operator=(const PrimaryContext&) = delete;
-  ~PrimaryContext();
+  Context(const Driver& driver, Gpu gpu, std::string device_name)
+      : driver_(driver), gpu_(gpu), device_name_(std::move(device_name)) {}
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  ~Context() { Release(); }
 
   const Driver& driver() const { return driver_; }
-  CUdevice device() const { return device_; }
+  Gpu gpu() const { return gpu_; }
+  CUdevice device() const { return gpu_.handle; }
   const std::string& device_name() const { return device_name_; }
 
   bool retained() const { return context_.load(std::memory_order_acquire) != nullptr; }
   absl::StatusOr<CUcontext> Get();
+  void Release();
+
+  // From now on it stands for contexts of the program's: for this one, until Release.
+  void Adopt(CUcontext context);
+  bool Is(CUcontext context) const { return context_.load(std::memory_order_acquire) == context; }
 
   // Makes one driver call in this context, in relaxed capture mode. The result `answer` is no
   // failure; it gives false.
@@ -92,9 +105,10 @@ class PrimaryContext {
   void Leave() const;
 
   const Driver& driver_;
-  const CUdevice device_;
+  const Gpu gpu_;
   const std::string device_name_;
   std::mutex retain_mutex_;
+  bool primary_ = true;
   std::atomic<CUcontext> context_{nullptr};
 };
 

@@ -1,0 +1,86 @@
+// Standing in for a driver's own allocator.
+#include "forebay/interposing.h"
+
+#include "allocator/abi/boundary.h"
+#include "allocator/pool/fast_path.h"
+
+namespace forebay {
+namespace {
+
+[[gnu::noinline]] forebay_status FindBlockInGeneral(const void* pointer,
+                                                    forebay_block* block) noexcept {
+  return Guard([&]() -> absl::Status {
+    FOREBAY_REQUIRE(block);
+    FOREBAY_ASSIGN_OR_RETURN(*block, Service::Get().FindBlock(ToAddress(pointer)));
+    return absl::OkStatus();
+  });
+}
+
+}  // namespace
+}  // namespace forebay
+
+using namespace forebay;  // NOLINT(google-build-using-namespace): the C ABI has no namespace
+
+forebay_status forebay_suggest_options(forebay_device* device, const char* options) {
+  return WithDevice(device, [&](ServedDevice& served) -> absl::Status {
+    FOREBAY_REQUIRE(options);
+    return served.Suggest(options);
+  });
+}
+
+forebay_status forebay_get_idle_stream(forebay_device* device, forebay_stream* stream) {
+  return WithDevice(device, [&](ServedDevice& served) -> absl::Status {
+    FOREBAY_REQUIRE(stream);
+    FOREBAY_ASSIGN_OR_RETURN(*stream, served.IdleStream());
+    return absl::OkStatus();
+  });
+}
+
+forebay_status forebay_find_block(const void* pointer, forebay_block* block) {
+  if (block != nullptr && Pool::TryDescribe(ToAddress(pointer), *block)) return FOREBAY_OK;
+  return FindBlockInGeneral(pointer, block);
+}
+
+forebay_status forebay_charge(forebay_device* device, uint64_t bytes) {
+  return WithDevice(device, [&](ServedDevice& served) { return served.Charge(bytes); });
+}
+
+forebay_status forebay_refund(forebay_device* device, uint64_t bytes) {
+  return WithDevice(device, [&](ServedDevice& served) { return served.Refund(bytes); });
+}
+
+forebay_status forebay_correct_memory_info(forebay_device* device, size_t* free_bytes,
+                                           size_t* total_bytes) {
+  return WithDevice(device, [&](ServedDevice& served) -> absl::Status {
+    FOREBAY_REQUIRE(free_bytes);
+    FOREBAY_REQUIRE(total_bytes);
+    FOREBAY_ASSIGN_OR_RETURN(const MemoryInfo memory,
+                             served.AsTheProgramSeesIt({*total_bytes, *free_bytes}));
+    *free_bytes = memory.free;
+    *total_bytes = memory.total;
+    return absl::OkStatus();
+  });
+}
+
+forebay_status forebay_trim_device(forebay_device* device, uint64_t* bytes) {
+  return WithDevice(device, [&](ServedDevice& served) -> absl::Status {
+    FOREBAY_REQUIRE(bytes);
+    FOREBAY_ASSIGN_OR_RETURN(*bytes, served.TrimAll());
+    return absl::OkStatus();
+  });
+}
+
+forebay_status forebay_expect_capture(forebay_device* device) {
+  return WithDevice(device, [](ServedDevice& served) {
+    served.ExpectCapture();
+    return absl::OkStatus();
+  });
+}
+
+forebay_status forebay_stop_expecting_capture(forebay_device* device) {
+  return WithDevice(device, [](ServedDevice& served) { return served.captures().StopExpecting(); });
+}
+
+forebay_status forebay_reset_device(forebay_device* device, forebay_tag kept) {
+  return WithDevice(device, [&](ServedDevice& served) { return served.Reset(kept); });
+}

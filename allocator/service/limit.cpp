@@ -1,0 +1,85 @@
+// The device's limit, and what counts toward it beside the pools.
+#include "allocator/service/served_device.h"
+#include "policies/units.h"
+
+namespace forebay {
+
+absl::Status ServedDevice::SetLimit(size_t limit) {
+  FOREBAY_RETURN_IF_ERROR(DefaultPool().status());
+  DeviceBudget& shared = budget(FOREBAY_DEVICE_MEMORY);
+  const size_t previous = shared.ExchangeLimit(limit);
+  absl::Status status = TrimTogether(shared.limit());
+  if (const size_t taken = shared.held() + shared.charged(); taken > limit) {
+    status.Update(Error(FOREBAY_IN_USE, "live blocks keep %s on %s, which is above a limit of %s",
+                        FormatSize(taken), name_, FormatSize(limit)));
+  }
+  if (!status.ok()) shared.ExchangeLimit(previous);
+  Resurvey();
+  return status;
+}
+
+absl::Status ServedDevice::Charge(size_t bytes) {
+  FOREBAY_RETURN_IF_ERROR(DefaultPool().status());
+  DeviceBudget& shared = budget(FOREBAY_DEVICE_MEMORY);
+  if (!shared.Charge(bytes)) {
+    if (bytes <= shared.limit()) TrimTogether(shared.limit() - bytes).IgnoreError();
+    if (!shared.Charge(bytes)) {
+      return Error(FOREBAY_OUT_OF_MEMORY, "the limit on %s leaves %s, not %s", name_,
+                   FormatSize(SaturatingSub(shared.limit(), shared.held())), FormatSize(bytes));
+    }
+  }
+  if (shared.limit() != kNoLimit) Resurvey();
+  return absl::OkStatus();
+}
+
+absl::Status ServedDevice::Refund(size_t bytes) {
+  FOREBAY_RETURN_IF_ERROR(DefaultPool().status());
+  if (budget(FOREBAY_DEVICE_MEMORY).Refund(bytes)) return absl::OkStatus();
+  return Error(FOREBAY_INVALID_ARGUMENT, "%s is more than was charged on %s", FormatSize(bytes),
+               name_);
+}
+
+absl::StatusOr<MemoryInfo> ServedDevice::AsTheProgramSeesIt(MemoryInfo memory) {
+  // Asking must not start a pool, after which the program could set no options.
+  std::optional<DeviceBudget> unstarted;
+  if (kinds_[FOREBAY_DEVICE_MEMORY].default_pool == nullptr) {
+    const std::lock_guard lock(mutex_);
+    FOREBAY_ASSIGN_OR_RETURN(const Options options, CurrentOptions());
+    FOREBAY_ASSIGN_OR_RETURN(Settings settings, ResolveHere(options));
+    unstarted.emplace(std::move(settings));
+  }
+  const DeviceBudget& shared = unstarted ? *unstarted : budget(FOREBAY_DEVICE_MEMORY);
+  const size_t total = std::min(memory.total, shared.whole_limit());
+  return MemoryInfo{total, std::min(total, shared.Room(memory) + IdleBytes())};
+}
+
+absl::StatusOr<size_t> ServedDevice::TrimAll() {
+  size_t returned = 0;
+  for (const SharedPool& served : Pools()) {
+    const size_t held = served->pool.held();
+    FOREBAY_RETURN_IF_ERROR(served->Trim(0));
+    returned += SaturatingSub(held, served->pool.held());
+  }
+  return returned;
+}
+
+size_t ServedDevice::IdleBytes() const {
+  size_t idle = 0;
+  for (const SharedPool& served : Pools(FOREBAY_DEVICE_MEMORY)) idle += served->pool.idle();
+  return idle;
+}
+
+absl::Status ServedDevice::TrimTogether(size_t target) {
+  absl::Status status;
+  for (const SharedPool& served : Pools(FOREBAY_DEVICE_MEMORY)) {
+    const size_t excess = SaturatingSub(budget(FOREBAY_DEVICE_MEMORY).held(), target);
+    if (excess > 0) status.Update(served->Trim(SaturatingSub(served->pool.held(), excess)));
+  }
+  return status;
+}
+
+void ServedDevice::Resurvey() const {
+  for (const SharedPool& served : Pools(FOREBAY_DEVICE_MEMORY)) served->pool.Resurvey();
+}
+
+}  // namespace forebay

@@ -1,0 +1,62 @@
+/* What it takes to stand in for a driver's own allocator, under a program that has never heard of
+ * Forebay. The interposer (docs/interposer.md) is built on it. */
+#ifndef FOREBAY_INTERPOSING_H_
+#define FOREBAY_INTERPOSING_H_
+
+#include "forebay/forebay.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* forebay_configure, for options that the user has not set. It does nothing if they conflict with
+ * the user's, or if the device has a pool already. */
+FOREBAY_API forebay_status forebay_suggest_options(forebay_device* device, const char* options);
+
+/* A registered stream that never has work; queue none on it. A block that is allocated on it is
+ * ready at once for every stream, as from cudaMalloc: where another stream would be made to wait,
+ * the calling thread does. Before freeing the block, record its streams or wait for them. */
+FOREBAY_API forebay_status forebay_get_idle_stream(forebay_device* device, forebay_stream* stream);
+
+/* A plain value, which never grows. */
+typedef struct forebay_block {
+  void* address;
+  size_t bytes; /* as asked for */
+  forebay_tag tag;
+} forebay_block;
+
+/* The live block that a pointer is in. FOREBAY_DOUBLE_FREE or FOREBAY_FOREIGN_POINTER if there is
+ * none. It is quick for the start of a block. */
+FOREBAY_API forebay_status forebay_find_block(const void* pointer, forebay_block* block);
+
+/* Counts memory that the caller gets from the driver toward the device's `limit`, trimming pools to
+ * make room. FOREBAY_OUT_OF_MEMORY if live blocks leave none. */
+FOREBAY_API forebay_status forebay_charge(forebay_device* device, uint64_t bytes);
+FOREBAY_API forebay_status forebay_refund(forebay_device* device, uint64_t bytes);
+
+/* Turns the driver's account of the device's bytes into the program's: the cache is free, and there
+ * is no more than `limit` and `headroom` allow. */
+FOREBAY_API forebay_status forebay_correct_memory_info(forebay_device* device, size_t* free_bytes,
+                                                       size_t* total_bytes);
+
+/* forebay_trim to 0, for each of the device's pools. `bytes` gets what went back. */
+FOREBAY_API forebay_status forebay_trim_device(forebay_device* device, uint64_t* bytes);
+
+/* Between these two, Forebay makes no call on the device that could end a capture, and a registered
+ * stream may be captured like a bare one. They nest. */
+FOREBAY_API forebay_status forebay_expect_capture(forebay_device* device);
+FOREBAY_API forebay_status forebay_stop_expecting_capture(forebay_device* device);
+
+/* Call it before the device's context is reset or destroyed. It waits for the device, and lets go
+ * of the context and of all in it: blocks, imports, registered streams and peer access. Options,
+ * charges and pools stay. So do the blocks with the tag `kept`, unless that is 0, if they lie in
+ * mapped pages, which belong to no context. No other call may be using the device.
+ * FOREBAY_IN_USE if a pool sleeps or has a checkpoint; FOREBAY_STREAM_CAPTURING during a capture.
+ */
+FOREBAY_API forebay_status forebay_reset_device(forebay_device* device, forebay_tag kept);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* FOREBAY_INTERPOSING_H_ */
