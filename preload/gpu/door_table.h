@@ -1,0 +1,223 @@
+// The driver's functions that the interposer stands in front of: its doors.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+// X(vendor, name, suffix of the exported symbol, the version in which the name came to mean that
+//   symbol, parameters, the member of Interposer that handles it)
+//
+// tests/preload/gpu/door_check.cpp holds the table against the vendors' headers.
+// clang-format off
+#define FOREBAY_DOORS(X)                                                                           \
+  X(kCuda, cuMemAlloc, _v2, 3020, WORDS_2, Allocate)                                               \
+  X(kCuda, cuMemAllocPitch, _v2, 3020, WORDS_5, AllocateElements)                                  \
+  X(kCuda, cuMemAllocManaged, , 6000, WORDS_3, AllocateManaged)                                    \
+  X(kCuda, cuMemAllocHost, _v2, 3020, WORDS_2, AllocatePinned)                                     \
+  X(kCuda, cuMemHostAlloc, , 2020, WORDS_3, AllocatePinnedWith)                                    \
+  X(kCuda, cuMemFree, _v2, 3020, WORDS_1, Free)                                                    \
+  X(kCuda, cuMemFreeHost, , 2000, WORDS_1, FreePinned)                                             \
+  FOREBAY_PTSZ(X, cuMemAllocAsync, , 11020, WORDS_3, AllocateOrdered)                              \
+  FOREBAY_PTSZ(X, cuMemFreeAsync, , 11020, WORDS_2, FreeOrdered)                                   \
+  FOREBAY_PTSZ(X, cuMemAllocFromPoolAsync, , 11020, WORDS_4, AllocateFromPool)                     \
+  X(kCuda, cuDeviceSetMemPool, , 11020, WORDS_2, ChoosePool)                                       \
+  X(kCuda, cuMemSetMemPool, , 13000, WORDS_3, ChoosePool)                                          \
+  X(kCuda, cuMemPoolSetAccess, , 11020, WORDS_3, OpenPoolTo)                                       \
+  X(kCuda, cuMemCreate, , 10020, WORDS_4, CreateHandle)                                            \
+  X(kCuda, cuMemRetainAllocationHandle, , 11000, WORDS_2, RetainHandle)                            \
+  X(kCuda, cuMemRelease, , 10020, WORDS_1, ReleaseHandle)                                          \
+  X(kCuda, cuMemMap, , 10020, WORDS_5, Map)                                                        \
+  X(kCuda, cuMemUnmap, , 10020, WORDS_2, Unmap)                                                    \
+  X(kCuda, cuArrayCreate, _v2, 3020, WORDS_2, CreateArray)                                         \
+  X(kCuda, cuArray3DCreate, _v2, 3020, WORDS_2, CreateArray3D)                                     \
+  X(kCuda, cuMipmappedArrayCreate, , 5000, WORDS_3, CreateArray3D)                                 \
+  X(kCuda, cuArrayDestroy, , 2000, WORDS_1, DestroyArray)                                          \
+  X(kCuda, cuMipmappedArrayDestroy, , 5000, WORDS_1, DestroyArray)                                 \
+  X(kCuda, cuMemGetInfo, _v2, 3020, WORDS_2, GetMemoryInfo)                                        \
+  X(kCuda, cuMemGetAddressRange, _v2, 3020, WORDS_3, GetRange)                                     \
+  X(kCuda, cuPointerGetAttribute, , 4000, WORDS_3, GetAttribute)                                   \
+  X(kCuda, cuPointerGetAttributes, , 7000, WORDS_4, GetAttributes)                                 \
+  X(kCuda, cuPointerSetAttribute, , 6000, WORDS_3, SetAttribute)                                   \
+  X(kCuda, cuStreamAttachMemAsync, , 6000, WORDS_4, AttachManaged)                                 \
+  X(kCuda, cuStreamAttachMemAsync, _ptsz, 7000, WORDS_4, AttachManaged)                            \
+  X(kCuda, cuIpcGetMemHandle, , 4010, WORDS_2, Export)                                             \
+  X(kCuda, cuIpcOpenMemHandle, , 4010, WITH_HANDLE, Import)                                        \
+  X(kCuda, cuIpcOpenMemHandle, _v2, 11000, WITH_HANDLE, Import)                                    \
+  X(kCuda, cuIpcCloseMemHandle, , 4010, WORDS_1, CloseImport)                                      \
+  X(kCuda, cuStreamDestroy, , 2000, WORDS_1, DestroyStream)                                        \
+  X(kCuda, cuStreamDestroy, _v2, 4000, WORDS_1, DestroyStream)                                     \
+  FOREBAY_PTSZ(X, cuStreamBeginCapture, , 10000, WORDS_1, BeginCapture)                            \
+  FOREBAY_PTSZ(X, cuStreamBeginCapture, _v2, 10010, WORDS_2, BeginCapture)                         \
+  FOREBAY_PTSZ(X, cuStreamBeginCaptureToGraph, , 12030, WORDS_6, BeginCapture)                     \
+  FOREBAY_PTSZ(X, cuStreamEndCapture, , 10000, WORDS_2, EndCapture)                                \
+  X(kCuda, cuCtxEnablePeerAccess, , 4000, WORDS_2, EnablePeerContext)                              \
+  X(kCuda, cuCtxCreate, _v2, 3020, WORDS_3, CreateContext)                                         \
+  X(kCuda, cuCtxCreate, _v3, 11040, WORDS_5, CreateContext)                                        \
+  X(kCuda, cuCtxCreate, _v4, 12050, WORDS_4, CreateContext)                                        \
+  X(kCuda, cuCtxDestroy, , 2000, WORDS_1, DestroyContext)                                          \
+  X(kCuda, cuCtxDestroy, _v2, 4000, WORDS_1, DestroyContext)                                       \
+  X(kCuda, cuCtxDetach, , 2000, WORDS_1, DetachContext)                                            \
+  X(kCuda, cuCtxAttach, , 2000, WORDS_2, AttachContext)                                            \
+  X(kCuda, cuDevicePrimaryCtxRetain, , 7000, WORDS_2, RetainPrimary)                               \
+  X(kCuda, cuDevicePrimaryCtxRelease, , 7000, WORDS_1, ReleasePrimary)                             \
+  X(kCuda, cuDevicePrimaryCtxRelease, _v2, 11000, WORDS_1, ReleasePrimary)                         \
+  X(kCuda, cuDevicePrimaryCtxReset, , 7000, WORDS_1, ResetPrimary)                                 \
+  X(kCuda, cuDevicePrimaryCtxReset, _v2, 11000, WORDS_1, ResetPrimary)                             \
+  X(kCuda, cuCtxSetLimit, , 3010, WORDS_2, Retry)                                                  \
+  X(kCuda, cuStreamCreate, , 2000, WORDS_2, Retry)                                                 \
+  X(kCuda, cuStreamCreateWithPriority, , 5050, WORDS_3, Retry)                                     \
+  X(kCuda, cuModuleLoad, , 2000, WORDS_2, Retry)                                                   \
+  X(kCuda, cuModuleLoadData, , 2000, WORDS_2, Retry)                                               \
+  X(kCuda, cuModuleLoadDataEx, , 2010, WORDS_5, Retry)                                             \
+  X(kCuda, cuModuleLoadFatBinary, , 2000, WORDS_2, Retry)                                          \
+  X(kCuda, cuModuleGetFunction, , 2000, WORDS_3, Retry)                                            \
+  X(kCuda, cuLibraryLoadData, , 12000, WORDS_8, Retry)                                             \
+  X(kCuda, cuLibraryLoadFromFile, , 12000, WORDS_8, Retry)                                         \
+  X(kCuda, cuLibraryGetModule, , 12000, WORDS_2, Retry)                                            \
+  X(kCuda, cuKernelGetFunction, , 12000, WORDS_2, Retry)                                           \
+  X(kCuda, cuFuncLoad, , 12040, WORDS_1, Retry)                                                    \
+  X(kCuda, cuLaunchKernel, , 4000, WORDS_11, Retry)                                                \
+  X(kCuda, cuLaunchKernel, _ptsz, 7000, WORDS_11, Retry)                                           \
+  FOREBAY_PTSZ(X, cuLaunchKernelEx, , 11060, WORDS_4, Retry)                                       \
+  FOREBAY_PTSZ(X, cuLaunchCooperativeKernel, , 9000, WORDS_10, Retry)                              \
+  X(kCuda, cuGraphInstantiate, _v2, 11000, WORDS_5, Retry)                                         \
+  X(kCuda, cuGraphInstantiateWithFlags, , 11040, WORDS_3, Retry)                                   \
+  FOREBAY_PTSZ(X, cuGraphInstantiateWithParams, , 12000, WORDS_3, Retry)                           \
+  FOREBAY_PTSZ(X, cuGraphUpload, , 11010, WORDS_2, Retry)                                          \
+  FOREBAY_PTSZ(X, cuGraphLaunch, , 10000, WORDS_2, Retry)                                          \
+                                                                                                   \
+  X(kHip, hipMalloc, , 0, WORDS_2, Allocate)                                                       \
+  X(kHip, hipExtMallocWithFlags, , 0, WORDS_3, AllocateWith)                                       \
+  X(kHip, hipMallocPitch, , 0, WORDS_4, AllocateRows)                                              \
+  X(kHip, hipMemAllocPitch, , 0, WORDS_5, AllocateElements)                                        \
+  X(kHip, hipMalloc3D, , 0, WITH_EXTENT, AllocateSlices)                                           \
+  X(kHip, hipMallocManaged, , 0, WORDS_3, AllocateManaged)                                         \
+  X(kHip, hipMallocHost, , 0, WORDS_2, AllocatePinned)                                             \
+  X(kHip, hipMemAllocHost, , 0, WORDS_2, AllocatePinned)                                           \
+  X(kHip, hipHostMalloc, , 0, WORDS_3, AllocatePinnedWith)                                         \
+  X(kHip, hipHostAlloc, , 0, WORDS_3, AllocatePinnedWith)                                          \
+  X(kHip, hipFree, , 0, WORDS_1, FreeAny)                                                          \
+  X(kHip, hipFreeHost, , 0, WORDS_1, FreeAny)                                                      \
+  X(kHip, hipHostFree, , 0, WORDS_1, FreeAny)                                                      \
+  X(kHip, hipMallocAsync, , 0, WORDS_3, AllocateOrdered)                                           \
+  X(kHip, hipFreeAsync, , 0, WORDS_2, FreeOrdered)                                                 \
+  X(kHip, hipMallocFromPoolAsync, , 0, WORDS_4, AllocateFromPool)                                  \
+  X(kHip, hipDeviceSetMemPool, , 0, WORDS_2, ChoosePool)                                           \
+  X(kHip, hipMemPoolSetAccess, , 0, WORDS_3, OpenPoolTo)                                           \
+  X(kHip, hipMemCreate, , 0, WORDS_4, CreateHandle)                                                \
+  X(kHip, hipMemRetainAllocationHandle, , 0, WORDS_2, RetainHandle)                                \
+  X(kHip, hipMemRelease, , 0, WORDS_1, ReleaseHandle)                                              \
+  X(kHip, hipMemMap, , 0, WORDS_5, Map)                                                            \
+  X(kHip, hipMemUnmap, , 0, WORDS_2, Unmap)                                                        \
+  X(kHip, hipArrayCreate, , 0, WORDS_2, CreateArray)                                               \
+  X(kHip, hipArray3DCreate, , 0, WORDS_2, CreateArray3D)                                           \
+  X(kHip, hipMipmappedArrayCreate, , 0, WORDS_3, CreateArray3D)                                    \
+  X(kHip, hipMallocArray, , 0, WORDS_5, CreateChannels)                                            \
+  X(kHip, hipMalloc3DArray, , 0, WITH_FORMAT_AND_EXTENT, CreateChannels3D)                         \
+  X(kHip, hipArrayDestroy, , 0, WORDS_1, DestroyArray)                                             \
+  X(kHip, hipMipmappedArrayDestroy, , 0, WORDS_1, DestroyArray)                                    \
+  X(kHip, hipFreeArray, , 0, WORDS_1, DestroyArray)                                                \
+  X(kHip, hipMemGetInfo, , 0, WORDS_2, GetMemoryInfo)                                              \
+  X(kHip, hipMemGetAddressRange, , 0, WORDS_3, GetRange)                                           \
+  X(kHip, hipMemPtrGetInfo, , 0, WORDS_2, GetSize)                                                 \
+  X(kHip, hipPointerGetAttribute, , 0, WORDS_3, GetAttribute)                                      \
+  X(kHip, hipPointerGetAttributes, , 0, WORDS_2, DescribePointer)                                  \
+  X(kHip, hipDrvPointerGetAttributes, , 0, WORDS_4, GetAttributes)                                 \
+  X(kHip, hipStreamAttachMemAsync, , 0, WORDS_4, AttachManaged)                                    \
+  X(kHip, hipIpcGetMemHandle, , 0, WORDS_2, Export)                                                \
+  X(kHip, hipIpcOpenMemHandle, , 0, WITH_HANDLE, Import)                                           \
+  X(kHip, hipIpcCloseMemHandle, , 0, WORDS_1, CloseImport)                                         \
+  X(kHip, hipStreamDestroy, , 0, WORDS_1, DestroyStream)                                           \
+  FOREBAY_SPT(X, hipStreamBeginCapture, WORDS_2, BeginCapture)                                     \
+  X(kHip, hipStreamBeginCaptureToGraph, , 0, WORDS_6, BeginCapture)                                \
+  FOREBAY_SPT(X, hipStreamEndCapture, WORDS_2, EndCapture)                                         \
+  X(kHip, hipDeviceEnablePeerAccess, , 0, WORDS_2, EnablePeerDevice)                               \
+  X(kHip, hipDeviceReset, , 0, WORDS_0, ResetCurrent)                                              \
+  X(kHip, hipModuleLoad, , 0, WORDS_2, Retry)                                                      \
+  X(kHip, hipModuleLoadData, , 0, WORDS_2, Retry)                                                  \
+  X(kHip, hipModuleLoadDataEx, , 0, WORDS_5, Retry)                                                \
+  X(kHip, hipModuleLaunchKernel, , 0, WORDS_11, Retry)                                             \
+  FOREBAY_SPT(X, hipLaunchKernel, WITH_GRID, Retry)                                                \
+  X(kHip, hipGraphInstantiate, , 0, WORDS_5, Retry)                                                \
+  X(kHip, hipGraphInstantiateWithFlags, , 0, WORDS_3, Retry)                                       \
+  FOREBAY_SPT(X, hipGraphLaunch, WORDS_2, Retry)
+
+// A function and its twin, for which the null stream is the per-thread one.
+#define FOREBAY_PTSZ(X, name, suffix, since, parameters, handler)                                  \
+  X(kCuda, name, suffix, since, parameters, handler)                                               \
+  X(kCuda, name, suffix##_ptsz, since, parameters, handler)
+#define FOREBAY_SPT(X, name, parameters, handler)                                                  \
+  X(kHip, name, , 0, parameters, handler)                                                          \
+  X(kHip, name, _spt, 0, parameters, handler)
+
+// Lists of P(type, name). Any integer or pointer travels as a Word; only structs need their types.
+#define FOREBAY_WORDS_0(P)
+#define FOREBAY_WORDS_1(P) P(Word, a)
+#define FOREBAY_WORDS_2(P) FOREBAY_WORDS_1(P), P(Word, b)
+#define FOREBAY_WORDS_3(P) FOREBAY_WORDS_2(P), P(Word, c)
+#define FOREBAY_WORDS_4(P) FOREBAY_WORDS_3(P), P(Word, d)
+#define FOREBAY_WORDS_5(P) FOREBAY_WORDS_4(P), P(Word, e)
+#define FOREBAY_WORDS_6(P) FOREBAY_WORDS_5(P), P(Word, f)
+#define FOREBAY_WORDS_8(P) FOREBAY_WORDS_6(P), P(Word, g), P(Word, h)
+#define FOREBAY_WORDS_10(P) FOREBAY_WORDS_8(P), P(Word, i), P(Word, j)
+#define FOREBAY_WORDS_11(P) FOREBAY_WORDS_10(P), P(Word, k)
+#define FOREBAY_WITH_HANDLE(P) P(Word, a), P(IpcHandle, b), P(Word, c)
+#define FOREBAY_WITH_EXTENT(P) P(Word, a), P(Extent, b)
+#define FOREBAY_WITH_FORMAT_AND_EXTENT(P) P(Word, a), P(Word, b), P(Extent, c), P(Word, d)
+#define FOREBAY_WITH_GRID(P) P(Word, a), P(Grid, b), P(Grid, c), P(Word, d), P(Word, e), P(Word, f)
+
+#define FOREBAY_DECLARED(type, name) forebay::preload::type name
+#define FOREBAY_PASSED(type, name) name
+// clang-format on
+
+namespace forebay::preload {
+
+using Word = uintptr_t;
+
+struct IpcHandle {
+  unsigned char bytes[64];
+};
+
+struct Extent {
+  size_t width, height, depth;
+};
+
+struct Grid {
+  uint32_t x, y, z;
+};
+
+// CUDA and HIP agree on these numbers. Any other result is only handed on.
+enum class Result : int {
+  kSuccess = 0,
+  kInvalidValue = 1,
+  kOutOfMemory = 2,
+  kNotInitialized = 3,
+  kInvalidHandle = 400,
+  kPeerAccessAlreadyEnabled = 704,
+  kCaptureInvalidated = 901,
+};
+
+enum VendorId : uint8_t { kCuda, kHip };
+
+// clang-format off
+enum Door : uint8_t {
+#define FOREBAY_DOOR(vendor, name, suffix, ...) k_##name##suffix,
+  FOREBAY_DOORS(FOREBAY_DOOR)
+#undef FOREBAY_DOOR
+  kDoorCount
+};
+// clang-format on
+
+constexpr bool IsPerThread(std::string_view symbol) {
+  return symbol.ends_with("_ptsz") || symbol.ends_with("_spt");
+}
+
+// Gives the driver's own function for an exported symbol, or null.
+using FindReal = void* (*)(VendorId vendor, const char* symbol);
+
+// The one function that the interposer exports. It returns what is behind the door from now on.
+using Bind = void*(Door door, void* real, FindReal find_real);
+inline constexpr char kBindSymbol[] = "forebay_interposer_bind";
+
+}  // namespace forebay::preload

@@ -1,1 +1,0 @@
-// libforebay_preload.so.

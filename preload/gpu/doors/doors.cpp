@@ -1,0 +1,69 @@
+// The doors themselves, which a program that is linked with its driver calls by name.
+#include "preload/gpu/doors/doors.h"
+
+#include <dlfcn.h>
+
+#include <atomic>
+#include <climits>
+#include <cstdio>
+#include <cstring>
+
+namespace forebay::preload {
+namespace {
+
+constinit std::atomic<void*> behind[kDoorCount];
+
+Result NoDriver() { return Result::kNotInitialized; }
+
+// The interposer lies beside this library. Threads may race here: the loader has a lock.
+Bind* LoadInterposer() {
+  static constexpr char kFile[] = "/libforebay_interposer.so";
+  static constinit std::atomic_flag complained;
+  char path[PATH_MAX + sizeof kFile] = "";
+  Dl_info self{};
+  dladdr(kFile, &self);
+  dlinfo(dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD), RTLD_DI_ORIGIN, path);
+  std::memcpy(path + std::strlen(path), kFile, sizeof kFile);
+  void* const library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+  if (library != nullptr) return reinterpret_cast<Bind*>(RealDlsym()(library, kBindSymbol));
+  if (!complained.test_and_set()) {
+    std::fprintf(stderr, "forebay: the program runs without Forebay: %s\n", dlerror());
+  }
+  return nullptr;
+}
+
+[[gnu::cold, gnu::noinline]] void* Open(Door door, VendorId vendor, const char* symbol) {
+  void* const real = FindInDriver(vendor, symbol);
+  if (real == nullptr) return reinterpret_cast<void*>(NoDriver);
+  Bind* const bind = LoadInterposer();
+  void* const function = bind != nullptr ? bind(door, real, FindInDriver) : real;
+  behind[door].store(function, std::memory_order_release);
+  return function;
+}
+
+}  // namespace
+
+#define FOREBAY_DOOR(vendor, name, suffix, since, parameters, handler)                 \
+  FOREBAY_EXPORTED Result name##suffix(FOREBAY_##parameters(FOREBAY_DECLARED)) {       \
+    void* function = behind[k_##name##suffix].load(std::memory_order_acquire);         \
+    if (function == nullptr) function = Open(k_##name##suffix, vendor, #name #suffix); \
+    return reinterpret_cast<decltype(&name##suffix)>(function)(                        \
+        FOREBAY_##parameters(FOREBAY_PASSED));                                         \
+  }
+FOREBAY_DOORS(FOREBAY_DOOR)
+#undef FOREBAY_DOOR
+
+// A switch needs no relocation at start-up, as a table would.
+void* AddressOf(Door door) {
+  switch (door) {
+#define FOREBAY_DOOR(vendor, name, suffix, ...) \
+  case k_##name##suffix:                        \
+    return reinterpret_cast<void*>(name##suffix);
+    FOREBAY_DOORS(FOREBAY_DOOR)
+#undef FOREBAY_DOOR
+    default:
+      return nullptr;
+  }
+}
+
+}  // namespace forebay::preload

@@ -1,0 +1,100 @@
+// Connects each door with its member of Interposer.
+#include <pthread.h>
+
+#include <cstdlib>
+#include <tuple>
+
+#include "preload/gpu/interposer.h"
+
+namespace forebay::preload {
+namespace {
+
+// Never destroyed: a program may free its memory in its last destructor.
+constinit std::atomic<Interposer*> interposers[2];
+constinit std::atomic<void*> real_functions[kDoorCount];
+
+// The child of a process that has started the driver can use neither it nor Forebay's GPUs, and a
+// thread that no longer exists may hold the locks.
+void RenewInChild() {
+  for (std::atomic<Interposer*>& slot : interposers) {
+    if (Interposer* const old = slot)
+      slot = new Interposer(old->vendor(), old->contexts().untouched());
+  }
+}
+
+void NoteExit() {
+  for (Interposer* const each : interposers) {
+    if (each != nullptr) each->contexts().NoteExit();
+  }
+}
+
+template <class Parameter, class Argument>
+Parameter As(Argument argument) {
+  if constexpr (std::is_pointer_v<Parameter>) {
+    return static_cast<Parameter>(ToPointer(argument));
+  } else {
+    return static_cast<Parameter>(argument);
+  }
+}
+
+template <class... Parameters, class... Arguments>
+[[gnu::always_inline]] inline Result Handle(Result (Interposer::*handler)(const Call&,
+                                                                          Parameters...),
+                                            VendorId vendor, Door door, bool per_thread,
+                                            Arguments... arguments) noexcept {
+  void* const real = real_functions[door].load(std::memory_order_relaxed);
+  const auto pass = [=] { return reinterpret_cast<Result (*)(Arguments...)>(real)(arguments...); };
+  const Call call(pass, real, per_thread);
+  Interposer& interposer = *interposers[vendor].load(std::memory_order_acquire);
+  try {
+    return [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
+      return (interposer.*handler)(call,
+                                   As<Parameters>(std::get<kIndex>(std::tie(arguments...)))...);
+    }(std::index_sequence_for<Parameters...>());
+  } catch (const std::bad_alloc&) {
+    return Result::kOutOfMemory;
+  }
+}
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define FOREBAY_WITH(...) __VA_OPT__(, ) __VA_ARGS__
+#define FOREBAY_ENTRY(vendor, name, suffix, since, parameters, handler)           \
+  Result Enter_##name##suffix(FOREBAY_##parameters(FOREBAY_DECLARED)) noexcept {  \
+    constexpr bool kPerThread = IsPerThread(#name #suffix);                       \
+    return Handle(&Interposer::handler, vendor, k_##name##suffix,                 \
+                  kPerThread FOREBAY_WITH(FOREBAY_##parameters(FOREBAY_PASSED))); \
+  }
+FOREBAY_DOORS(FOREBAY_ENTRY)
+#undef FOREBAY_ENTRY
+// NOLINTEND(bugprone-macro-parentheses)
+
+}  // namespace
+
+extern "C" [[gnu::visibility("default")]] void* forebay_interposer_bind(Door door, void* real,
+                                                                        FindReal find_real) {
+  static const struct {
+    VendorId vendor;
+    void* entry;
+  } kEntries[] = {
+#define FOREBAY_ENTRY(vendor, name, suffix, ...) \
+  {vendor, reinterpret_cast<void*>(Enter_##name##suffix)},
+      FOREBAY_DOORS(FOREBAY_ENTRY)
+#undef FOREBAY_ENTRY
+  };
+  // The runtime has registered its own handler by now, so this one runs first.
+  [[maybe_unused]] static const int kHandlers =
+      pthread_atfork(nullptr, nullptr, RenewInChild) + std::atexit(NoteExit);
+
+  const auto [vendor, entry] = kEntries[door];
+  if (Interposer* none = nullptr; interposers[vendor] == nullptr) {
+    // No lock is held across the lookups, which take the loader's. A thread that loses wastes one.
+    const Vendor& opened = vendor == kCuda ? OpenCuda(find_real) : OpenHip(find_real);
+    interposers[vendor].compare_exchange_strong(none, new Interposer(opened, /*serves=*/true));
+  }
+  real_functions[door] = real;
+  return entry;
+}
+
+static_assert(std::is_same_v<decltype(forebay_interposer_bind), Bind>);
+
+}  // namespace forebay::preload

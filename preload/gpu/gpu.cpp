@@ -1,0 +1,155 @@
+#include "preload/gpu/gpu.h"
+
+#include <cstdio>
+
+#include "forebay/pools.h"
+
+#define FOREBAY_TRY(call) \
+  if (const forebay_status status = (call); status != FOREBAY_OK) return status
+
+namespace forebay::preload {
+namespace {
+
+constexpr std::array kKindNames = {" plain", " stream-ordered", " pinned", " managed"};
+
+forebay_memory_kind MemoryOf(Kind kind) {
+  if (kind == kPinned) return FOREBAY_PINNED_MEMORY;
+  return kind == kManaged ? FOREBAY_MANAGED_MEMORY : FOREBAY_DEVICE_MEMORY;
+}
+
+// The program could only say "invalid value", and to run it without its limit would be worse.
+forebay_status TellIfBadOption(forebay_status status) {
+  static constinit std::atomic_flag told;
+  if (status == FOREBAY_BAD_OPTION && !told.test_and_set()) {
+    std::fprintf(stderr, "forebay: %s\n", forebay_last_error());
+  }
+  return status;
+}
+
+}  // namespace
+
+forebay_status Source::Open() {
+  const std::lock_guard lock(gpu_.mutex_);
+  if (open_) return FOREBAY_OK;
+  FOREBAY_TRY(gpu_.Configure());
+  if ((kind_ == kPlain && gpu_.native_ipc_) ||
+      (kind_ == kManaged && !gpu_.vendor_.HasConcurrentManagedAccess(gpu_.ordinal_))) {
+    return FOREBAY_UNIMPLEMENTED;
+  }
+  gpu_.in_use_ = true;
+  if (pool_ == nullptr) {
+    FOREBAY_TRY(forebay_find_tag((gpu_.name_ + kKindNames[kind_]).c_str(), &tag_));
+    FOREBAY_TRY(TellIfBadOption(forebay_default_pool_of(gpu_.device_, MemoryOf(kind_), &pool_)));
+    tally_ = gpu_.TallyOf(kind_);
+    by_tag[tag_] = this;
+  }
+  FOREBAY_TRY(forebay_get_idle_stream(gpu_.device_, &idle_stream_));
+  open_ = true;
+  return FOREBAY_OK;
+}
+
+// Reading a pool's counters is slow, and only a process that never exits needs it done here.
+void Source::CountAllocation(size_t bytes) {
+  constexpr uint64_t kPeriod = 256;
+  constexpr size_t kLarge = size_t{1} << 20;
+  const uint64_t count = ++tally_->allocations;
+  if (bytes >= kLarge || count < kPeriod || count % kPeriod == 0) tally_->Update(pool_);
+}
+
+forebay_status Gpu::Import(const forebay_share_handle& handle, forebay_block& block) {
+  forebay_stream idle = nullptr;
+  FOREBAY_TRY(forebay_get_idle_stream(device_, &idle));
+  in_use_ = true;
+  FOREBAY_TRY(forebay_import(device_, &handle, idle, &block.address, &block.bytes));
+  // The import has queued a wait there, for nothing.
+  forebay_stream_synchronize(device_, idle);
+  return FOREBAY_OK;
+}
+
+forebay_status Gpu::Charge(size_t bytes) {
+  {
+    const std::lock_guard lock(mutex_);
+    FOREBAY_TRY(Configure());
+    in_use_ = true;
+  }
+  FOREBAY_TRY(forebay_charge(device_, bytes));
+  passed_bytes_ += bytes;
+  return FOREBAY_OK;
+}
+
+void Gpu::Refund(size_t bytes) {
+  passed_bytes_ -= bytes;
+  forebay_refund(device_, bytes);
+}
+
+void Gpu::CountPassed(Kind kind) {
+  const std::lock_guard lock(mutex_);
+  Tally* const tally = TallyOf(kind);
+  if (tally == nullptr) return;
+  ++tally->passed_allocations;
+  if (kind < kPinned && passed_bytes_ > tally->peak_passed_bytes) {
+    tally->peak_passed_bytes = passed_bytes_.load();
+  }
+}
+
+Gpu::Blocks Gpu::CountLiveBlocks() {
+  struct Count {
+    std::string tag{};
+    uint64_t all = 0;
+    uint64_t tagged = 0;
+  } count;
+  forebay_visit_pools(
+      device_,
+      [](void* sum, const char*, forebay_memory_kind, const forebay_stats* stats) {
+        static_cast<Count*>(sum)->all += stats->live_blocks;
+      },
+      &count);
+  for (const Source& source : sources_) {
+    if (!source.open_) continue;
+    count.tag = name_ + kKindNames[source.kind_];
+    forebay_visit_tags(
+        source.pool_,
+        [](void* sum, const char* tag, uint64_t, uint64_t blocks) {
+          if (static_cast<Count*>(sum)->tag == tag) static_cast<Count*>(sum)->tagged += blocks;
+        },
+        &count);
+  }
+  return {.interposed = count.tagged, .direct = count.all - count.tagged};
+}
+
+forebay_status Gpu::Reset() {
+  FOREBAY_TRY(forebay_reset_device(
+      device_, vendor_.OrderedBlocksOutlastAReset() ? sources_[kOrdered].tag_ : 0));
+  UpdateTallies();
+  for (Source& source : sources_) source.open_ = false;
+  in_use_ = false;
+  return FOREBAY_OK;
+}
+
+void Gpu::UpdateTallies() {
+  for (const Source& source : sources_) {
+    if (source.open_ && source.tally_ != nullptr) source.tally_->Update(source.pool_);
+  }
+}
+
+// Between two GPUs, a plain copy needs peer access if the memory is mapped pages, and programs that
+// were written for cudaMalloc do not ask for that.
+forebay_status Gpu::Configure() {
+  if (configured_) return FOREBAY_OK;
+  forebay_suggest_options(device_, "min_chunk_size=512");
+  if (vendor_.GpuCount() > 1) forebay_suggest_options(device_, "backing=chunks");
+  forebay_config config{};
+  FOREBAY_TRY(TellIfBadOption(forebay_get_config(device_, &config, sizeof config)));
+  free_waits_ = config.free_waits != 0;
+  native_ipc_ = config.native_ipc != 0;
+  configured_ = true;
+  return FOREBAY_OK;
+}
+
+Tally* Gpu::TallyOf(Kind kind) {
+  std::optional<Tally*>& tally = tallies_[MemoryOf(kind)];
+  if (!tally) tally = OpenTally((kind < kPinned ? name_ : name_ + kKindNames[kind]).c_str());
+  return *tally;
+}
+
+}  // namespace forebay::preload

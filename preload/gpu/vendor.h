@@ -1,0 +1,71 @@
+// What the interposer asks of a driver itself, where CUDA and HIP differ.
+#pragma once
+
+#include <optional>
+
+#include "preload/gpu/call.h"
+
+namespace forebay::preload {
+
+// Where allocations are made: a CUDA context, or a HIP device.
+enum class Context : Word { kNone = 0 };
+
+class Vendor {
+ public:
+  virtual ~Vendor() = default;
+
+  virtual const char* backend() const = 0;
+  // Whether a Context is a handle that the program knows.
+  virtual bool has_contexts() const = 0;
+  virtual int GpuCount() const = 0;
+
+  virtual Context Current() const = 0;
+  // Of a stream that the program has created.
+  virtual Context ContextOf(forebay_stream stream) const = 0;
+  // kNone while it is not active.
+  virtual Context PrimaryOf(int ordinal) const = 0;
+  virtual std::optional<int> OrdinalOf(Context context) const = 0;
+  // Forebay's device for a context that is not primary, and is current.
+  virtual forebay_device* AdoptCurrent() const { return nullptr; }
+
+  // Whether the CPU may use managed memory while kernels run, so that attaching it is only a hint.
+  virtual bool HasConcurrentManagedAccess(int ordinal) const = 0;
+  virtual bool OrderedBlocksOutlastAReset() const = 0;
+
+  virtual Result Synchronize(Context context) const = 0;
+  // That would end a capture. This waits, or is refused, exactly as the driver's own free is.
+  virtual Result SynchronizeByFreeing(Context context) const = 0;
+  // Also if the stream cannot be used because another is.
+  virtual bool IsCapturing(forebay_stream stream) const = 0;
+  // Makes all synchronous copies in the context wait, as an attribute of one block would.
+  virtual Result SynchronizeMemoryOperations(Context /*context*/) const {
+    return Result::kInvalidValue;
+  }
+
+  // HIP keeps each thread's last error, so one of the interposer's must come from the runtime too,
+  // and one that it has overcome must be cleared.
+  virtual Result Refuse(Result error) const { return error; }
+  virtual void ForgetError() const {}
+};
+
+// A function of the driver's.
+template <class... Args>
+class DriverCall {
+ public:
+  explicit DriverCall(void* function)
+      : function_(reinterpret_cast<Result (*)(Args...)>(function)) {}
+
+  Result operator()(Args... args) const {
+    return function_ != nullptr ? function_(args...) : Result::kNotInitialized;
+  }
+  bool Succeeds(Args... args) const { return (*this)(args...) == Result::kSuccess; }
+
+ private:
+  Result (*function_)(Args...);
+};
+
+// These are never destroyed.
+const Vendor& OpenCuda(FindReal find_real);
+const Vendor& OpenHip(FindReal find_real);
+
+}  // namespace forebay::preload
