@@ -3,6 +3,7 @@
 
 #include "device/cuda/driver_api.h"
 
+struct CUarray_st;
 struct CUgreenCtx_st;
 struct CUmemPoolHandle_st;
 struct CUmod_st;
@@ -10,6 +11,7 @@ struct CUctxCreateParams_st;
 
 namespace forebay::cuda {
 
+using CUarray = CUarray_st*;
 using CUgreenCtx = CUgreenCtx_st*;
 using CUmemoryPool = CUmemPoolHandle_st*;
 using CUmodule = CUmod_st*;
@@ -20,6 +22,7 @@ using CUmodule = CUmod_st*;
   X(kMemoryType, 2, MEMORY_TYPE)                         \
   X(kDevicePointer, 3, DEVICE_POINTER)                   \
   X(kHostPointer, 4, HOST_POINTER)                       \
+  X(kSynchronousCopies, 6, SYNC_MEMOPS)                  \
   X(kBufferId, 7, BUFFER_ID)                             \
   X(kIsManaged, 8, IS_MANAGED)                           \
   X(kDeviceOrdinal, 9, DEVICE_ORDINAL)                   \
@@ -41,6 +44,17 @@ inline constexpr unsigned kDeviceMemoryType = 0x2;
 inline constexpr unsigned kHostAllocMapped = 0x2;
 inline constexpr unsigned kHostAllocUncached = 0x4;  // write-combined
 inline constexpr unsigned kAttachToHost = 0x2;
+inline constexpr unsigned kAttachToStream = 0x4;
+inline constexpr unsigned kContextSynchronousCopies = 0x80;
+
+enum class ArrayFormat : unsigned { kFloat = 0x20 };
+
+struct ArrayDescription {
+  size_t width = 0;
+  size_t height = 0;
+  ArrayFormat format = ArrayFormat::kFloat;
+  unsigned channels = 1;
+};
 
 struct MemoryPoolProperties {
   AllocationType type = AllocationType::kPinned;
@@ -115,6 +129,14 @@ FOREBAY_CUDA_EXTRA_RESULTS(FOREBAY_DEFINE_RESULT)
   X(cuMemPoolDestroy, , 11020, (CUmemoryPool))                                          \
   X(cuMemPoolTrimTo, , 11020, (CUmemoryPool, size_t))                                   \
   X(cuMemAllocFromPoolAsync, , 11020, (CUdeviceptr*, size_t, CUmemoryPool, CUstream))   \
+  X(cuMemPoolSetAccess, , 11020, (CUmemoryPool, const AccessDescription*, size_t))      \
+  X(cuMemRetainAllocationHandle, , 11000, (CUmemGenericAllocationHandle*, void*))       \
+  X(cuPointerSetAttribute, , 6000, (const void*, PointerQuery, CUdeviceptr))            \
+  X(cuStreamAttachMemAsync, , 6000, (CUstream, CUdeviceptr, size_t, unsigned))          \
+  X(cuCtxGetFlags, , 7000, (unsigned*))                                                 \
+  X(cuCtxSetFlags, , 12010, (unsigned))                                                 \
+  X(cuArrayCreate, _v2, 3020, (CUarray*, const ArrayDescription*))                      \
+  X(cuArrayDestroy, , 2000, (CUarray))                                                  \
   X(cuModuleUnload, , 2000, (CUmodule))
 
 // Forms that cuda.h's macros do not choose, but cuGetProcAddress does. The CUDA 13 runtime asks for

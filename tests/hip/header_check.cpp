@@ -28,6 +28,8 @@ SAME_TYPE(hip::AllocationProperties, hipMemAllocationProp);
 SAME_TYPE(hip::AccessDescription, hipMemAccessDesc);
 SAME_TYPE(hip::IpcMemoryHandle, hipIpcMemHandle_t);
 SAME_TYPE(hip::IpcEventHandle, hipIpcEventHandle_t);
+SAME_TYPE(hip::Extent, hipExtent);
+SAME_TYPE(hip::PitchedPointer, hipPitchedPtr);
 SAME_TYPE(hip::PointerQuery, hipPointer_attribute);
 SAME_TYPE(hip::MemoryPoolProperties, hipMemPoolProps);
 #if HIP_VERSION_MAJOR >= 6
@@ -88,6 +90,9 @@ static_assert(Same(PointerQuery::kIsManaged, HIP_POINTER_ATTRIBUTE_IS_MANAGED));
 static_assert(Same(PointerQuery::kDeviceOrdinal, HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL));
 static_assert(Same(PointerQuery::kRangeStart, HIP_POINTER_ATTRIBUTE_RANGE_START_ADDR));
 static_assert(Same(PointerQuery::kRangeSize, HIP_POINTER_ATTRIBUTE_RANGE_SIZE));
+SAME_FIELD(Extent, depth, depth);
+SAME_FIELD(PitchedPointer, pitch, pitch);
+SAME_FIELD(PitchedPointer, height, ysize);
 SAME_FIELD(MemoryPoolProperties, type, allocType);
 SAME_FIELD(MemoryPoolProperties, location, location);
 static_assert(kStreamNonBlocking == hipStreamNonBlocking);

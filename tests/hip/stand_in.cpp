@@ -261,6 +261,16 @@ Result hipMallocPitch(void** pointer, size_t* pitch, size_t width, size_t height
   return hipMemAllocPitch(pointer, pitch, width, height, sizeof(int));
 }
 
+Result hipMalloc3D(PitchedPointer* pitched, Extent extent) {
+  *pitched = {.width = extent.width, .height = extent.height};
+  return hipMallocPitch(&pitched->pointer, &pitched->pitch, extent.width,
+                        extent.height * extent.depth);
+}
+
+Result hipExtMallocWithFlags(void** pointer, size_t bytes, unsigned /*flags*/) {
+  return hipMalloc(pointer, bytes);
+}
+
 Result hipFree(void* pointer) { return Forward(OWN(cuMemFree_v2), Cu(pointer)); }
 
 Result hipHostMalloc(void** pointer, size_t bytes, unsigned flags) {
@@ -327,6 +337,10 @@ Result hipMemPoolCreate(hipMemPool_t* pool, const MemoryPoolProperties* properti
 }
 
 Result hipMemPoolDestroy(hipMemPool_t pool) { return Forward(OWN(cuMemPoolDestroy), Cu(pool)); }
+
+Result hipMemPoolSetAccess(hipMemPool_t pool, const AccessDescription* access, size_t count) {
+  return Forward(OWN(cuMemPoolSetAccess), Cu(pool), As<const cu::AccessDescription>(access), count);
+}
 
 // ---- What an address is ----
 

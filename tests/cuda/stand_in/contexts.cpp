@@ -270,6 +270,14 @@ Result cuCtxGetDevice_v2(CUdevice* device, CUcontext context) {
   return Enter(__func__, [&](State& state) { *device = NamedOrCurrent(state, context).ordinal; });
 }
 
+Result cuCtxGetFlags(unsigned* flags) {
+  return Enter(__func__, [&](State& state) { *flags = state.Current().flags; });
+}
+
+Result cuCtxSetFlags(unsigned flags) {
+  return Enter(__func__, [&](State& state) { state.Current().flags = flags; });
+}
+
 Result cuCtxSetCacheConfig(CachePreference preference) {
   return Enter(__func__, [&](State& state) {
     state.Current();

@@ -157,6 +157,19 @@ Result cuMemAllocManaged(CUdeviceptr* address, size_t bytes, unsigned flags) {
   });
 }
 
+// An array's handle is the address of its memory.
+Result cuArrayCreate_v2(CUarray* array, const ArrayDescription* shape) {
+  return Enter(__func__, [&](State& state) {
+    Require(shape->format == ArrayFormat::kFloat, kNotSupported, "only floats are modelled");
+    const size_t floats = shape->width * std::max<size_t>(shape->height, 1) * shape->channels;
+    *array = static_cast<CUarray>(ToPointer(AllocateNow(state, {.bytes = floats * sizeof(float)})));
+  });
+}
+
+Result cuArrayDestroy(CUarray array) {
+  return Enter(__func__, [&](State& state) { FreeNow(state, ToAddress(array), /*pinned=*/false); });
+}
+
 Result cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void* from, size_t bytes, CUstream handle) {
   return Enter(__func__, [&](State& state) {
     const StreamState& stream = QueueHostCopy(state, handle, from);
@@ -228,7 +241,9 @@ Result cuMemCreate(CUmemGenericAllocationHandle* handle, size_t bytes,
 
 Result cuMemRelease(CUmemGenericAllocationHandle handle) {
   return Enter(__func__, [&](State& state) {
-    Check(VirtualMemoryOf(state).Release(VirtualMemory::Handle{handle}));
+    SimDevice& sim = VirtualMemoryOf(state);
+    if (!state.Current().retained_handles.extract(VirtualMemory::Handle{handle}).empty()) return;
+    Check(sim.Release(VirtualMemory::Handle{handle}));
     state.Current().exportable_handles.erase(VirtualMemory::Handle{handle});
   });
 }
@@ -239,7 +254,7 @@ Result cuMemMap(CUdeviceptr address, size_t bytes, size_t offset,
     SimDevice& sim = VirtualMemoryOf(state, flags);
     Require(offset == 0, kNotSupported, "the offset must be 0");
     Check(sim.Map(RangeOf(address, bytes), VirtualMemory::Handle{handle}));
-    state.Current().mappings[address] = bytes;
+    state.Current().mappings[address] = {bytes, VirtualMemory::Handle{handle}};
   });
 }
 

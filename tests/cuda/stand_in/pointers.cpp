@@ -34,11 +34,11 @@ Pointee FindPointee(State& state, Address address) {
     }
     const auto above = gpu->mappings.upper_bound(address);
     if (above == gpu->mappings.begin()) continue;
-    const auto [begin, bytes] = *std::prev(above);
-    if (address >= begin + bytes) continue;
+    const auto [begin, mapping] = *std::prev(above);
+    if (address >= begin + mapping.bytes) continue;
     const auto holds_it = [&](Range range) { return range.Contains(address); };
     return {.gpu = gpu.get(),
-            .range = {begin, begin + bytes},
+            .range = {begin, begin + mapping.bytes},
             .reservation = *std::ranges::find_if(state.reservations, holds_it),
             .allocation = {.id = begin}};
   }
@@ -66,6 +66,8 @@ std::pair<uint64_t, size_t> ValueOf(const Pointee& pointee, Address address, Poi
       return give(address);
     case PointerQuery::kHostPointer:
       return give(pointee.Is(kDevice) ? 0 : address);
+    case PointerQuery::kSynchronousCopies:
+      return give(pointee.allocation.synchronous_copies ? 1U : 0U);
     case PointerQuery::kBufferId:
       return give(pointee.allocation.id);
     case PointerQuery::kIsManaged:
@@ -121,6 +123,39 @@ Result cuPointerGetAttributes(unsigned count, PointerQuery* queries, void** resu
   return Enter(__func__, [&](State& state) {
     const Pointee found = FindPointee(state, address);
     for (unsigned i = 0; i < count; ++i) Answer(found, address, queries[i], results[i]);
+  });
+}
+
+// Virtual memory does not take the attribute.
+Result cuPointerSetAttribute(const void* value, PointerQuery query, CUdeviceptr address) {
+  return Enter(__func__, [&](State& state) {
+    Require(query == PointerQuery::kSynchronousCopies, kInvalidValue, "that cannot be set");
+    const Pointee found = FindPointee(state, address);
+    if (found.gpu == nullptr) throw Failure{kInvalidValue};
+    if (!found.gpu->allocations.contains(found.range.begin)) throw Failure{kNotSupported};
+    found.gpu->allocations[found.range.begin].synchronous_copies =
+        *static_cast<const unsigned*>(value) != 0;
+  });
+}
+
+Result cuMemRetainAllocationHandle(CUmemGenericAllocationHandle* handle, void* pointer) {
+  return Enter(__func__, [&](State& state) {
+    const Pointee found = FindPointee(state, ToAddress(pointer));
+    if (found.reservation.size() == 0) throw Failure{kInvalidValue};
+    const VirtualMemory::Handle mapped = found.gpu->mappings.at(found.range.begin).handle;
+    found.gpu->retained_handles.insert(mapped);
+    *handle = static_cast<CUmemGenericAllocationHandle>(mapped);
+  });
+}
+
+// It has no effect here.
+Result cuStreamAttachMemAsync(CUstream handle, CUdeviceptr address, size_t bytes, unsigned) {
+  return Enter(__func__, [&](State& state) {
+    state.QueueOn(handle);
+    const Pointee found = FindPointee(state, address);
+    Require(found.Is(stand_in::Allocation::Kind::kManaged) && found.range.begin == address &&
+                (bytes == 0 || bytes == found.range.size()),
+            kInvalidValue, "not a whole managed allocation");
   });
 }
 

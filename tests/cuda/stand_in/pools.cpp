@@ -131,6 +131,15 @@ Result cuMemPoolDestroy(CUmemoryPool pool) {
   });
 }
 
+// The simulated GPU opens all its allocations to a peer, or none.
+Result cuMemPoolSetAccess(CUmemoryPool pool, const AccessDescription* access, size_t count) {
+  return Enter(__func__, [&](State& state) {
+    Require(count == 1 && access->access == Access::kReadWrite, kNotSupported,
+            "only read-write access for one device is modelled");
+    Check(GpuOfPool(state, pool).sim->Admit(*state.FindGpu(access->location.ordinal).sim));
+  });
+}
+
 Result cuMemPoolTrimTo(CUmemoryPool pool, size_t keep) {
   return Enter(__func__, [&](State& state) {
     Gpu& gpu = GpuOfPool(state, pool);

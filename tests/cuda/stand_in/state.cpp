@@ -99,6 +99,7 @@ void State::ResetContext(Gpu& gpu) {
   std::erase_if(executables, [&](const auto& entry) { return entry.second->gpu == &gpu; });
   for (const auto& other : gpus) other->reachable.erase(&gpu);
   gpu.active = false;
+  gpu.flags = 0;
   gpu.imports.clear();
   gpu.reachable.clear();
   if (keeps_memory) return;

@@ -47,6 +47,7 @@ struct Allocation {
   unsigned flags = 0;
   CUmemoryPool pool = nullptr;  // if it is stream-ordered; it then outlives its context
   bool captured = false;
+  bool synchronous_copies = false;
 
   bool IsLegacyIpcCapable() const { return kind == Kind::kDevice && pool == nullptr; }
 };
@@ -56,6 +57,11 @@ struct Spare {
   Range range;
   uint64_t stream = 0;  // the id of the one stream that may take it again; 0 if a graph freed it
   std::weak_ptr<Graph> graph{};
+};
+
+struct Mapping {
+  size_t bytes = 0;
+  VirtualMemory::Handle handle{};
 };
 
 struct Module {
@@ -76,13 +82,15 @@ struct Gpu {
   bool primary = true;
   int retains = 0;
   bool active = false;  // a reset ends this, and leaves the retains
+  unsigned flags = 0;
   CUmemoryPool default_pool = nullptr;
   CUmemoryPool current_pool = nullptr;
   std::unique_ptr<SimDevice> sim{};
   size_t violations_taken = 0;
   std::map<Address, Allocation> allocations{};
   std::vector<Spare> spares{};
-  std::map<Address, size_t> mappings{};
+  std::map<Address, Mapping> mappings{};
+  std::multiset<VirtualMemory::Handle> retained_handles{};  // once for each further reference
   std::map<Sharing::Token, Import> imports{};
   std::set<VirtualMemory::Handle> exportable_handles{};
   std::set<const Gpu*> reachable{};  // the peers whose allocations it may use

@@ -154,6 +154,78 @@ PROGRAM_TEST(Answers, PeerAccessCoversEarlierAndLaterBlocks, .as_the_driver = tr
   }
 }
 
+PROGRAM_TEST(Answers, AccessToTheDefaultPoolCoversEarlierAndLaterBlocks, .as_the_driver = true) {
+  const cuda::AccessDescription access{.location = {.ordinal = 1}};
+  Handle pool = nullptr;
+  char* earlier = gpu.AllocateOn(nullptr, kMiB);
+  MUST(gpu.default_pool(&pool, 0));
+  MUST(gpu.open_pool(pool, &access, 1));
+  char* later = gpu.AllocateOn(nullptr, 100 * kMiB);
+  MUST(gpu.synchronize());
+  gpu.SetDevice(1);
+  gpu.Write(earlier, 1000, 1);
+  gpu.Write(later, 1000, 2);
+  EXPECT_TRUE(gpu.Holds(earlier, 1000, 1));
+}
+
+// What NCCL and UCX ask of a buffer before they register it.
+PROGRAM_TEST(Answers, APlainBlockPassesForOneFromTheDriver, .vendors = Conditions::Vendors::kCuda,
+             .as_the_driver = true) {
+  const auto retain =
+      gpu.Find(cuda::cuMemRetainAllocationHandle, "cuMemRetainAllocationHandle", "", 11000);
+  const auto set = gpu.Find(cuda::cuPointerSetAttribute, "cuPointerSetAttribute", "", 6000);
+  char* block = gpu.Allocate(kMiB);
+  cuda::CUmemGenericAllocationHandle handle = 0;
+  const unsigned on = 1;
+  unsigned flags = 0;
+  EXPECT_EQ(retain(&handle, block), cuda::kInvalidValue);
+  EXPECT_SUCCESS(set(&on, PointerQuery::kSynchronousCopies, reinterpret_cast<uintptr_t>(block)));
+  MUST(cuda::cuCtxGetFlags(&flags));
+  EXPECT_TRUE((flags & cuda::kContextSynchronousCopies) != 0 ||
+              AttributeOf<unsigned>(gpu, PointerQuery::kSynchronousCopies, block) == 1);
+
+  const auto id = AttributeOf<uint64_t>(gpu, PointerQuery::kBufferId, block);
+  EXPECT_EQ(AttributeOf<uint64_t>(gpu, PointerQuery::kBufferId, block + 1), id);
+  MUST(gpu.free(block));
+  EXPECT_NE(AttributeOf<uint64_t>(gpu, PointerQuery::kBufferId, gpu.Allocate(kMiB)), id);
+}
+
+PROGRAM_TEST(Answers, AnyManagedBlockCanBeAttached, .vendors = Conditions::Vendors::kCuda,
+             .as_the_driver = true) {
+  const auto attach = gpu.Find(cuda::cuStreamAttachMemAsync, "cuStreamAttachMemAsync", "", 6000);
+  for (const unsigned flags : {cuda::kAttachGlobal, cuda::kAttachGlobal, cuda::kAttachToHost}) {
+    char* block = nullptr;
+    MUST(gpu.allocate_managed(&block, 1000, flags));
+    EXPECT_SUCCESS(attach(gpu.Watched(gpu.NewStream()), reinterpret_cast<uintptr_t>(block), 1000,
+                          cuda::kAttachToStream));
+    EXPECT_SUCCESS(gpu.free(block));
+  }
+}
+
+PROGRAM_TEST(Answers, TheOtherCallsOfHipGiveBlocksOfTheRightSize,
+             .vendors = Conditions::Vendors::kHip, .as_the_driver = true) {
+  const auto size_then_free = [&](void* block) {
+    size_t bytes = 0;
+    EXPECT_EQ(hip::hipMemPtrGetInfo(block, &bytes), hip::Result::kSuccess);
+    EXPECT_SUCCESS(gpu.free(block));
+    return bytes;
+  };
+  hip::PitchedPointer volume;
+  ASSERT_EQ(hip::hipMalloc3D(&volume, {100, 20, 30}), hip::Result::kSuccess);
+  EXPECT_GE(volume.pitch, 100);
+  EXPECT_EQ(std::pair(volume.width, volume.height), std::pair(size_t{100}, size_t{20}));
+  EXPECT_EQ(size_then_free(volume.pointer), volume.pitch * 20 * 30);
+
+  void* block = nullptr;
+  size_t pitch = 0;
+  ASSERT_EQ(hip::hipMallocPitch(&block, &pitch, 100, 7), hip::Result::kSuccess);
+  EXPECT_EQ(size_then_free(block), pitch * 7);
+  for (const unsigned flags : {0, 1}) {
+    ASSERT_EQ(hip::hipExtMallocWithFlags(&block, 1000, flags), hip::Result::kSuccess);
+    EXPECT_EQ(size_then_free(block), 1000);
+  }
+}
+
 PROGRAM_TEST(Answers, ALookupThatIsNotForForebayGetsTheDriversAnswer,
              .vendors = Conditions::Vendors::kCuda, .as_the_driver = true) {
   auto* const own = reinterpret_cast<decltype(&cuda::cuGetProcAddress_v2)>(

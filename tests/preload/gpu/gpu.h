@@ -42,6 +42,9 @@ const std::vector<Route>& AllRoutes();
   X(free_on, cuMemFreeAsync, , 11020, hipFreeAsync, (void*, Stream))                              \
   X(create_pool, cuMemPoolCreate, , 11020, hipMemPoolCreate,                                      \
     (Handle*, const cuda::MemoryPoolProperties*))                                                 \
+  X(default_pool, cuDeviceGetDefaultMemPool, , 11020, hipDeviceGetDefaultMemPool, (Handle*, int)) \
+  X(open_pool, cuMemPoolSetAccess, , 11020, hipMemPoolSetAccess,                                  \
+    (Handle, const cuda::AccessDescription*, size_t))                                             \
   X(set_pool, cuDeviceSetMemPool, , 11020, hipDeviceSetMemPool, (int, Handle))                    \
   X(create_memory, cuMemCreate, , 10020, hipMemCreate,                                            \
     (Handle*, size_t, const cuda::AllocationProperties*, uint64_t))                               \

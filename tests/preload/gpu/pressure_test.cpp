@@ -75,6 +75,18 @@ PROGRAM_TEST(Limit, CreatedMemoryCountsUntilItIsUnmapped, .options = kLimited,
   EXPECT_TRUE(HasRoom(gpu));
 }
 
+PROGRAM_TEST(Limit, AnArrayCounts, .options = kLimited, .vendors = Conditions::Vendors::kCuda) {
+  const auto create = gpu.Find(cuda::cuArrayCreate_v2, "cuArrayCreate", "_v2", 3020);
+  const cuda::ArrayDescription shape{.width = kMost / kMiB, .height = kMiB / 8, .channels = 2};
+  cuda::CUarray array = nullptr;
+  cuda::CUarray second = nullptr;
+  MUST(create(&array, &shape));
+  EXPECT_FALSE(HasRoom(gpu));
+  EXPECT_EQ(create(&second, &shape), Result::kOutOfMemory);
+  MUST(gpu.Find(cuda::cuArrayDestroy, "cuArrayDestroy", "", 2000)(array));
+  EXPECT_TRUE(HasRoom(gpu));
+}
+
 PROGRAM_TEST(Limit, APoolsMemoryCounts, .options = kLimited) {
   Handle pool = gpu.NewPool();
   for (const bool ordered : {true, false}) {
