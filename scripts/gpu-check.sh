@@ -67,7 +67,7 @@ group_examples() { # cuBLAS, cuDNN, cuRAND, NCCL and a captured graph, on Foreba
   if $stand_in; then skip "the stand-in driver cannot carry the real CUDA runtime"; fi
   LD_LIBRARY_PATH+=$(nvidia_library_folders)
   for example in examples/*; do
-    [[ -f $example ]] || continue
+    [[ -f $example && -x $example ]] || continue
     missing=$(ldd "$example" | awk '/=> not found/ {printf " %s", $1}')
     if [[ -n $missing ]]; then
       echo "Skipping $example: neither Python's packages nor a CUDA toolkit has$missing."
@@ -188,8 +188,8 @@ nvidia_library_folders() {
 # bundle_python ROOT. To the package and its tests, the bundle is both a checkout and its build.
 bundle_python() {
   cp "$build/lib/libforebay_python.so" "$bundle/lib"
-  tar -C "$1" -c --exclude=__pycache__ examples/python include pyproject.toml python/forebay \
-    tests/python bench/torch_{empty,training}.py | tar -C "$bundle" -x
+  tar -C "$1" -c --exclude=__pycache__ examples/{python,minimal_plugin.c} include pyproject.toml \
+    python/forebay tests/python bench/torch_{empty,training}.py | tar -C "$bundle" -x
   ln -s ../stand-in "$bundle/tests/stand-in"
 }
 

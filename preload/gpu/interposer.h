@@ -112,14 +112,18 @@ class Interposer {
   struct Found {
     forebay_block block{};
     Source* source = nullptr;  // null unless it is a block that the interposer has served
-    bool freed = false;        // it is in Forebay's cache
+    bool freed = false;        // it is in Forebay's cache, or in a block's padding
   };
   static Found Identify(const void* pointer) {
     Found found;
     if (pointer == nullptr) return found;
     const forebay_status status = forebay_find_block(pointer, &found.block);
-    if (status == FOREBAY_OK) found.source = Source::OfTag(found.block.tag);
-    found.freed = status == FOREBAY_DOUBLE_FREE;
+    Source* const source = status == FOREBAY_OK ? Source::OfTag(found.block.tag) : nullptr;
+    if (source != nullptr && ToWord(pointer) - ToWord(found.block.address) < found.block.bytes) {
+      found.source = source;
+    } else {
+      found.freed = source != nullptr || status == FOREBAY_DOUBLE_FREE;
+    }
     return found;
   }
 

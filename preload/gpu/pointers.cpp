@@ -142,11 +142,10 @@ bool Interposer::Override(const Described& described, Attribute attribute, void*
       return Put(value, shares_.IdOf(block.address, source));
     case Attribute::kContext:  // mapped pages have none
       return plain && vendor_.has_contexts() && Put(value, gpu->context());
-    // A driver writes these two as an int, or wider. The first byte is the same.
     case Attribute::kIsLegacyIpcCapable:
-      return plain && vendor_.has_contexts() && Put(value, 1);
+      return plain && vendor_.has_contexts() && Put(value, int32_t{1});
     case Attribute::kAllowedHandleTypes:
-      return vendor_.has_contexts() && Put(value, 0);
+      return vendor_.has_contexts() && Put(value, uint64_t{0});
     default:
       return false;
   }

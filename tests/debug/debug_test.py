@@ -185,8 +185,10 @@ class Nvtx(unittest.TestCase):
         tool = ("compute-sanitizer", "--nvtx", "yes", "--error-exitcode", "1")
         self.assertEqual(run("cuda", "overrun", "", tool).returncode, 0)
         for conf in ("annotate=on", "cache=off"):
-            self.assertEqual(run("cuda", "none", conf, tool).returncode, 0, conf)
-            self.assertNotEqual(run("cuda", "overrun", conf, tool).returncode, 0, conf)
+            with self.subTest(conf):
+                correct = run("cuda", "none", conf, tool)
+                self.assertEqual(correct.returncode, 0, correct.stdout + correct.stderr)
+                self.assertNotEqual(run("cuda", "overrun", conf, tool).returncode, 0)
 
 
 if __name__ == "__main__":

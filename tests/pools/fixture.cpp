@@ -115,14 +115,17 @@ void DeviceTest::Join(forebay_stream stream, forebay_stream other) const {
 void DeviceTest::Hold(forebay_stream stream) {
   if (On("sim")) return;
   held_ = true;
-  const auto block = [](void* held) { static_cast<std::atomic<bool>*>(held)->wait(true); };
+  const auto block = [](void* context) {
+    const auto& held = *static_cast<std::atomic<bool>*>(context);
+    for (int patience = 10'000; held && patience > 0; --patience) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    EXPECT_FALSE(held) << "a call has waited for the stream that is held";
+  };
   Check(forebay_stream_enqueue(device_, stream, block, &held_));
 }
 
-void DeviceTest::Release() {
-  held_ = false;
-  held_.notify_all();
-}
+void DeviceTest::Release() { held_ = false; }
 
 void DeviceTest::Fill(const Buffer& buffer, int value, forebay_stream stream) const {
   Check(forebay_fill(device_, buffer.data(), static_cast<uint8_t>(value), buffer.size(), stream));

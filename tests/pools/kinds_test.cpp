@@ -36,7 +36,7 @@ TEST_P(HostVisible, ACopyInFlightKeepsItsSourceFromItsOwnStream) {
         Buffer source(pool, bytes, stream);
         std::memset(source.data(), 1, bytes);
         Hold(stream);
-        Check(forebay_copy(device().get(), target.data(), nullptr, source.data(), bytes, stream));
+        Copy(target, source, stream);
         source.free_on(stream);
         const Buffer next(pool, bytes, stream);
         std::memset(next.data(), 2, bytes);

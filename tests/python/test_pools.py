@@ -1,6 +1,7 @@
 """Options, counters, pools, tags and sleep."""
 
 import gc
+import os
 import threading
 
 import pytest
@@ -75,7 +76,8 @@ def test_with_no_driver_cuda_is_unavailable_and_says_why(run_python, tmp_path):
         with pytest.raises(forebay.UnavailableError, match="driver"):
             forebay.stats()
     """
-    run_python(program, env={"LD_LIBRARY_PATH": str(tmp_path)})
+    path = f"{tmp_path}:{os.environ.get('LD_LIBRARY_PATH', '')}".rstrip(":")
+    run_python(program, env={"LD_LIBRARY_PATH": path})
 
 
 def test_cuda_with_no_index_is_the_current_device(gpu):

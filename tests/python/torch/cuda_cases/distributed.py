@@ -72,6 +72,8 @@ class Distributed(Case):
     @needs_kernels
     def test_a_pool_of_nccls_memory(self):
         backend = dist.group.WORLD._get_backend(torch.device("cuda"))
+        if not backend.supports_tensor_alloc(torch.device("cuda", torch.cuda.current_device())):
+            self.skipTest("PyTorch offers NCCL's memory only where a GPU can multicast")
         pool = torch.cuda.MemPool(backend.mem_allocator)
         with torch.cuda.use_mem_pool(pool):
             earlier = torch.ones(MIB, device="cuda")
