@@ -8,7 +8,7 @@
 // X(vendor, name, suffix of the exported symbol, the version in which the name came to mean that
 //   symbol, parameters, the member of Interposer that handles it)
 //
-// tests/preload/gpu/door_check.cpp holds the table against the vendors' headers.
+// tests/preload/door_check.cpp holds the table against the vendors' headers.
 // clang-format off
 #define FOREBAY_DOORS(X)                                                                           \
   X(kCuda, cuMemAlloc, _v2, 3020, WORDS_2, Allocate)                                               \
