@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "allocator/inside.h"
 
 namespace forebay {
 
@@ -18,7 +19,10 @@ std::thread StartQuietThread(Body body) {
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &previous);  // a new thread inherits the mask
   const absl::Cleanup restore = [&] { pthread_sigmask(SIG_SETMASK, &previous, nullptr); };
-  return std::thread(std::move(body));
+  return std::thread([body = std::move(body)] {
+    const Inside inside;
+    body();
+  });
 }
 
 }  // namespace forebay

@@ -144,6 +144,8 @@ forebay_status forebay_set_tag(forebay_tag tag, forebay_tag* previous) {
   return FOREBAY_OK;
 }
 
+int forebay_thread_is_inside() { return Inside::now() || innermost_scope != nullptr ? 1 : 0; }
+
 forebay_status forebay_pool_push(forebay_pool* pool) {
   return WithPool(pool, [](ServedPool& served) {
     innermost_scope = new Scope{served.shared_from_this(), innermost_scope};

@@ -5,6 +5,7 @@
 #include <exception>
 #include <new>
 
+#include "allocator/inside.h"
 #include "allocator/service/service.h"
 
 namespace forebay {
@@ -25,6 +26,7 @@ forebay_status ReportCurrentException() noexcept;
 // Runs the body of a C function, which returns an absl::Status. No exception gets out.
 template <class Body>
 forebay_status Guard(Body body) noexcept {
+  const Inside inside;
   try {
     const absl::Status status = body();
     return status.ok() ? FOREBAY_OK : Report(status);

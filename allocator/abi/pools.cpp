@@ -22,6 +22,15 @@ forebay_status forebay_set_limit(forebay_device* device, uint64_t bytes) {
   return WithDevice(device, [&](ServedDevice& served) { return served.SetLimit(bytes); });
 }
 
+forebay_status forebay_get_limit(forebay_device* device, uint64_t* bytes) {
+  return WithDevice(device, [&](ServedDevice& served) -> absl::Status {
+    FOREBAY_REQUIRE(bytes);
+    FOREBAY_RETURN_IF_ERROR(served.DefaultPool().status());
+    *bytes = served.budget(FOREBAY_DEVICE_MEMORY).limit();
+    return absl::OkStatus();
+  });
+}
+
 forebay_status forebay_default_pool(forebay_device* device, forebay_pool** pool) {
   return forebay_default_pool_of(device, FOREBAY_DEVICE_MEMORY, pool);
 }

@@ -5,6 +5,7 @@
 #include <memory_resource>
 #include <new>
 
+#include "allocator/inside.h"
 #include "device/address.h"
 
 namespace forebay {
@@ -112,6 +113,7 @@ class BlockNodes {
   }
 
   [[gnu::noinline]] void Refill() {
+    const Inside inside;  // the fast path comes here, and the arena's steps grow without bound
     Recycle(new (arena_.allocate(sizeof(Block), alignof(Block))) Block());
   }
 

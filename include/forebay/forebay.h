@@ -153,6 +153,9 @@ FOREBAY_API forebay_status forebay_get_config(forebay_device* device, forebay_co
  * it. FOREBAY_IN_USE if live blocks keep them above it. It starts the default pool. */
 FOREBAY_API forebay_status forebay_set_limit(forebay_device* device, uint64_t bytes);
 
+/* The `limit` as it is now, or UINT64_MAX if there is none. It starts the default pool. */
+FOREBAY_API forebay_status forebay_get_limit(forebay_device* device, uint64_t* bytes);
+
 /* The pool that every library in the process shares. It lasts as long as the device. */
 FOREBAY_API forebay_status forebay_default_pool(forebay_device* device, forebay_pool** pool);
 

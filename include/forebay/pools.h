@@ -93,6 +93,10 @@ FOREBAY_API forebay_status forebay_pool_push(forebay_pool* pool);
 /* Ends this thread's innermost scope, which must be that of `pool`. */
 FOREBAY_API forebay_status forebay_pool_pop(forebay_pool* pool);
 
+/* Nonzero while this thread has a scope, or is in a call of Forebay's that may hold a lock. A
+ * replacement of malloc that is built on Forebay must then take its large blocks from elsewhere. */
+FOREBAY_API int forebay_thread_is_inside(void);
+
 /* ---- Graph capture ----
  *
  * What a capturing stream asks of the default pool comes from a graph pool. Any block that is
