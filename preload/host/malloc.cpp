@@ -1,0 +1,106 @@
+// The C library's allocation functions. Whatever is small or invalid goes straight on, so that the
+// underlying allocator's rules and errors stay as they are.
+#include <malloc.h>
+#include <unistd.h>
+
+#include <bit>
+#include <cerrno>
+#include <cstdint>
+#include <cstdlib>
+
+#include "preload/host/large.h"
+#include "preload/host/ledger.h"
+#include "preload/host/underlying.h"
+
+namespace forebay::preload::host {
+namespace {
+
+bool IsLarge(size_t bytes) { return bytes >= kLargeBytes && bytes <= PTRDIFF_MAX; }
+
+bool IsLarge(size_t bytes, size_t alignment) {
+  return IsLarge(bytes) && std::has_single_bit(alignment) && alignment >= sizeof(void*);
+}
+
+// An overflow gives a size that every allocator refuses.
+size_t Product(size_t count, size_t size) {
+  size_t bytes = 0;
+  return __builtin_mul_overflow(count, size, &bytes) ? SIZE_MAX : bytes;
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
+#pragma GCC visibility push(default)
+extern "C" {
+
+void* malloc(size_t bytes) noexcept {
+  return IsLarge(bytes) ? AllocateLarge(bytes) : Underlying::Get().malloc(bytes);
+}
+
+void* calloc(size_t count, size_t size) noexcept {
+  const size_t bytes = Product(count, size);
+  return IsLarge(bytes) ? AllocateLargeZeroed(bytes) : Underlying::Get().calloc(count, size);
+}
+
+void free(void* pointer) noexcept {
+  if (Ledger::SizeOf(pointer) == 0) [[likely]] {
+    Underlying::Get().free(pointer);
+  } else {
+    FreeLarge(pointer);
+  }
+}
+
+void free_sized(void* pointer, size_t) noexcept { free(pointer); }
+void free_aligned_sized(void* pointer, size_t, size_t) noexcept { free(pointer); }
+
+void* realloc(void* pointer, size_t bytes) noexcept {
+  if (!IsLarge(bytes) && Ledger::SizeOf(pointer) == 0) {
+    return Underlying::Get().realloc(pointer, bytes);
+  }
+  if (pointer == nullptr) return AllocateLarge(bytes);
+  if (bytes > 0) return ReallocateLarge(pointer, bytes);
+  FreeLarge(pointer);
+  return nullptr;
+}
+
+void* reallocarray(void* pointer, size_t count, size_t size) noexcept {
+  return realloc(pointer, Product(count, size));
+}
+
+size_t malloc_usable_size(void* pointer) noexcept {
+  const size_t bytes = Ledger::SizeOf(pointer);
+  return bytes > 0 ? bytes : Underlying::Get().usable_size(pointer);
+}
+
+void* memalign(size_t alignment, size_t bytes) noexcept {
+  return IsLarge(bytes, alignment) ? AllocateLarge(bytes, alignment)
+                                   : Underlying::Get().memalign(alignment, bytes);
+}
+
+void* aligned_alloc(size_t alignment, size_t bytes) noexcept {
+  return IsLarge(bytes, alignment) ? AllocateLarge(bytes, alignment)
+                                   : Underlying::Get().aligned_alloc(alignment, bytes);
+}
+
+int posix_memalign(void** pointer, size_t alignment, size_t bytes) noexcept {
+  if (!IsLarge(bytes, alignment)) {
+    return Underlying::Get().posix_memalign(pointer, alignment, bytes);
+  }
+  void* const block = AllocateLarge(bytes, alignment);
+  if (block == nullptr) return ENOMEM;
+  *pointer = block;
+  return 0;
+}
+
+void* valloc(size_t bytes) noexcept { return memalign(getpagesize(), bytes); }
+
+void* pvalloc(size_t bytes) noexcept {
+  const size_t page = getpagesize();
+  return memalign(page, Product(bytes / page + (bytes % page != 0 ? 1 : 0), page));
+}
+
+}  // extern "C"
+#pragma GCC visibility pop
+// NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
+
+}  // namespace forebay::preload::host
