@@ -1,14 +1,15 @@
 // jemalloc's own functions that take a pointer, which may come from malloc, and so be Forebay's.
 //
 // Some libraries call these wherever they find them defined, so they work over glibc too.
-#include <dlfcn.h>
 #include <malloc.h>
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdlib>
 #include <cstring>
 
 #include "preload/host/ledger.h"
+#include "preload/host/next.h"
 
 namespace forebay::preload::host {
 namespace {
@@ -17,13 +18,11 @@ namespace {
 constexpr int kLogAlignmentMask = 0x3f;
 constexpr int kZeroFlag = 0x40;
 
-// Null without jemalloc.
+// Null for a block of Forebay's, and without jemalloc.
 template <class Function>
-Function* JemallocsOwn(Function* /*replacement*/, const char* name) {
-  return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
+Function* JemallocsFor(const void* pointer, Next<Function>& own) {
+  return Ledger::SizeOf(pointer) > 0 ? nullptr : own.Get();
 }
-
-bool IsForebays(const void* pointer) { return Ledger::SizeOf(pointer) > 0; }
 
 }  // namespace
 
@@ -32,27 +31,30 @@ bool IsForebays(const void* pointer) { return Ledger::SizeOf(pointer) > 0; }
 extern "C" {
 
 void dallocx(void* pointer, int flags) {
-  static auto* const next = JemallocsOwn(dallocx, "dallocx");
-  next != nullptr && !IsForebays(pointer) ? next(pointer, flags) : std::free(pointer);
+  static constinit Next<decltype(dallocx)> own("dallocx");
+  auto* const next = JemallocsFor(pointer, own);
+  next != nullptr ? next(pointer, flags) : std::free(pointer);
 }
 
 void sdallocx(void* pointer, size_t bytes, int flags) {
-  static auto* const next = JemallocsOwn(sdallocx, "sdallocx");
-  next != nullptr && !IsForebays(pointer) ? next(pointer, bytes, flags) : std::free(pointer);
+  static constinit Next<decltype(sdallocx)> own("sdallocx");
+  auto* const next = JemallocsFor(pointer, own);
+  next != nullptr ? next(pointer, bytes, flags) : std::free(pointer);
 }
 
 size_t sallocx(void* pointer, int /*flags*/) { return malloc_usable_size(pointer); }
 
 // It may always decline, by returning the present size.
 size_t xallocx(void* pointer, size_t bytes, size_t extra, int flags) {
-  static auto* const next = JemallocsOwn(xallocx, "xallocx");
-  return next != nullptr && !IsForebays(pointer) ? next(pointer, bytes, extra, flags)
-                                                 : malloc_usable_size(pointer);
+  static constinit Next<decltype(xallocx)> own("xallocx");
+  auto* const next = JemallocsFor(pointer, own);
+  return next != nullptr ? next(pointer, bytes, extra, flags) : malloc_usable_size(pointer);
 }
 
 void* rallocx(void* pointer, size_t bytes, int flags) {
-  static auto* const next = JemallocsOwn(rallocx, "rallocx");
-  if (next != nullptr && !IsForebays(pointer)) return next(pointer, bytes, flags);
+  static constinit Next<decltype(rallocx)> own("rallocx");
+  auto* const next = JemallocsFor(pointer, own);
+  if (next != nullptr) return next(pointer, bytes, flags);
   const size_t alignment = size_t{1} << (flags & kLogAlignmentMask);
   void* const moved = memalign(std::max(alignment, alignof(std::max_align_t)), bytes);
   if (moved == nullptr) return nullptr;

@@ -6,7 +6,7 @@
 
 #include "preload/host/bytes.h"
 #include "preload/host/ledger.h"
-#include "preload/host/pool.h"
+#include "preload/host/loader.h"
 #include "preload/host/underlying.h"
 
 namespace forebay::preload::host {
@@ -14,12 +14,14 @@ namespace {
 
 Bytes BytesAt(void* block, size_t bytes) { return {static_cast<std::byte*>(block), bytes}; }
 
-// As TakeFromPool, with the block in the ledger.
+// As PoolCalls::take, with the block in the ledger.
 std::optional<void*> Serve(size_t bytes, size_t alignment = alignof(std::max_align_t)) {
-  const std::optional<void*> block = TakeFromPool(bytes, alignment);
+  const PoolCalls* pool = LoadPool();
+  if (pool == nullptr) return std::nullopt;
+  const std::optional<void*> block = pool->take(bytes, alignment);
   if (block.value_or(nullptr) == nullptr) return block;
   if (!Ledger::Add(*block, bytes)) {
-    ReturnToPool(*block);
+    pool->give_back(*block);
     return nullptr;
   }
   if (bytes >= kSparseBytes) UseHugePages(BytesAt(*block, bytes), false);
@@ -85,7 +87,7 @@ void FreeLarge(void* block) {
   const size_t bytes = Ledger::SizeOf(block);
   if (bytes >= kSparseBytes) UseHugePages(BytesAt(block, bytes), true);
   Ledger::Remove(block);
-  ReturnToPool(block);
+  LoadedPool()->give_back(block);
 }
 
 void* ReallocateLarge(void* block, size_t bytes) {

@@ -10,6 +10,8 @@
 
 #include "preload/host/large.h"
 #include "preload/host/ledger.h"
+#include "preload/host/loader.h"
+#include "preload/host/next.h"
 #include "preload/host/underlying.h"
 
 namespace forebay::preload::host {
@@ -27,6 +29,11 @@ size_t Product(size_t count, size_t size) {
   return __builtin_mul_overflow(count, size, &bytes) ? SIZE_MAX : bytes;
 }
 
+// Out of line, so that a small request needs no stack frame.
+[[gnu::noinline]] void* MallocLarge(size_t bytes, const void* caller) {
+  return WouldReenterLinker(caller) ? Underlying::Get().malloc(bytes) : AllocateLarge(bytes);
+}
+
 }  // namespace
 
 // NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
@@ -34,7 +41,10 @@ size_t Product(size_t count, size_t size) {
 extern "C" {
 
 void* malloc(size_t bytes) noexcept {
-  return IsLarge(bytes) ? AllocateLarge(bytes) : Underlying::Get().malloc(bytes);
+  if (!IsLarge(bytes)) [[likely]] {
+    return Underlying::Get().malloc(bytes);
+  }
+  return MallocLarge(bytes, __builtin_return_address(0));
 }
 
 void* calloc(size_t count, size_t size) noexcept {
@@ -70,6 +80,12 @@ void* reallocarray(void* pointer, size_t count, size_t size) noexcept {
 size_t malloc_usable_size(void* pointer) noexcept {
   const size_t bytes = Ledger::SizeOf(pointer);
   return bytes > 0 ? bytes : Underlying::Get().usable_size(pointer);
+}
+
+int malloc_trim(size_t padding) noexcept {
+  static constinit Next<decltype(malloc_trim)> next("malloc_trim");
+  if (const PoolCalls* pool = LoadedPool()) pool->trim();
+  return next.Get()(padding);
 }
 
 void* memalign(size_t alignment, size_t bytes) noexcept {

@@ -1,15 +1,15 @@
 #include "preload/host/pool.h"
 
-#include <unistd.h>
+#include <pthread.h>
 
 #include <atomic>
-#include <cstdio>
-#include <mutex>
+#include <cerrno>
 #include <new>
 #include <string_view>
 #include <utility>
 
 #include "forebay/forebay.h"
+#include "forebay/pools.h"
 #include "preload/host/gate.h"
 #include "preload/tally/tally.h"
 
@@ -22,35 +22,30 @@ struct Postponed {
 };
 
 constinit forebay_device* device = nullptr;
-constinit forebay_pool* pool = nullptr;  // stays null if the options cannot be honoured
+constinit std::atomic<forebay_pool*> pool{nullptr};  // stays null if the options cannot be honoured
 constinit Tally* tally = nullptr;
-constinit std::once_flag pool_started;
+constinit pthread_once_t service_started = PTHREAD_ONCE_INIT;
+constinit pthread_once_t pool_started = PTHREAD_ONCE_INIT;
 constinit std::atomic<Postponed*> postponed{nullptr};
 
-// Not through the stream, whose lock the caller of malloc may hold.
-void Complain(const char* cause) {
-  dprintf(STDERR_FILENO, "forebay: host memory is not served, and has no limit: %s\n", cause);
+void StartService() {
+  if (forebay_thread_is_inside() != 0) return;
+  const int saved_errno = errno;
+  pthread_once(&service_started, [] {
+    if (forebay_find_device("host", &device) == FOREBAY_OK) OpenGate();
+  });
+  errno = saved_errno;
 }
 
-// All that may load a library happens here, outside malloc. FOREBAY_CONF is read here too, before
-// the program can change its environment.
-[[gnu::constructor]] void StartService() {
-  if (forebay_find_device("host", &device) == FOREBAY_OK &&
-      forebay_configure(device, "") != FOREBAY_BAD_OPTION) {
-    OpenGate();
-  } else {
-    Complain(forebay_last_error());
-  }
-}
-
-// The first large request does this, so until then the program may configure the device.
+// The first large request does this, so until then the program may configure the device. Pages will
+// not do, because a forked child would share them with its parent.
 void StartPool() {
   forebay_config config{};
-  const bool described = forebay_get_config(device, &config, sizeof config) == FOREBAY_OK;
-  if (described && std::string_view(config.backing) == "pages") {
-    Complain("backing=pages, views=on or slack would share it with forked children");
-  } else if (forebay_default_pool(device, &pool) != FOREBAY_OK) {
-    Complain(forebay_last_error());
+  forebay_pool* started = nullptr;
+  if (forebay_get_config(device, &config, sizeof config) == FOREBAY_OK &&
+      std::string_view(config.backing) != "pages" &&
+      forebay_default_pool(device, &started) == FOREBAY_OK) {
+    pool = started;
   }
   tally = OpenTally("host");
 }
@@ -88,12 +83,11 @@ std::optional<void*> AskPool(size_t bytes, size_t alignment) {
   return std::nullopt;
 }
 
-}  // namespace
-
 std::optional<void*> TakeFromPool(size_t bytes, size_t alignment) {
+  StartService();
   const Pass pass;
   if (!pass.admitted()) return std::nullopt;
-  std::call_once(pool_started, StartPool);
+  pthread_once(&pool_started, StartPool);
   FreePostponed();
   const std::optional<void*> block = pool != nullptr ? AskPool(bytes, alignment) : std::nullopt;
   if (tally != nullptr) {
@@ -113,6 +107,20 @@ void ReturnToPool(void* block) {
   FreeNow(block);
   FreePostponed();
   if (tally != nullptr) tally->Update(pool);
+}
+
+void TrimPool() {
+  const Pass pass;
+  if (!pass.admitted() || pool == nullptr) return;
+  FreePostponed();
+  forebay_trim(pool, 0);
+}
+
+}  // namespace
+
+const PoolCalls* forebay_host_pool_calls() {
+  static constexpr PoolCalls kCalls = {StartService, TakeFromPool, ReturnToPool, TrimPool};
+  return &kCalls;
 }
 
 }  // namespace forebay::preload::host

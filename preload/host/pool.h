@@ -6,10 +6,17 @@
 
 namespace forebay::preload::host {
 
-// Null if the request would break the limit. Empty if it is left to the underlying allocator, which
-// can promise more memory than the machine has free. Both functions keep errno.
-std::optional<void*> TakeFromPool(size_t bytes, size_t alignment);
+// What libforebay_interposer_host.so does for libforebay_preload_host.so. All keep errno.
+struct PoolCalls {
+  // Starts the service, which may load plug-ins. `take` does so too.
+  void (*start)();
+  // Null if the request would break the limit. Empty if it is left to the underlying allocator,
+  // which can promise more memory than the machine has free.
+  std::optional<void*> (*take)(size_t bytes, size_t alignment);
+  void (*give_back)(void* block);
+  void (*trim)();
+};
 
-void ReturnToPool(void* block);
+extern "C" [[gnu::visibility("default")]] const PoolCalls* forebay_host_pool_calls();
 
 }  // namespace forebay::preload::host
