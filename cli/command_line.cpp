@@ -78,6 +78,7 @@ Scan ScanArguments(Arguments rest) {
       scan.first_mistake.Update(ScanFlag(argument, rest, scan));
     } else {
       scan.words.push_back(argument);
+      if (scan.words.size() == 2 && scan.words[0] == "run") break;  // the rest is the program's
     }
   }
   scan.words.insert(scan.words.end(), rest.begin(), rest.end());
@@ -86,6 +87,11 @@ Scan ScanArguments(Arguments rest) {
 
 absl::Status ReadOperands(Arguments operands, Request& request) {
   const CommandInfo& command = *request.command;
+  if (command.operand == Operand::kProgram) {
+    if (operands.empty()) return Error(kBadUsage, "%s needs a program", command.name);
+    request.program.assign(operands.begin(), operands.end());
+    return absl::OkStatus();
+  }
   if (command.operand == Operand::kDevice) {
     if (operands.empty())
       return Error(kBadUsage, "%s needs a device, such as cuda:0", command.name);
@@ -145,7 +151,8 @@ absl::StatusOr<Request> ParseCommandLine(Arguments arguments) {
 
   FOREBAY_RETURN_IF_ERROR(scan.first_mistake);
   if (request.command == nullptr) {
-    return Error(kBadUsage, "name a command: replay, fit, config, devices, check-device or stress");
+    return Error(kBadUsage,
+                 "name a command: replay, fit, config, devices, check-device, stress or run");
   }
   ReadFlags(scan.flags, request);
   FOREBAY_RETURN_IF_ERROR(ReadOperands(words, request));

@@ -58,6 +58,9 @@ ABSL_FLAG(cli::SweepCount, sweep, {forebay::Sweep().count},
           "How many capacities above the smallest to try as well. Default 10.");
 ABSL_FLAG(cli::SweepPercent, sweep_percent, {forebay::Sweep().percent},
           "How far above the smallest they reach. Default 10.");
+ABSL_FLAG(bool, host, false, "Also serve malloc and new, for requests of 1 MiB or more.");
+ABSL_FLAG(bool, summary, false,
+          "At the end, print the calls served and saved, and peak memory, to standard error.");
 ABSL_FLAG(bool, json, false, "Print one JSON object.");
 
 ABSL_FLAG(cli::Capacity, capacity, {}, "The device's memory. Default unlimited, which is 1 TiB.");
@@ -114,6 +117,8 @@ std::vector<Flag> ListFlags() {
       {"allocator", "FILE", kGeneral, {kStress}},
       {"alloc_function", "NAME", kGeneral, {kStress}},
       {"free_function", "NAME", kGeneral, {kStress}},
+      {"host", "", kGeneral, {kRun}},
+      {"summary", "", kGeneral, {kRun}},
       {"json", "", kGeneral, {kReplay, kFit, kConfig, kDevices, kCheckDevice, kStress}},
       {"capacity", "SIZE", kSim, {kReplay, kConfig}},
       {"check", "", kSim, {kReplay, kFit}},
@@ -131,7 +136,7 @@ std::vector<Flag> ListFlags() {
       {"no_virtual_memory", "", kSim, {kReplay, kFit, kConfig, kStress}},
   };
   for (const OptionDescription& option : DescribeOptions()) {
-    flags.push_back({option.name, "VALUE", kOption, {kReplay, kFit, kConfig, kStress}});
+    flags.push_back({option.name, "VALUE", kOption, {kReplay, kFit, kConfig, kStress, kRun}});
   }
   return flags;
 }
@@ -183,6 +188,8 @@ void ReadFlags(const std::vector<const Flag*>& given, Request& request) {
                    .percent = absl::GetFlag(FLAGS_sweep_percent).value};
   request.plugins = absl::StrSplit(absl::GetFlag(FLAGS_plugin), ':', absl::SkipEmpty());
   request.rule = absl::GetFlag(FLAGS_rule);
+  request.host = absl::GetFlag(FLAGS_host);
+  request.summary = absl::GetFlag(FLAGS_summary);
   request.patience = ReadPatience();
 
   TargetSpec& target = request.target;

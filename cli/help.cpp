@@ -13,6 +13,8 @@ namespace {
 
 constexpr char kExitStatuses[] =
     "\nExit status: 0 on success, 1 if the run fails, 2 on bad usage or bad input.\n";
+constexpr char kProgramsExitStatus[] =
+    "\nExit status: the program's, or 2 on bad usage or if the program cannot be run.\n";
 
 // A term, and its meaning wrapped in a column beside it.
 std::string Entry(const std::string& term, const std::string& meaning) {
@@ -53,7 +55,7 @@ std::string FlagEntries(std::optional<Command> command) {
 }
 
 std::string Synopsis(const CommandInfo& command) {
-  constexpr std::array kOperands = {"", " TRACE", " DEVICE"};
+  constexpr std::array kOperands = {"", " TRACE", " DEVICE", " -- PROGRAM..."};
   return absl::StrCat(command.name, kOperands[static_cast<size_t>(command.operand)]);
 }
 
@@ -76,10 +78,13 @@ std::string CommandHelp(const CommandInfo& command) {
   constexpr char kTraceNote[] =
       "TRACE is a CSV file of op,id,bytes,stream rows, plain or gzipped, or - for standard "
       "input.\n";
-  return absl::StrFormat(
-      "Usage: forebay %s [FLAGS]\n\n%s\n%s%s\nExample: forebay %s %s\n%s", Synopsis(command),
-      command.summary, command.operand == Operand::kTrace ? kTraceNote : "",
-      FlagEntries(command.command), command.name, command.example, kExitStatuses);
+  const bool runs_program = command.operand == Operand::kProgram;
+  const std::string usage =
+      runs_program ? "run [FLAGS] -- PROGRAM [ARGUMENT...]" : Synopsis(command) + " [FLAGS]";
+  return absl::StrFormat("Usage: forebay %s\n\n%s\n%s%s\nExample: forebay %s %s\n%s", usage,
+                         command.summary, command.operand == Operand::kTrace ? kTraceNote : "",
+                         FlagEntries(command.command), command.name, command.example,
+                         runs_program ? kProgramsExitStatus : kExitStatuses);
 }
 
 }  // namespace forebay::cli

@@ -9,6 +9,7 @@
 #include "cli/flags.h"
 #include "cli/help.h"
 #include "cli/json.h"
+#include "cli/run/run.h"
 #include "cli/text.h"
 
 namespace forebay::cli {
@@ -73,6 +74,8 @@ ExitStatus Run(const std::vector<std::string>& arguments) {
       return Finish(RunCheckDevice(*request));
     case Command::kStress:
       return Finish(RunStress(*request));
+    case Command::kRun:
+      return Fail(RunProgram(*request));
   }
   return kBadInput;
 }

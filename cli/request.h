@@ -14,9 +14,9 @@
 
 namespace forebay::cli {
 
-enum class Command : uint8_t { kReplay, kFit, kConfig, kDevices, kCheckDevice, kStress };
+enum class Command : uint8_t { kReplay, kFit, kConfig, kDevices, kCheckDevice, kStress, kRun };
 
-enum class Operand : uint8_t { kNone, kTrace, kDevice };
+enum class Operand : uint8_t { kNone, kTrace, kDevice, kProgram };
 
 struct CommandInfo {
   Command command;
@@ -26,7 +26,7 @@ struct CommandInfo {
   const char* example;
 };
 
-inline constexpr std::array<CommandInfo, 6> kCommands = {{
+inline constexpr std::array<CommandInfo, 7> kCommands = {{
     {Command::kReplay, "replay", Operand::kTrace,
      "Play a trace, and report its memory and driver work.",
      "traces/gpt2-train.csv.gz --capacity 48GiB --check"},
@@ -42,6 +42,8 @@ inline constexpr std::array<CommandInfo, 6> kCommands = {{
      "opencl --plugin build/lib/libforebay_opencl.so"},
     {Command::kStress, "stress", Operand::kNone, "Test an allocator hard, and shrink any failure.",
      "--real_bytes --threads 4 --seconds 60"},
+    {Command::kRun, "run", Operand::kProgram, "Run an unchanged program on Forebay's memory.",
+     "--limit 20GiB --summary -- python train.py"},
 }};
 
 struct Request {
@@ -57,6 +59,9 @@ struct Request {
   bool time = false;
   Sweep sweep;
   stress::Campaign campaign;
+  std::vector<std::string> program;  // and its arguments
+  bool host = false;
+  bool summary = false;
 };
 
 }  // namespace forebay::cli

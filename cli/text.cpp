@@ -54,6 +54,24 @@ std::string DeviceHeading(const DeviceSummary& device) {
                          FormatSize(device.total_bytes));
 }
 
+std::string MemoryTable(const std::string& name, const MemorySummary& memory) {
+  const uint64_t served = memory.allocations + memory.frees;
+  const bool several = memory.processes > 1;
+  std::string text = absl::StrFormat("forebay: %s, in %s process%s\n", Printable(name),
+                                     Grouped(memory.processes), several ? "es" : "");
+  text += Row(
+      "Calls served", Grouped(served),
+      absl::StrCat(Counted(memory.allocations, "allocation"), ", ", Counted(memory.frees, "free")));
+  text += Row("Calls saved", Grouped(served - std::min(served, memory.memory_calls)),
+              absl::StrCat("Forebay made ", Counted(memory.memory_calls, "memory call")));
+  text += Row(
+      "Passed through", Grouped(memory.passed_allocations),
+      memory.peak_passed_bytes > 0 ? FormatSize(memory.peak_passed_bytes) + " at the peak" : "");
+  const std::string whose = several ? "the most of any process" : "";
+  text += Row("Peak live", FormatSize(memory.peak_live_bytes), whose);
+  return text + Row("Peak reserved", FormatSize(memory.peak_reserved_bytes), whose);
+}
+
 struct TextOfProperty {
   std::string operator()(Property::Unknown /*unknown*/) const { return ""; }
   std::string operator()(const std::string& text) const { return text; }
@@ -265,6 +283,21 @@ std::string ToText(const StressReport& report) {
   if (!library) text += Row("Peak reserved", FormatSize(tally.peak_reserved_bytes));
   text += Row("Peak host memory", FormatSize(outcome.peak_host_bytes()));
   return absl::StrCat(text, "\n", LatencyTable(tally), "\n", StressVerdict(report));
+}
+
+std::string ToText(const RunSummary& summary) {
+  if (summary.memories.empty()) {
+    return absl::StrCat("forebay: nothing was intercepted: no GPU memory was asked for, and ",
+                        summary.host ? "no host block of 1 MiB or more" : "--host was not given",
+                        ".\n");
+  }
+  std::string text;
+  for (const auto& [name, memory] : summary.memories) text += MemoryTable(name, memory);
+  return text;
+}
+
+std::string WarningText(const std::string& warning) {
+  return absl::StrCat("forebay: warning: ", Printable(warning), "\n");
 }
 
 std::string ToText(const absl::Status& error) {

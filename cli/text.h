@@ -5,6 +5,7 @@
 
 #include "cli/commands.h"
 #include "cli/device_commands.h"
+#include "cli/run/summary.h"
 
 namespace forebay::cli {
 
@@ -14,6 +15,8 @@ std::string ToText(const ConfigReport& report);
 std::string ToText(const DevicesReport& report);
 std::string ToText(const CheckReport& report);
 std::string ToText(const StressReport& report);
+std::string ToText(const RunSummary& summary);
 std::string ToText(const absl::Status& error);
+std::string WarningText(const std::string& warning);
 
 }  // namespace forebay::cli

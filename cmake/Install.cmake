@@ -15,6 +15,12 @@ install(TARGETS forebay EXPORT Forebay INCLUDES DESTINATION ${CMAKE_INSTALL_INCL
 install(DIRECTORY include/forebay TYPE INCLUDE)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/forebay)
 
+# They find each other, and libforebay, in their own folder.
+if(FOREBAY_PRELOAD_TARGETS)
+  set_property(TARGET ${FOREBAY_PRELOAD_TARGETS} APPEND PROPERTY INSTALL_RPATH $ORIGIN)
+  install(TARGETS ${FOREBAY_PRELOAD_TARGETS} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+endif()
+
 if(TARGET forebay_cli)
   forebay_path_between(bin_to_lib ${CMAKE_INSTALL_BINDIR} ${CMAKE_INSTALL_LIBDIR})
   set_property(TARGET forebay_cli APPEND PROPERTY INSTALL_RPATH $ORIGIN/${bin_to_lib})

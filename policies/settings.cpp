@@ -24,13 +24,6 @@ Mention NeedsChunks(const Options& options) {
   return AsksToPreallocate(options);
 }
 
-Mention NeedsPages(const Options& options) {
-  if (options.backing == BackingKind::kPages) return "backing=pages";
-  if (options.views == true) return "views=on";
-  if (options.slack) return "slack";
-  return nullptr;
-}
-
 absl::Status Conflict(Mention first, Mention second, const char* why) {
   return Error(FOREBAY_BAD_OPTION, "%s conflicts with %s: %s", first, second, why);
 }
@@ -93,6 +86,13 @@ Options WithDebugOf(const Options& device, Options own, bool keeps_segments) {
   if (!keeps_segments) inherit(&Options::cache);
   if (ResolveDebug(own).any()) inherit(&Options::abort_on_report);
   return own;
+}
+
+const char* NeedsPages(const Options& options) {
+  if (options.backing == BackingKind::kPages) return "backing=pages";
+  if (options.views == true) return "views=on";
+  if (options.slack) return "slack";
+  return nullptr;
 }
 
 absl::Status CheckConflicts(const Options& options) {

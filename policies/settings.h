@@ -75,6 +75,9 @@ Settings ForOneGraph(Settings settings);
 // has none of its own, and where they do not conflict with what it is.
 Options WithDebugOf(const Options& device, Options own, bool keeps_segments);
 
+// The option that asks for the `pages` backing, or null if none does.
+const char* NeedsPages(const Options& options);
+
 // Refuses options that cannot hold together on any device.
 absl::Status CheckConflicts(const Options& options);
 

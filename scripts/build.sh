@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Builds build/bin/forebay, build/lib/libforebay.so, and the native part of the Python package.
+# Builds build/bin/forebay, build/lib/libforebay.so, the interposer's libraries beside it, and the
+# native part of the Python package.
 #
 #   scripts/build.sh [CMAKE_ARGUMENT...]
 # shellcheck source=scripts/common.sh

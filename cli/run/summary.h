@@ -1,0 +1,38 @@
+// Adds up what the processes of a run have tallied.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "device/status.h"
+
+namespace forebay::cli {
+
+// Counts are sums over the processes, and each peak is the highest of any one.
+struct MemorySummary {
+  uint64_t processes = 0;
+  uint64_t allocations = 0;
+  uint64_t frees = 0;
+  uint64_t passed_allocations = 0;
+  uint64_t memory_calls = 0;
+  uint64_t peak_live_bytes = 0;
+  uint64_t peak_reserved_bytes = 0;
+  uint64_t peak_passed_bytes = 0;
+};
+
+using MemorySummaries = std::map<std::string, MemorySummary>;  // by the memory's name
+
+struct RunSummary {
+  bool host = false;
+  MemorySummaries memories;  // only those that were asked for something
+};
+
+// Also names it in the environment, for the processes to find.
+absl::StatusOr<std::filesystem::path> CreateTallyFile();
+
+// Reads the file, and removes it.
+MemorySummaries ConsumeTallyFile(const std::filesystem::path& path);
+
+}  // namespace forebay::cli
