@@ -4,7 +4,7 @@ endif()
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
 # One test for each class in the files.
-foreach(name cli_test.py devices_test.py)
+foreach(name cli_test.py devices_test.py run_test.py)
   set(script ${CMAKE_CURRENT_SOURCE_DIR}/${name})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
   file(STRINGS ${script} classes REGEX "^class [A-Za-z]+\\([A-Za-z]+Test\\)")
@@ -13,7 +13,8 @@ foreach(name cli_test.py devices_test.py)
   foreach(class IN LISTS classes)
     add_test(NAME Command.${class} COMMAND Python3::Interpreter -B ${script} ${class})
     set_tests_properties(Command.${class} PROPERTIES TIMEOUT 600
-      SKIP_REGULAR_EXPRESSION "OK \\(skipped" ENVIRONMENT FOREBAY_COMMAND=$<TARGET_FILE:forebay_cli>)
+      SKIP_REGULAR_EXPRESSION "OK \\(skipped"
+      ENVIRONMENT "FOREBAY_COMMAND=$<TARGET_FILE:forebay_cli>;FOREBAY_SANITIZE=${FOREBAY_SANITIZE}")
   endforeach()
 endforeach()
 set_tests_properties(Command.MemoryTargets Command.RecordedTraces PROPERTIES LABELS slow)

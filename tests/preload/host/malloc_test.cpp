@@ -1,0 +1,293 @@
+// malloc, new and their kin, under libforebay_preload_host.so. It runs over glibc, and over
+// jemalloc.
+#include <dlfcn.h>
+#include <gtest/gtest.h>
+#include <malloc.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+#include <new>
+#include <random>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "forebay/forebay.h"
+
+extern "C" {
+// NOLINTBEGIN(readability-identifier-naming)
+void sdallocx(void* pointer, size_t bytes, int flags);
+void* rallocx(void* pointer, size_t bytes, int flags);
+size_t sallocx(void* pointer, int flags);
+// NOLINTEND(readability-identifier-naming)
+}
+
+namespace {
+
+constexpr size_t kMebibyte = size_t{1} << 20;
+constexpr size_t kGibibyte = size_t{1} << 30;
+
+bool AllAre(const void* block, size_t bytes, char value) {
+  const auto* const first = static_cast<const char*>(block);
+  return *first == value && std::memcmp(first, first + 1, bytes - 1) == 0;
+}
+
+size_t ResidentBytes() {
+  size_t pages = 0;
+  std::ifstream("/proc/self/statm") >> pages >> pages;
+  return pages * getpagesize();
+}
+
+class HostMalloc : public testing::Test {
+ protected:
+  void SetUp() override {
+    ASSERT_EQ(forebay_find_device("host", &device_), FOREBAY_OK);
+    ASSERT_EQ(forebay_default_pool(device_, &pool_), FOREBAY_OK);
+    ASSERT_EQ(forebay_trim(pool_, 0), FOREBAY_OK);
+  }
+  void TearDown() override {
+    EXPECT_EQ(Stats().live_blocks, 0);
+    Limit(UINT64_MAX);
+  }
+
+  forebay_stats Stats() const {
+    forebay_stats stats{};
+    EXPECT_EQ(forebay_get_stats(pool_, &stats, sizeof stats), FOREBAY_OK);
+    return stats;
+  }
+  void Limit(uint64_t bytes) const { ASSERT_EQ(forebay_set_limit(device_, bytes), FOREBAY_OK); }
+
+  void ExpectServedAndFree(void* block, size_t bytes, size_t alignment) const {
+    ASSERT_NE(block, nullptr);
+    EXPECT_EQ(Stats().live_blocks, 1);
+    EXPECT_EQ(reinterpret_cast<uintptr_t>(block) % alignment, 0);
+    EXPECT_GE(malloc_usable_size(block), bytes);
+    std::memset(block, 1, malloc_usable_size(block));
+    std::free(block);
+  }
+
+  forebay_device* device_ = nullptr;
+  forebay_pool* pool_ = nullptr;
+};
+
+TEST_F(HostMalloc, EachFunctionServesALargeRequest) {
+  constexpr size_t kBytes = kMebibyte + 1;
+  const size_t page = getpagesize();
+  ExpectServedAndFree(std::malloc(kMebibyte), kMebibyte, 16);
+  ExpectServedAndFree(std::calloc(kBytes, 3), 3 * kBytes, 16);
+  ExpectServedAndFree(std::realloc(nullptr, kBytes), kBytes, 16);
+  ExpectServedAndFree(reallocarray(nullptr, 2, kBytes), 2 * kBytes, 16);
+  ExpectServedAndFree(valloc(kBytes), kBytes, page);
+  ExpectServedAndFree(pvalloc(kBytes), kMebibyte + page, page);
+  for (const size_t alignment : {size_t{8}, size_t{256}, 8 * kMebibyte}) {
+    ExpectServedAndFree(memalign(alignment, kBytes), kBytes, alignment);
+    ExpectServedAndFree(std::aligned_alloc(alignment, 8 * kMebibyte), 8 * kMebibyte, alignment);
+    void* block = nullptr;
+    ASSERT_EQ(posix_memalign(&block, alignment, kBytes), 0);
+    ExpectServedAndFree(block, kBytes, alignment);
+  }
+}
+
+TEST_F(HostMalloc, NewAndDeleteAreServed) {
+  using Plain = std::array<char, kMebibyte>;
+  struct alignas(4096) Aligned : Plain {};
+  auto* const plain = new Plain;
+  auto* const plains = new Plain[2];
+  auto* const aligned = new Aligned;
+  auto* const aligneds = new Aligned[2];
+  EXPECT_EQ(Stats().requested_bytes, 6 * kMebibyte);
+  EXPECT_EQ(reinterpret_cast<uintptr_t>(aligneds) % 4096, 0);
+  delete plain;
+  delete[] plains;
+  delete aligned;
+  delete[] aligneds;
+  delete new (std::nothrow) Aligned;
+}
+
+TEST_F(HostMalloc, SmallRequestsGoToTheAllocatorUnderneath) {
+  using Control = int (*)(const char*, void*, size_t*, void*, size_t);
+  const auto jemalloc = reinterpret_cast<Control>(dlsym(RTLD_DEFAULT, "mallctl"));
+  ASSERT_EQ(jemalloc != nullptr, std::getenv("OVER_JEMALLOC") != nullptr);
+  const auto allocated_underneath = [&] {
+    uint64_t bytes = mallinfo2().uordblks + mallinfo2().hblkhd;
+    size_t size = sizeof bytes;
+    if (jemalloc != nullptr) jemalloc("thread.allocated", &bytes, &size, nullptr, 0);
+    return bytes;
+  };
+  const uint64_t before = allocated_underneath();
+  const std::vector<char> small(kMebibyte - 1);
+  EXPECT_GE(allocated_underneath() - before, small.size());
+  EXPECT_EQ(Stats().live_blocks, 0);
+}
+
+TEST_F(HostMalloc, AWarmPairMakesNoMemoryCallAndKeepsErrno) {
+  errno = EDOM;
+  std::free(std::malloc(40 * kMebibyte));
+  EXPECT_EQ(errno, EDOM);
+  const forebay_stats warm = Stats();
+  for (int round = 0; round < 100; ++round) std::free(std::malloc(40 * kMebibyte));
+  EXPECT_EQ(Stats().allocations, warm.allocations + 100);
+  EXPECT_EQ(Stats().memory_calls, warm.memory_calls);
+}
+
+TEST_F(HostMalloc, CallocClearsReusedMemoryAndNoMore) {
+  constexpr size_t kNeighbour = kMebibyte + 64;  // so that no block starts on a page
+  for (const size_t bytes : {kMebibyte, 5 * kMebibyte + 4160, 33 * kMebibyte + 64}) {
+    for (const bool locked : {false, true}) {
+      forebay_trim(pool_, 0);
+      std::free(std::memset(std::malloc(bytes + 2 * kNeighbour), 7, bytes + 2 * kNeighbour));
+      void* const before = std::malloc(kNeighbour);
+      void* const dirty = std::malloc(bytes);
+      void* const after = std::malloc(kNeighbour);
+      ASSERT_TRUE(AllAre(dirty, bytes, 7));
+      // The kernel refuses to discard a locked page.
+      if (locked) mlock(static_cast<char*>(dirty) + bytes / 2, 1);
+      const auto address = reinterpret_cast<uintptr_t>(dirty);
+      std::free(dirty);
+
+      void* const cleared = std::calloc(1, bytes);
+      EXPECT_EQ(reinterpret_cast<uintptr_t>(cleared), address);
+      EXPECT_TRUE(AllAre(cleared, bytes, 0)) << bytes;
+      EXPECT_TRUE(AllAre(before, kNeighbour, 7) && AllAre(after, kNeighbour, 7)) << bytes;
+      for (void* const block : {before, cleared, after}) std::free(block);
+    }
+  }
+}
+
+TEST_F(HostMalloc, ASparseTableStaysSparseWhenItGrows) {
+  const size_t at_start = ResidentBytes();
+  auto* table = static_cast<char*>(std::calloc(kGibibyte, 1));
+  for (size_t index = 0; index < kGibibyte; index += 4 * kMebibyte) table[index] = 1;
+  table = static_cast<char*>(std::realloc(table, kGibibyte + 1));
+  for (size_t index = 0; index < kGibibyte; index += 4 * kMebibyte) ASSERT_EQ(table[index], 1);
+  EXPECT_LT(ResidentBytes(), at_start + 32 * kMebibyte);
+  std::free(table);
+}
+
+TEST_F(HostMalloc, ReallocKeepsTheBytesBothWaysAcrossTheThreshold) {
+  size_t filled = 100;
+  void* block = std::memset(std::malloc(filled), 5, filled);
+  for (const size_t bytes : {2 * kMebibyte, 2 * kMebibyte + 1, 9 * kMebibyte, 8 * kMebibyte,
+                             kMebibyte, size_t{1000}, 3 * kMebibyte}) {
+    block = std::realloc(block, bytes);
+    ASSERT_TRUE(AllAre(block, std::min(filled, bytes), 5)) << bytes;
+    EXPECT_EQ(Stats().live_blocks, bytes >= kMebibyte ? 1 : 0) << bytes;
+    std::memset(block, 5, filled = bytes);
+  }
+  EXPECT_EQ(std::realloc(block, 0), nullptr);
+}
+
+TEST_F(HostMalloc, GrowingInSmallStepsSeldomMoves) {
+  const uint64_t before = Stats().allocations;
+  void* block = nullptr;
+  for (size_t bytes = kMebibyte; bytes < 16 * kMebibyte; bytes += 4096) {
+    block = std::realloc(block, bytes);
+  }
+  EXPECT_LE(Stats().allocations - before, 10);
+  std::free(block);
+}
+
+TEST_F(HostMalloc, BadRequestsFailAsTheyWouldWithout) {
+  volatile size_t huge = SIZE_MAX / 2 + 2;  // the compiler would refuse a constant
+  for (const size_t bytes : {size_t{huge}, huge - 2, huge / 1024}) {
+    errno = 0;
+    EXPECT_EQ(std::malloc(bytes), nullptr);
+    EXPECT_EQ(errno, ENOMEM);
+  }
+  EXPECT_EQ(std::calloc(huge + kMebibyte, 2), nullptr);
+  EXPECT_EQ(reallocarray(nullptr, huge + kMebibyte, 2), nullptr);
+  void* block = nullptr;
+  EXPECT_EQ(posix_memalign(&block, 48, kMebibyte), EINVAL);
+  EXPECT_EQ(posix_memalign(&block, huge - 1, kMebibyte), ENOMEM);
+  EXPECT_EQ(block, nullptr);
+}
+
+TEST_F(HostMalloc, TheLimitBindsAndAFailedReallocKeepsItsBlock) {
+  Limit(8 * kMebibyte);
+  void* volatile const block = std::memset(std::malloc(4 * kMebibyte), 3, 4 * kMebibyte);
+  errno = 0;
+  EXPECT_EQ(std::calloc(5, kMebibyte), nullptr);
+  EXPECT_EQ(errno, ENOMEM);
+  EXPECT_EQ(std::realloc(block, 9 * kMebibyte), nullptr);
+  EXPECT_THROW(std::vector<char>(5 * kMebibyte), std::bad_alloc);
+  EXPECT_TRUE(AllAre(block, 4 * kMebibyte, 3));
+  std::free(block);
+}
+
+TEST_F(HostMalloc, NewCallsTheHandlerAndTriesAgain) {
+  Limit(8 * kMebibyte);
+  static void* reserve = nullptr;
+  reserve = std::malloc(6 * kMebibyte);
+  std::set_new_handler([] {
+    std::free(reserve);
+    std::set_new_handler(nullptr);
+  });
+  const std::vector<char> rescued(5 * kMebibyte);
+  EXPECT_EQ(Stats().requested_bytes, rescued.size());
+}
+
+TEST_F(HostMalloc, ACallbackOfForebaysMayAllocateAndFree) {
+  Limit(8 * kMebibyte);
+  void* held = std::malloc(6 * kMebibyte);
+  const forebay_oom_callback reenter = [](void* context, size_t) {
+    std::free(std::memset(std::malloc(20 * kMebibyte), 1, 20 * kMebibyte));
+    std::free(std::exchange(*static_cast<void**>(context), nullptr));
+    return 0;
+  };
+  ASSERT_EQ(forebay_add_oom_callback(pool_, reenter, &held), FOREBAY_OK);
+  EXPECT_EQ(std::malloc(5 * kMebibyte), nullptr);
+  ASSERT_EQ(forebay_remove_oom_callback(pool_, reenter, &held), FOREBAY_OK);
+  EXPECT_EQ(held, nullptr);
+  ExpectServedAndFree(std::malloc(5 * kMebibyte), 5 * kMebibyte, 16);
+}
+
+TEST_F(HostMalloc, MallocTrimGivesTheCacheBack) {
+  std::free(std::malloc(10 * kMebibyte));
+  EXPECT_GE(Stats().reserved_bytes, 10 * kMebibyte);
+  malloc_trim(0);
+  EXPECT_EQ(Stats().reserved_bytes, 0);
+}
+
+TEST_F(HostMalloc, JemallocsOwnFunctionsTakeAnyBlock) {
+  constexpr int kZeroed = 0x40;
+  for (const size_t bytes : {size_t{4096}, 2 * kMebibyte}) {
+    void* block = std::memset(std::malloc(bytes), 9, bytes);
+    EXPECT_GE(sallocx(block, 0), bytes);
+    block = rallocx(block, 2 * bytes, kZeroed);
+    EXPECT_TRUE(AllAre(block, bytes, 9));
+    EXPECT_TRUE(AllAre(static_cast<char*>(block) + bytes + 64, bytes - 64, 0));
+    sdallocx(block, 2 * bytes, 0);
+  }
+}
+
+TEST_F(HostMalloc, ThreadsThatFreeEachOthersBlocksSeeNoOverlap) {
+  struct Stamp {
+    size_t bytes;
+  };
+  std::array<std::atomic<Stamp*>, 16> slots{};
+  const auto last_of = [](Stamp* first) { return first + first->bytes / sizeof(Stamp) - 1; };
+  const auto churn = [&](unsigned seed) {
+    std::mt19937 random(seed);
+    for (int round = 0; round < 3000; ++round) {
+      Stamp* block = slots[random() % slots.size()].exchange(nullptr);
+      EXPECT_TRUE(block == nullptr || last_of(block)->bytes == block->bytes);
+      const size_t bytes = (1 + random() % (2 * kMebibyte / sizeof(Stamp))) * sizeof(Stamp);
+      block = static_cast<Stamp*>(std::realloc(block, bytes));
+      block->bytes = bytes;
+      last_of(block)->bytes = bytes;
+      std::free(slots[random() % slots.size()].exchange(block));
+    }
+  };
+  std::array threads = {std::thread(churn, 1), std::thread(churn, 2), std::thread(churn, 3)};
+  for (std::thread& thread : threads) thread.join();
+  for (Stamp* block : slots) std::free(block);
+}
+
+}  // namespace
