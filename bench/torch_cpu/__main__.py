@@ -9,6 +9,7 @@ import contextlib
 import ctypes.util
 import json
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -17,12 +18,14 @@ from typing import NamedTuple
 
 WORKLOADS = ("resnet-inference", "resnet-training", "elementwise", "growing")
 
+RUN = "forebay", "run", "--host", "--"
 JEMALLOC = {"LD_PRELOAD": "libjemalloc.so.2"}
 HUGE_PAGES_AND_NO_DECAY = "thp:always,metadata_thp:auto,dirty_decay_ms:-1,muzzy_decay_ms:-1"
 # What each adds to the environment.
 ALLOCATORS: dict[str, dict[str, str]] = {
     "glibc": {},
     "forebay": {},
+    "forebay-run": {},  # the same program as glibc's, under the command
     "glibc-huge": {"THP_MEM_ALLOC_ENABLE": "1"},  # PyTorch's own switch for huge pages
     "jemalloc": JEMALLOC,
     "jemalloc-tuned": JEMALLOC | {"MALLOC_CONF": HUGE_PAGES_AND_NO_DECAY},
@@ -44,8 +47,9 @@ class Sample(NamedTuple):
 class Worker(subprocess.Popen[str]):
     def __init__(self, allocator: str, workload: str, threads: int) -> None:
         self.allocator = allocator
+        worker = sys.executable, "-m", "bench.torch_cpu.worker", workload, str(threads), allocator
         super().__init__(
-            [sys.executable, "-m", "bench.torch_cpu.worker", workload, str(threads), allocator],
+            [*RUN, *worker] if allocator == "forebay-run" else worker,
             env=os.environ | ALLOCATORS[allocator],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -113,6 +117,8 @@ def main() -> None:
     # The loader would only warn, and glibc's figures would stand in jemalloc's rows.
     if "jemalloc" in " ".join(allocators) and not ctypes.util.find_library("jemalloc"):
         parser.error("install jemalloc (Debian: libjemalloc2), or choose other --allocators")
+    if "forebay-run" in allocators and not shutil.which(RUN[0]):
+        parser.error("put the forebay command in PATH, or choose other --allocators")
     for workload in arguments.workloads:
         samples = measure(allocators, workload, rounds=arguments.rounds, threads=arguments.threads)
         print_table(workload, samples)

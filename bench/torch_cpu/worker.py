@@ -10,7 +10,6 @@ import time
 
 import torch
 
-import forebay.torch
 from bench.torch_cpu.workloads import WORKLOADS
 
 
@@ -18,6 +17,8 @@ def main(workload: str, threads: str, allocator: str) -> None:
     torch.set_num_threads(int(threads))
     torch.manual_seed(0)
     if allocator == "forebay":
+        import forebay.torch
+
         forebay.torch.install(device="cpu")
     step = WORKLOADS[workload]()
     for _ in sys.stdin:

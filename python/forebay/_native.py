@@ -27,8 +27,10 @@ from forebay._errors import InvalidArgumentError, Status, UnavailableError, erro
 
 PACKAGE_DIR = Path(__file__).resolve().parent
 
-# The process must hold one copy of the library, so all that links it takes this path.
-LIBRARY_PATH = Path(os.getenv("FOREBAY_LIBRARY") or PACKAGE_DIR / "lib/libforebay.so.0").resolve()
+# The process must hold one copy of the library. All that links it asks for this name, and so gets
+# the copy that is loaded already.
+SONAME = "libforebay.so.0"
+LIBRARY_PATH = Path(os.getenv("FOREBAY_LIBRARY") or PACKAGE_DIR / "lib" / SONAME).resolve()
 
 
 def include_dir() -> Path:
@@ -217,7 +219,10 @@ def load(path: Path) -> ctypes.CDLL:
 @cache
 def library() -> ctypes.CDLL:
     """The functions in PARAMETERS raise when they fail. All let go of the GIL."""
-    loaded = load(LIBRARY_PATH)
+    try:
+        loaded = ctypes.CDLL(SONAME, mode=os.RTLD_NOLOAD)  # the interposer's, say
+    except OSError:
+        loaded = load(LIBRARY_PATH)
     for name, parameters in PARAMETERS.items():
         function = getattr(loaded, name)
         function.argtypes = parameters

@@ -31,6 +31,8 @@ test_command() {
   install_and_move
   prefix/bin/forebay devices
   ldd prefix/bin/forebay | grep "libforebay.* => $work/prefix/"
+  prefix/bin/forebay run --host --summary -- dd if=/dev/zero of=/dev/null bs=2M count=1 2>&1 |
+    grep "1 allocation"
 }
 
 test_find_package() {

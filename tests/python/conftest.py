@@ -74,15 +74,16 @@ def cuda_driver(pytestconfig, stand_in_library, monkeypatch):
 def run_python(tmp_path):
     """Runs source text, or a Path, in a new interpreter in tmp_path. Returns the CompletedProcess.
 
-    `env` adds variables. Unless `check` is false, the test fails if the program does.
+    `env` adds variables, and `under` is a command that starts the interpreter. Unless `check` is
+    false, the test fails if the program does.
     """
 
-    def run(program, *arguments, env=None, check=True, timeout=300):
+    def run(program, *arguments, env=None, under=(), check=True, timeout=300):
         if not isinstance(program, Path):
             source, program = program, tmp_path / "program.py"
             program.write_text(textwrap.dedent(source), "utf-8")
         result = subprocess.run(
-            [sys.executable, program, *arguments],
+            [*under, sys.executable, program, *arguments],
             cwd=tmp_path,
             env=os.environ | (env or {}),
             capture_output=True,
@@ -94,6 +95,16 @@ def run_python(tmp_path):
         return result
 
     return run
+
+
+@pytest.fixture(scope="session")
+def forebay_run():
+    """The first words of `forebay run`, with the command that belongs to the package's library."""
+    from forebay._native import LIBRARY_PATH
+
+    if not LIBRARY_PATH.with_name("libforebay_preload_host.so").exists():
+        pytest.skip("the interposer is not beside the library")
+    return LIBRARY_PATH.parents[1] / "bin/forebay", "run"
 
 
 @pytest.fixture

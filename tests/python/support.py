@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import re
 import runpy
 import threading
 from pathlib import Path
@@ -35,6 +36,11 @@ def read(device, address, nbytes, stream=0):
 
 def live_blocks(device, kind="device"):
     return forebay.Pool.default(device, kind=kind).stats()["live_blocks"]
+
+
+def served_allocations(summary):
+    """From the text of `forebay run --summary`."""
+    return int(re.search(r"([\d,]+) allocation", summary)[1].replace(",", ""))
 
 
 def run_example(name):

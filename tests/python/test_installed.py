@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -54,6 +55,15 @@ def test_the_command_gets_its_arguments_and_gives_its_status(env, run_python):
     result = run_python(program, "replay", "no such; file", env=env, check=False)
     assert result.returncode != 0
     assert "no such; file" in result.stderr
+
+
+def test_the_command_runs_a_program_under_the_packages_own_interposer(package, env, run_python):
+    program = "from forebay._command import main; main()"
+    inner = "bytearray(8 << 20); print(open('/proc/self/maps').read())"
+    result = run_python(program, "run", "--host", sys.executable, "-c", inner, env=env)
+    paths = {Path(line.split()[-1]) for line in result.stdout.splitlines() if "libforebay" in line}
+    assert {path.parent for path in paths} == {(package / "lib").resolve()}
+    assert "libforebay_interposer_host.so" in {path.name for path in paths}
 
 
 def test_a_c_program_builds_against_it(package, tmp_path):

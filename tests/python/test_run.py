@@ -1,0 +1,46 @@
+"""Python under `forebay run`."""
+
+import shutil
+
+import pytest
+
+from forebay import _native
+from tests.python.support import served_allocations
+
+
+def test_numpy_gives_the_same_results(run_python, forebay_run):
+    pytest.importorskip("numpy")
+    program = """
+        import hashlib
+        import numpy as np
+        x = np.random.default_rng(0).random((600, 600))
+        for _ in range(5):
+            x = np.sort(x @ x.T / 300 + np.zeros_like(x), axis=0) % 1
+            assert not np.zeros(x.shape).any()
+        x.resize((1500, 1500), refcheck=False)
+        print(hashlib.sha256(x).hexdigest())
+    """
+    plain = run_python(program)
+    silent = run_python(program, under=forebay_run)
+    assert (silent.stdout, silent.stderr) == (plain.stdout, plain.stderr)
+    served = run_python(program, under=[*forebay_run, "--host", "--summary"])
+    assert served.stdout == plain.stdout
+    assert served_allocations(served.stderr) > 25
+
+
+@pytest.mark.parametrize("first", ["bytearray(8 << 20)", "forebay.version()"])
+def test_a_package_with_its_own_library_shares_one_service(
+    first, run_python, forebay_run, tmp_path
+):
+    for name in _native.LIBRARY_PATH.name, "libforebay_python.so":
+        shutil.copy(_native.LIBRARY_PATH.with_name(name), tmp_path)
+    program = f"""
+        import forebay
+        {first}
+        kept = bytearray(20 << 20), forebay.Buffer(forebay.Pool.default("host"), 1 << 20)
+        print(forebay.stats("host")["live_bytes"] >> 20)
+        print(len({{line.split()[-1] for line in open("/proc/self/maps") if "libforebay.so" in line}}))
+    """
+    env = {"FOREBAY_LIBRARY": str(tmp_path / _native.LIBRARY_PATH.name)}
+    result = run_python(program, env=env, under=[*forebay_run, "--host"])
+    assert result.stdout.split() == ["21", "1"]
