@@ -48,7 +48,7 @@ double MedianOf(std::vector<double> values) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const size_t rounds = argc > 1 ? std::strtoul(argv[1], nullptr, 10) : 2000;
+  const size_t rounds = argc > 1 ? std::strtoul(argv[1], nullptr, 10) : 1000;
   if (argc > 2 || rounds == 0) {
     std::fputs("usage: bench_startup [ROUNDS]\n", stderr);
     return 2;
@@ -62,8 +62,8 @@ int main(int argc, char** argv) {
       {"`forebay run --host`", {COMMAND, "run", "--host", kProgram}, nullptr},
   };
   for (size_t round = 0; round < rounds; ++round) {
-    for (size_t turn = 0; turn < ways.size(); ++turn) {
-      Way& way = ways[(round + turn) % ways.size()];
+    for (Way& way : ways) {
+      TimeOneRun(way);  // or each would pay for the caches that the one before it has emptied
       way.microseconds.push_back(TimeOneRun(way));
     }
   }

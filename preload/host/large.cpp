@@ -88,6 +88,7 @@ void FreeLarge(void* block) {
   if (bytes >= kSparseBytes) UseHugePages(BytesAt(block, bytes), true);
   Ledger::Remove(block);
   LoadedPool()->give_back(block);
+  Underlying::NoteLargeFree();
 }
 
 void* ReallocateLarge(void* block, size_t bytes) {

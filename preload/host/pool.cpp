@@ -77,7 +77,7 @@ std::optional<void*> AskPool(size_t bytes, size_t alignment) {
   void* block = nullptr;
   const forebay_status status = forebay_allocate_aligned(pool, bytes, alignment, nullptr, &block);
   if (status == FOREBAY_OK) return block;
-  if (status != FOREBAY_OUT_OF_MEMORY) return std::nullopt;
+  if (status != FOREBAY_OUT_OF_MEMORY && status != FOREBAY_SIZE_OVERFLOW) return std::nullopt;
   if (HasLimit()) return nullptr;
   forebay_trim(pool, 0);  // the underlying allocator may need the room
   return std::nullopt;

@@ -2,6 +2,9 @@
 
 #include <dlfcn.h>
 
+#include <atomic>
+#include <cerrno>
+
 namespace forebay::preload::host {
 namespace {
 
@@ -13,6 +16,15 @@ void BindToNext(Function*& function, const char* name) {
 }  // namespace
 
 constinit Underlying Underlying::instance;
+
+void Underlying::NoteLargeFree() {
+  constexpr size_t kLargestThatGlibcHeeds = size_t{31} << 20;
+  static constinit std::atomic<bool> noted{false};
+  if (noted || noted.exchange(true)) return;
+  const int saved_errno = errno;
+  Get().free(Get().malloc(kLargestThatGlibcHeeds));
+  errno = saved_errno;
+}
 
 void Underlying::LookUp() {
   looked_up = true;

@@ -127,6 +127,15 @@ TEST_F(HostMalloc, SmallRequestsGoToTheAllocatorUnderneath) {
   EXPECT_EQ(Stats().live_blocks, 0);
 }
 
+TEST_F(HostMalloc, GlibcStillLearnsToKeepMiddlingBlocks) {
+  if (std::getenv("OVER_JEMALLOC") != nullptr) GTEST_SKIP() << "glibc is not underneath";
+  std::free(std::malloc(8 * kMebibyte));
+  std::array<void*, 12> blocks{};
+  for (void*& block : blocks) block = std::malloc(kMebibyte / 2);
+  for (void* block : blocks) std::free(block);
+  EXPECT_GE(mallinfo2().fordblks, 6 * kMebibyte);
+}
+
 TEST_F(HostMalloc, AWarmPairMakesNoMemoryCallAndKeepsErrno) {
   errno = EDOM;
   std::free(std::malloc(40 * kMebibyte));

@@ -86,7 +86,7 @@ class Scenes(ComparisonTest):
 
     def test_the_debug_mode_finds_an_overflow(self):
         result = run(COMMAND, "run", "--host", "--debug=on", "--", SCENES, "overflow")
-        self.assertRegex(result.stderr.decode(), "overflow|past the end")
+        self.assertRegex(result.stderr.decode(), "overrun: a write to byte 2097152")
 
     def test_with_options_it_cannot_honour_the_library_stands_aside_in_silence(self):
         for options in "nonsense", "backing=pages":
