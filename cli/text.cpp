@@ -287,9 +287,10 @@ std::string ToText(const StressReport& report) {
 
 std::string ToText(const RunSummary& summary) {
   if (summary.memories.empty()) {
-    return absl::StrCat("forebay: nothing was intercepted: no GPU memory was asked for, and ",
-                        summary.host ? "no host block of 1 MiB or more" : "--host was not given",
-                        ".\n");
+    return absl::StrCat(
+        "forebay: nothing was intercepted: no request for GPU memory reached Forebay, ",
+        summary.host ? "nor one for 1 MiB or more of host memory" : "and --host was not given",
+        ".\n");
   }
   std::string text;
   for (const auto& [name, memory] : summary.memories) text += MemoryTable(name, memory);
