@@ -49,7 +49,7 @@ TallyRecord* AppendAndMap(int file, std::string_view memory) {
   void* const page = mmap(nullptr, page_size, PROT_READ | PROT_WRITE, MAP_SHARED, file,
                           offset - offset % page_size);
   if (page == MAP_FAILED) return nullptr;
-  return static_cast<TallyRecord*>(page) + offset % page_size / sizeof record;
+  return reinterpret_cast<TallyRecord*>(static_cast<char*>(page) + offset % page_size);
 }
 
 }  // namespace

@@ -39,7 +39,8 @@ def test_a_package_with_its_own_library_shares_one_service(
         {first}
         kept = bytearray(20 << 20), forebay.Buffer(forebay.Pool.default("host"), 1 << 20)
         print(forebay.stats("host")["live_bytes"] >> 20)
-        print(len({{line.split()[-1] for line in open("/proc/self/maps") if "libforebay.so" in line}}))
+        paths = {{line.split()[-1] for line in open("/proc/self/maps")}}
+        print(sum("libforebay.so" in path for path in paths))
     """
     env = {"FOREBAY_LIBRARY": str(tmp_path / _native.LIBRARY_PATH.name)}
     result = run_python(program, env=env, under=[*forebay_run, "--host"])

@@ -39,6 +39,13 @@ bool AllAre(const void* block, size_t bytes, char value) {
   return *first == value && std::memcmp(first, first + 1, bytes - 1) == 0;
 }
 
+template <class Element>
+void Resize(Element*& block, size_t bytes) {
+  void* const resized = std::realloc(block, bytes);
+  ASSERT_NE(resized, nullptr);
+  block = static_cast<Element*>(resized);
+}
+
 size_t ResidentBytes() {
   size_t pages = 0;
   std::ifstream("/proc/self/statm") >> pages >> pages;
@@ -174,7 +181,7 @@ TEST_F(HostMalloc, ASparseTableStaysSparseWhenItGrows) {
   const size_t at_start = ResidentBytes();
   auto* table = static_cast<char*>(std::calloc(kGibibyte, 1));
   for (size_t index = 0; index < kGibibyte; index += 4 * kMebibyte) table[index] = 1;
-  table = static_cast<char*>(std::realloc(table, kGibibyte + 1));
+  Resize(table, kGibibyte + 1);
   for (size_t index = 0; index < kGibibyte; index += 4 * kMebibyte) ASSERT_EQ(table[index], 1);
   EXPECT_LT(ResidentBytes(), at_start + 32 * kMebibyte);
   std::free(table);
@@ -185,7 +192,7 @@ TEST_F(HostMalloc, ReallocKeepsTheBytesBothWaysAcrossTheThreshold) {
   void* block = std::memset(std::malloc(filled), 5, filled);
   for (const size_t bytes : {2 * kMebibyte, 2 * kMebibyte + 1, 9 * kMebibyte, 8 * kMebibyte,
                              kMebibyte, size_t{1000}, 3 * kMebibyte}) {
-    block = std::realloc(block, bytes);
+    Resize(block, bytes);
     ASSERT_TRUE(AllAre(block, std::min(filled, bytes), 5)) << bytes;
     EXPECT_EQ(Stats().live_blocks, bytes >= kMebibyte ? 1 : 0) << bytes;
     std::memset(block, 5, filled = bytes);
@@ -197,7 +204,7 @@ TEST_F(HostMalloc, GrowingInSmallStepsSeldomMoves) {
   const uint64_t before = Stats().allocations;
   void* block = nullptr;
   for (size_t bytes = kMebibyte; bytes < 16 * kMebibyte; bytes += 4096) {
-    block = std::realloc(block, bytes);
+    Resize(block, bytes);
   }
   EXPECT_LE(Stats().allocations - before, 10);
   std::free(block);
@@ -277,26 +284,22 @@ TEST_F(HostMalloc, JemallocsOwnFunctionsTakeAnyBlock) {
 }
 
 TEST_F(HostMalloc, ThreadsThatFreeEachOthersBlocksSeeNoOverlap) {
-  struct Stamp {
-    size_t bytes;
-  };
-  std::array<std::atomic<Stamp*>, 16> slots{};
-  const auto last_of = [](Stamp* first) { return first + first->bytes / sizeof(Stamp) - 1; };
+  // Each block's first and last words hold their number.
+  std::array<std::atomic<size_t*>, 16> slots{};
   const auto churn = [&](unsigned seed) {
     std::mt19937 random(seed);
     for (int round = 0; round < 3000; ++round) {
-      Stamp* block = slots[random() % slots.size()].exchange(nullptr);
-      EXPECT_TRUE(block == nullptr || last_of(block)->bytes == block->bytes);
-      const size_t bytes = (1 + random() % (2 * kMebibyte / sizeof(Stamp))) * sizeof(Stamp);
-      block = static_cast<Stamp*>(std::realloc(block, bytes));
-      block->bytes = bytes;
-      last_of(block)->bytes = bytes;
+      size_t* block = slots[random() % slots.size()].exchange(nullptr);
+      EXPECT_TRUE(block == nullptr || block[block[0] - 1] == block[0]);
+      const size_t words = 1 + random() % (kMebibyte / 4);
+      Resize(block, words * sizeof(size_t));
+      block[0] = block[words - 1] = words;
       std::free(slots[random() % slots.size()].exchange(block));
     }
   };
   std::array threads = {std::thread(churn, 1), std::thread(churn, 2), std::thread(churn, 3)};
   for (std::thread& thread : threads) thread.join();
-  for (Stamp* block : slots) std::free(block);
+  for (size_t* block : slots) std::free(block);
 }
 
 }  // namespace
