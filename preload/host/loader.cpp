@@ -7,6 +7,7 @@
 
 #include <atomic>
 #include <cerrno>
+#include <utility>
 
 #include "preload/host/next.h"
 
@@ -15,6 +16,11 @@ namespace {
 
 constinit std::atomic<bool> load_was_tried{false};
 constinit std::atomic<const PoolCalls*> loaded_pool{nullptr};
+[[gnu::tls_model("initial-exec")]] constinit thread_local bool forking = false;
+constinit Next<pid_t()> next_fork("fork");
+
+// Not on first use, which may be in a signal handler.
+[[gnu::constructor]] void FindFork() { next_fork.Get(); }
 
 // A dlopen before the C library has started would start it with no environment.
 bool CLibraryHasStarted() { return environ != nullptr; }
@@ -33,6 +39,7 @@ void Load() {
 }  // namespace
 
 const PoolCalls* LoadPool() {
+  if (forking) return nullptr;
   if (!load_was_tried && CLibraryHasStarted() && !load_was_tried.exchange(true)) Load();
   return loaded_pool;
 }
@@ -53,6 +60,14 @@ extern "C" [[gnu::visibility("default")]] int pthread_create(pthread_t* thread,
   static constinit Next<decltype(pthread_create)> next("pthread_create");
   if (const PoolCalls* pool = LoadPool()) pool->start();
   return next.Get()(thread, attributes, body, argument);
+}
+
+// A fork's handlers must not start the service, which takes locks that the fork may hold.
+extern "C" [[gnu::visibility("default")]] pid_t fork() noexcept {
+  const bool nested = std::exchange(forking, true);
+  const pid_t child = next_fork.Get()();
+  forking = nested;
+  return child;
 }
 // NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
 

@@ -8,7 +8,7 @@
 
 namespace forebay::preload::host {
 
-// Null while Forebay cannot be loaded, or is being loaded. It keeps errno.
+// Null while Forebay cannot be loaded, or is being loaded, or this thread forks. It keeps errno.
 const PoolCalls* LoadPool();
 
 // Null until LoadPool has succeeded.

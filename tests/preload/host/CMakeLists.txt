@@ -23,7 +23,7 @@ else()
   forebay_skipped_test(HostMalloc.OverJemalloc ${FOREBAY_WITHOUT_jemalloc})
 endif()
 
-# A program in C and its libraries, which know nothing of Forebay.
+# A program in C and its libraries, which link nothing of Forebay's.
 add_library(scenes_neighbour SHARED neighbour.c)
 add_library(scenes_module MODULE module.cpp)
 add_executable(scenes scenes.c)

@@ -11,6 +11,7 @@ import unittest
 from pathlib import Path
 
 COMMAND = os.environ["FOREBAY_COMMAND"]
+LIBRARIES = Path(COMMAND).parents[1] / "lib"
 SCENES = os.environ["SCENES"]
 
 
@@ -45,10 +46,7 @@ class ComparisonTest(unittest.TestCase):
 
 class Scenes(ComparisonTest):
     def test_the_first_large_block_may_come_at_any_moment(self):
-        for moment in [
-            *("constructor", "main", "destructor", "after-all"),
-            *("fork-prepare", "fork-parent", "fork-child"),
-        ]:
+        for moment in "constructor", "main", "destructor", "after-all":
             with self.subTest(moment):
                 self.assertEqual(self.served(SCENES, "fork", WHEN=moment), 1)
 
@@ -61,6 +59,14 @@ class Scenes(ComparisonTest):
     def test_fork_handlers_may_allocate_while_forebay_holds_its_locks(self):
         moments = "main fork-prepare fork-parent fork-child"
         self.assertEqual(self.served(SCENES, "fork", WHEN=moments), 1)
+
+    def test_the_first_large_block_may_come_in_a_fork_handler(self):
+        library = str(LIBRARIES / "libforebay.so.0")
+        for scene in "fork", "fork-after-calling-forebay":
+            for moment in "fork-prepare", "fork-parent", "fork-child":
+                with self.subTest(scene=scene, moment=moment):
+                    when = f"{moment} destructor"
+                    self.assertEqual(self.served(SCENES, scene, WHEN=when, LIBRARY=library), 1)
 
     def test_a_child_has_its_own_copy_and_is_served_before_and_after_exec(self):
         self.assertEqual(self.served(SCENES, "fork-and-exec"), 3)
@@ -96,7 +102,7 @@ class Scenes(ComparisonTest):
 
     def test_the_preloaded_library_alone_stands_aside_in_silence(self):
         with tempfile.TemporaryDirectory() as folder:
-            library = Path(COMMAND).parents[1] / "lib/libforebay_preload_host.so"
+            library = LIBRARIES / "libforebay_preload_host.so"
             result = run(SCENES, "thread-destructor", LD_PRELOAD=shutil.copy(library, folder))
         self.assertEqual(outcome(result), (0, b"", b""))
 

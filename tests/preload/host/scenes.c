@@ -36,6 +36,14 @@ static void Fork(void) {
   Await(child);
 }
 
+static void ForkAfterCallingForebay(void) {
+  int (*find_device)(const char*, void**) = NULL;
+  *(void**)&find_device = dlsym(dlopen(getenv("LIBRARY"), RTLD_NOW), "forebay_find_device");
+  void* device = NULL;
+  if (find_device("host", &device) != 0) abort();
+  Fork();
+}
+
 static void ForkAndExec(void) {
   char* const inherited = TakeLargeBlock();
   const pid_t child = fork();
@@ -139,6 +147,7 @@ static const struct {
     {"once", UseLargeBlock},
     {"earliest", Earliest},
     {"fork", Fork},
+    {"fork-after-calling-forebay", ForkAfterCallingForebay},
     {"fork-and-exec", ForkAndExec},
     {"fork-among-threads", ForkAmongThreads},
     {"thread-destructor", ThreadDestructor},
