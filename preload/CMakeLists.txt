@@ -2,8 +2,5 @@ add_subdirectory(tally)
 add_subdirectory(gpu)
 add_subdirectory(host)
 
-set(targets forebay_preload forebay_preload_host forebay_interposer_host)
-if(TARGET forebay_interposer)
-  list(APPEND targets forebay_interposer)
-endif()
-set(FOREBAY_PRELOAD_TARGETS ${targets} PARENT_SCOPE)
+set(FOREBAY_PRELOAD_TARGETS
+    forebay_preload forebay_interposer forebay_preload_host forebay_interposer_host PARENT_SCOPE)

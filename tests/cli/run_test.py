@@ -21,11 +21,6 @@ LARGE_BLOCKS = "for _ in range({}): bytearray({} << 20)"
 
 
 class PreloadingTest(CommandTest):
-    def setUp(self):
-        if os.getenv("FOREBAY_SANITIZE"):
-            self.skipTest("a sanitized library cannot be preloaded into a plain program")
-        super().setUp()
-
     def launch(self, *words, **variables):
         return subprocess.run(words, env=os.environ | variables, capture_output=True, text=True)
 
@@ -189,6 +184,7 @@ class RunKeeps(PreloadingTest):
         self.assertEqual(run("run", self.script("bare", "echo $1"), "word").stdout, "word\n")
 
 
+@unittest.skipIf(os.getenv("FOREBAY_SANITIZE"), "a plain program cannot load a sanitized Forebay")
 class RunReports(PreloadingTest):
     def summary(self, *words, conf=""):
         result = run("run", "--host", "--summary", *words, conf=conf)
