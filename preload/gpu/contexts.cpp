@@ -167,7 +167,7 @@ Gpu* Contexts::Discover(Context context) {
 
 Contexts::Member* Contexts::Primary(int ordinal) {
   if (!serves_ || ordinal < 0 || ordinal >= vendor_.GpuCount()) return nullptr;
-  std::string name = vendor_.backend() + (":" + std::to_string(ordinal));
+  std::string name = std::string(vendor_.backend()).append(":").append(std::to_string(ordinal));
   forebay_device* device = nullptr;
   if (forebay_find_device(name.c_str(), &device) != FOREBAY_OK) return nullptr;
   Member& member = Join(device, ordinal, std::move(name));
