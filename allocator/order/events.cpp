@@ -18,6 +18,7 @@ void Events::DestroySpares() {
 }
 
 absl::StatusOr<Event> Events::Record(LiveStream stream) {
+  if (stream && captures_.IsIdleStream(*stream)) return Event{};
   FOREBAY_RETURN_IF_ERROR(captures_.RequireNone(kRecording));
   if (!stream && device_events_ == nullptr) {
     ++counters_.host_waits;
@@ -44,6 +45,7 @@ bool Events::IsComplete(Event event) {
 }
 
 bool Events::IsIdle(Stream stream) {
+  if (captures_.IsIdleStream(stream)) return true;
   if (captures_.AnyActive()) return false;
   ++counters_.event_queries;
   return device_.QueryStream(stream).value_or(false);

@@ -27,7 +27,7 @@ class Events {
   DriverCounters& counters() const { return counters_; }
 
   // An event behind the work queued on the stream, or on the whole device if there is no stream.
-  // A device that has no such event is waited for instead, and the result is null.
+  // It is null for the idle stream, and for a device that has no such event and is waited for.
   absl::StatusOr<Event> Record(LiveStream stream);
   void Recycle(Event event) { spare_.push_back(event); }
   void DestroySpares();
