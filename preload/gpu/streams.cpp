@@ -55,6 +55,8 @@ Gpu* Contexts::DiscoverStream(forebay_stream stream) {
   if (forebay_thread_is_inside() != 0) return nullptr;
   const std::lock_guard lock(mutex_);
   if (Gpu* const known = streams_.Find(ToWord(stream))) return known;
+  // Nothing promises that asking for its context is safe then.
+  if (any_capture() && vendor_.IsCapturing(stream)) return Current();
   Gpu* const gpu = Of(vendor_.ContextOf(stream));
   if (gpu != nullptr && forebay_stream_register(gpu->device(), stream) == FOREBAY_OK) {
     streams_.Set(ToWord(stream), gpu);
