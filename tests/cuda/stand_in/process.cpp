@@ -22,6 +22,9 @@ Settings SettingsFromEnvironment() {
   if (const char* version = std::getenv("FOREBAY_STAND_IN_VERSION")) {
     settings.version = std::stoi(version);
   }
+  if (const char* devices = std::getenv("FOREBAY_STAND_IN_DEVICES")) {
+    settings.devices = std::stoi(devices);
+  }
   if (const char* gib = std::getenv("FOREBAY_STAND_IN_GIB")) {
     settings.capacity_bytes = std::stoull(gib) * kGiB;
   }

@@ -88,7 +88,7 @@ T AttributeOf(const Gpu& gpu, PointerQuery query, void* pointer) {
 }
 
 PROGRAM_TEST(Answers, AttributesTellTheKindAndTheOwner, .vendors = Conditions::Vendors::kCuda,
-             .as_the_driver = true) {
+             .two_gpus = true, .as_the_driver = true) {
   gpu.SetDevice(1);
   cuda::CUcontext context = nullptr;
   char* plain = gpu.Allocate(1000);
@@ -140,7 +140,7 @@ PROGRAM_TEST(Answers, MemoryComesFromThePoolThatTheProgramChose, .as_the_driver 
   EXPECT_SUCCESS(gpu.free_on(block, nullptr));
 }
 
-PROGRAM_TEST(Answers, PeerAccessCoversEarlierAndLaterBlocks, .as_the_driver = true) {
+PROGRAM_TEST(Answers, PeerAccessCoversEarlierAndLaterBlocks, .two_gpus = true, .as_the_driver = true) {
   char* earlier = gpu.Allocate(kMiB);
   gpu.SetDevice(1);
   EXPECT_SUCCESS(gpu.EnablePeerAccess(0));
@@ -154,7 +154,7 @@ PROGRAM_TEST(Answers, PeerAccessCoversEarlierAndLaterBlocks, .as_the_driver = tr
   }
 }
 
-PROGRAM_TEST(Answers, AccessToTheDefaultPoolCoversEarlierAndLaterBlocks, .as_the_driver = true) {
+PROGRAM_TEST(Answers, AccessToTheDefaultPoolCoversEarlierAndLaterBlocks, .two_gpus = true, .as_the_driver = true) {
   const cuda::AccessDescription access{.location = {.ordinal = 1}};
   Handle pool = nullptr;
   char* earlier = gpu.AllocateOn(nullptr, kMiB);

@@ -66,15 +66,15 @@ cuda::CUcontext& PrimaryContext(int device) {
 const std::vector<Route>& AllRoutes() {
   using enum Route::Way;
   static const std::vector<Route> kRoutes = {
-      {.name = "cuda_look_up", .way = kLookUp},
+      {.name = "cuda_look_up", .way = kLookUp, .one_gpu = true},
       {.name = "hip_linked", .hip = true},
       {.name = "cuda_linked"},
-      {.name = "cuda_linked_per_thread", .per_thread = true},
-      {.name = "cuda_dlsym", .way = kDlsym},
+      {.name = "cuda_linked_per_thread", .per_thread = true, .one_gpu = true},
+      {.name = "cuda_dlsym", .way = kDlsym, .one_gpu = true},
       {.name = "cuda_dlsym_per_thread", .way = kDlsym, .per_thread = true},
       {.name = "cuda_look_up_per_thread", .way = kLookUp, .per_thread = true},
       {.name = "cuda_old_look_up", .way = kOldLookUp},
-      {.name = "hip_dlsym", .hip = true, .way = kDlsym},
+      {.name = "hip_dlsym", .hip = true, .way = kDlsym, .one_gpu = true},
       {.name = "hip_look_up", .hip = true, .way = kLookUp}};
   return kRoutes;
 }

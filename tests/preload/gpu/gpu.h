@@ -22,6 +22,7 @@ struct Route {
   bool hip = false;
   Way way = Way::kLinked;
   bool per_thread = false;  // the null stream is the calling thread's
+  bool one_gpu = false;
 };
 
 const std::vector<Route>& AllRoutes();

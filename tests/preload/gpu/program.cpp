@@ -67,11 +67,11 @@ void RunByRoute(const Conditions& conditions, const Route& route) {
   std::vector<std::string> words = {kRouteOfProgram + ("=" + std::string(route.name)),
                                     "FOREBAY_STAND_IN_GIB=1",
                                     std::string("FOREBAY_CONF=") + conditions.options};
+  if (route.one_gpu && !conditions.two_gpus) words.emplace_back("FOREBAY_STAND_IN_DEVICES=1");
   if (conditions.as_the_driver && &route < &AllRoutes()[2]) {
     SCOPED_TRACE("with no preload");
     EXPECT_EQ(RunAgain(words), "");
   }
-  if (Variable("NO_PRELOAD") == "1") return;
   if (conditions.summarised) {
     words.insert(words.end(), {FOREBAY_COMMAND, "run", "--summary", "--"});
   } else {

@@ -233,7 +233,7 @@ PROGRAM_TEST(Serving, TheNullStreamIsTheOneThatTheRouteMeans, .vendors = Conditi
 }
 
 // The stand-in alone wants the block's own context, but the real driver does not.
-PROGRAM_TEST(Serving, ABlockMayBeFreedWhileAnotherDeviceIsCurrent) {
+PROGRAM_TEST(Serving, ABlockMayBeFreedWhileAnotherDeviceIsCurrent, .two_gpus = true) {
   Stream stream = gpu.NewStream();
   for (int round = 0; round < 3; ++round) {
     gpu.SetDevice(0);
