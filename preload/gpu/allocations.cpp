@@ -119,6 +119,9 @@ Result Interposer::FreeOrdered(const Call& call, void* pointer, forebay_stream s
   if (found.source == nullptr || found.block.address != pointer) [[unlikely]] {
     return FreeUnserved(call, pointer, found);
   }
+  if (found.source->kind() == kPinned && vendor_.has_contexts()) [[unlikely]] {
+    return Result::kInvalidValue;  // as from CUDA, though HIP takes it
+  }
   stream = call.Resolve(stream);
   // A graph may free only what a graph has allocated.
   if (contexts_.any_capture() && vendor_.IsCapturing(stream)) [[unlikely]] {
