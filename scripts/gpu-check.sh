@@ -196,7 +196,7 @@ bundle_python() {
 # bundle_preload ROOT
 bundle_preload() {
   local programs=$build/tests/preload/gpu/real/bin
-  find "$build/lib" -regex '.*/libforebay_\(preload\|interposer\)\.so' -exec cp {} "$bundle/lib" ';'
+  cp "$build"/lib/libforebay_{preload,interposer}.so "$bundle/lib"
   cp "$1"/tests/preload/gpu/real/*.py "$bundle/preload"
   if [[ -d $programs ]]; then find "$programs" -type f -exec install --strip {} "$bundle/preload" ';'; fi
 }

@@ -32,9 +32,6 @@ if(FOREBAY_BUILD_CLI AND FOREBAY_BUILD_PYTHON AND NOT FOREBAY_SANITIZE)
   add_dependencies(gpu_check_programs
     forebay_cli forebay_cuda_examples forebay_python forebay_stand_in gpu_measure gpu_test
     faulty pools_test forebay_preload forebay_preload_programs)
-  if(TARGET forebay_interposer)
-    add_dependencies(gpu_check_programs forebay_interposer)
-  endif()
 
   set(bundle ${CMAKE_CURRENT_BINARY_DIR}/bundle)
   add_test(NAME GpuCheck.Bundles

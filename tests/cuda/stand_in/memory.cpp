@@ -63,7 +63,10 @@ SimDevice& VirtualMemoryOf(State& state, unsigned long long flags = 0) {
 
 Gpu& GpuAt(State& state, const Location& location) {
   Require(location.type == LocationType::kDevice, kInvalidValue, "the location is not a device");
-  return state.FindGpu(location.ordinal);
+  Gpu& primary = state.FindGpu(location.ordinal);
+  const bool is_current =
+      stand_in::ThisThread().depth > 0 && state.Current().ordinal == primary.ordinal;
+  return is_current ? state.Current() : primary;
 }
 
 Gpu& GpuFor(State& state, const AllocationProperties& properties) {

@@ -1,15 +1,23 @@
-add_executable(preload_gpu_test EXCLUDE_FROM_ALL
-  answers_test.cpp gpu.cpp ipc_test.cpp lifetimes_test.cpp pressure_test.cpp program.cpp
-  serving_test.cpp)
-forebay_configure_target(preload_gpu_test)
-target_link_libraries(preload_gpu_test PRIVATE forebay_stand_in forebay_stand_in_hip7 Threads::Threads ${CMAKE_DL_LIBS} GTest::gmock GTest::gtest_main)
-set_target_properties(preload_gpu_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
-add_dependencies(preload_gpu_test forebay forebay_preload)
+
+
+forebay_test(preload_gpu_test
+  SOURCES answers_test.cpp gpu.cpp ipc_test.cpp lifetimes_test.cpp pressure_test.cpp program.cpp
+          serving_test.cpp
+  DEPS forebay_stand_in forebay_stand_in_hip7 Threads::Threads ${CMAKE_DL_LIBS})
+add_dependencies(preload_gpu_test forebay_preload)
 target_compile_definitions(preload_gpu_test PRIVATE
-  FOREBAY_COMMAND="${PROJECT_BINARY_DIR}/bin/forebay" FOREBAY_LIBRARY="$<TARGET_FILE:forebay>"
-  PRELOAD_LIBRARY="$<TARGET_FILE:forebay_preload>" SANITIZED=$<BOOL:${FOREBAY_SANITIZE}>)
+  FOREBAY_LIBRARY="$<TARGET_FILE:forebay>" PRELOAD_LIBRARY="$<TARGET_FILE:forebay_preload>"
+  SANITIZED=$<BOOL:${FOREBAY_SANITIZE}>)
+if(FOREBAY_BUILD_CLI)
+  add_dependencies(preload_gpu_test forebay_cli)
+  target_compile_definitions(preload_gpu_test PRIVATE FOREBAY_COMMAND="$<TARGET_FILE:forebay_cli>")
+else()
+  target_compile_definitions(preload_gpu_test PRIVATE FOREBAY_COMMAND="")
+endif()
 # CUDA's and HIP's functions are called through one set of types.
 target_compile_options(preload_gpu_test PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
+
+set(preloaded LD_PRELOAD=$<TARGET_FILE:forebay_preload> FOREBAY_STAND_IN_GIB=1)
 
 add_library(preload_extension MODULE extension.cpp)
 add_executable(preload_extension_loader extension_loader.cpp)
@@ -20,8 +28,11 @@ foreach(target preload_extension preload_extension_loader)
   set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}
                                              RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 endforeach()
+add_test(NAME Routes.ALibraryLoadedLocallyIsServed
+  COMMAND env ${preloaded} $<TARGET_FILE:preload_extension_loader> $<TARGET_FILE:preload_extension>)
+set_tests_properties(Routes.ALibraryLoadedLocallyIsServed PROPERTIES
+  PASS_REGULAR_EXPRESSION "^CUDA worked, cached\nHIP worked, cached\n$")
 
-find_package(CUDAToolkit 13 QUIET)
 if(FOREBAY_SANITIZE)
   set(NVCC_OBSTACLE "NVIDIA's runtime is not built with sanitizers")
 elseif(NOT CUDAToolkit_NVCC_EXECUTABLE OR NOT CUDAToolkit_FOUND)
@@ -38,8 +49,15 @@ function(forebay_nvcc_program name)
   add_custom_target(${name} ALL DEPENDS ${program})
 endfunction()
 
-if(NOT NVCC_OBSTACLE)
+set(test Routes.TheStaticRuntimeIsHandedForebaysEntryPoints)
+if(NVCC_OBSTACLE)
+  forebay_skipped_test(${test} ${NVCC_OBSTACLE})
+else()
   forebay_nvcc_program(static_runtime)
+  add_test(NAME ${test} COMMAND env ${preloaded} LD_LIBRARY_PATH=$<TARGET_FILE_DIR:forebay_stand_in>
+                                ${CMAKE_CURRENT_BINARY_DIR}/bin/static_runtime)
+  set_tests_properties(${test} PROPERTIES
+    PASS_REGULAR_EXPRESSION "^(cu[A-Za-z]+: libforebay_preload.so\n)+$")
 endif()
 
 add_subdirectory(real)

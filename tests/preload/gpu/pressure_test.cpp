@@ -1,4 +1,4 @@
-// The limit, a full GPU, and options that are wrong.
+// The limit, a full GPU, the summary, and options that are wrong.
 
 #include <dlfcn.h>
 
@@ -8,6 +8,8 @@
 
 namespace forebay::preload_test {
 namespace {
+
+using testing::ContainsRegex;
 
 constexpr char kLimited[] = "limit=256MiB";
 constexpr size_t kLimit = 256 * kMiB;
@@ -204,6 +206,18 @@ PROGRAM_TEST(FullGpu, TheCacheMakesRoomForALaunch, .vendors = Conditions::Vendor
   EXPECT_SUCCESS(launch(kernel, 1, 1, 1, 1, 1, 1, 0, nullptr, parameters, nullptr));
 }
 
+PROGRAM_TEST(Summary, ItTellsWhatWasServedAndWhatPassedThrough, .summarised = true,
+             .errors = testing::AllOf(ContainsRegex("Calls served +10 +5 allocations, 5 frees"),
+                                      ContainsRegex("Passed through +2 +8.00 MiB"),
+                                      ContainsRegex(":0 pinned"))) {
+  Handle handle = nullptr;
+  char* block = nullptr;
+  for (int round = 0; round < 5; ++round) MUST(gpu.free(gpu.Allocate(4 * kMiB)));
+  MUST(CreateMemory(gpu, &handle, 6 * kMiB));
+  MUST(gpu.allocate_from(&block, 2 * kMiB, gpu.NewPool(), nullptr));
+  MUST(gpu.allocate_host(&block, kMiB));
+}
+
 MATCHER_P(MentionsOnce, text, "") {
   const size_t first = arg.find(text);
   return first != std::string::npos && arg.find('\n', first) == arg.rfind('\n');
@@ -215,6 +229,10 @@ PROGRAM_TEST(Options, ABadOneIsToldOnceAndAllocationsFail, .options = "limmit=1G
   EXPECT_NE(gpu.allocate(&block, 1000), Result::kSuccess);
   EXPECT_NE(gpu.allocate(&block, 1000), Result::kSuccess);
   EXPECT_NE(gpu.allocate_on(&block, 1000, nullptr), Result::kSuccess);
+  if (gpu.route().hip) {
+    EXPECT_NE(hip::hipGetLastError(), hip::Result::kSuccess);
+    stand_in::TakeRefusals();  // only a call that the runtime refuses can set that error
+  }
 }
 
 }  // namespace

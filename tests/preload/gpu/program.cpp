@@ -90,6 +90,9 @@ void RunAsProgram(const Conditions& conditions, void (*body)(const Gpu&)) {
     EXPECT_THAT(stand_in::TakeRefusals(), testing::IsEmpty());
     return;
   }
+  if (conditions.summarised && std::string_view(FOREBAY_COMMAND).empty()) {
+    GTEST_SKIP() << "the forebay command is not built";
+  }
   const std::string only = Variable("FOREBAY_TEST_ROUTE");
   for (const Route& route : RoutesToTry()) {
     using enum Conditions::Vendors;

@@ -295,8 +295,11 @@ PROGRAM_TEST(Serving, BadCallsFailAsTheyWould, .as_the_driver = true) {
   EXPECT_SUCCESS(gpu.free(nullptr));
   EXPECT_EQ(gpu.free(&pitch), cuda::kInvalidValue);
   EXPECT_EQ(gpu.free(block + 512), cuda::kInvalidValue);
-  EXPECT_EQ(gpu.free_pinned(block), cuda::kInvalidValue);
-  EXPECT_EQ(gpu.free_on(pinned, nullptr), cuda::kInvalidValue);
+  if (!gpu.route().hip) {  // there, any of the frees takes any kind
+    EXPECT_EQ(gpu.free(pinned), cuda::kInvalidValue);
+    EXPECT_EQ(gpu.free_on(pinned, nullptr), cuda::kInvalidValue);
+    EXPECT_EQ(gpu.free_pinned(block), cuda::kInvalidValue);
+  }
   EXPECT_SUCCESS(gpu.free_pinned(pinned));
   EXPECT_SUCCESS(gpu.free(block));
   EXPECT_EQ(gpu.free(block), cuda::kInvalidValue);
