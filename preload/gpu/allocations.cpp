@@ -34,7 +34,8 @@ size_t PitchOf(size_t width) {
                                                              const Request& request,
                                                              void** pointer) {
   const std::optional<Result> served = Serve(request, pointer);
-  return served ? *served : Pass(call, request, pointer);
+  // With a copy, the request itself stays in registers.
+  return served ? *served : Pass(call, Request(request), pointer);
 }
 
 Result Interposer::Allocate(const Call& call, void** pointer, size_t bytes) {
@@ -94,7 +95,9 @@ Result Interposer::AllocateOrdered(const Call& call, void** pointer, size_t byte
                                    forebay_stream stream) {
   stream = call.Resolve(stream);
   const Request request{contexts_.OfStream(stream), kOrdered, bytes, stream};
-  if (pools_are_customised_.load(std::memory_order_relaxed)) return Pass(call, request, pointer);
+  if (pools_are_customised_.load(std::memory_order_relaxed)) [[unlikely]] {
+    return Pass(call, Request(request), pointer);
+  }
   return ServeOrPass(call, request, pointer);
 }
 
