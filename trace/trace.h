@@ -3,6 +3,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
+#include <string>
 #include <vector>
 
 namespace forebay {
@@ -19,6 +21,47 @@ struct TraceEvent {
   friend bool operator==(const TraceEvent&, const TraceEvent&) = default;
 };
 
+// What a file says beyond what a replay needs. A vector "by event" is empty if the file has none of
+// it. Text is as the file has it: any bytes.
+struct TraceDetails {
+  // A call stack is its innermost frame. Frame 0 stands for no stack, and is the caller of the
+  // outermost ones; any other comes after its caller.
+  struct Frame {
+    uint32_t caller = 0;
+    std::string text;  // "train.py:12 forward"
+  };
+  // What the program's own allocator held, from just before this event on.
+  struct Reserved {
+    size_t event = 0;
+    uint64_t bytes = 0;
+  };
+  // A request that failed, just before this event. It is not among the events.
+  struct Failure {
+    size_t event = 0;
+    uint64_t bytes = 0;
+    uint16_t stream = 0;
+    uint32_t stack = 0;
+    std::optional<uint64_t> device_free_bytes;
+    std::string explanation;
+  };
+
+  std::string format;                    // "PyTorch snapshot"
+  std::string device;                    // the one that was read, if the file names any
+  std::vector<std::string> devices;      // all that it has
+  std::vector<std::string> assumptions;  // sentences, for the user
+  size_t live_at_start = 0;              // so many events stand for what came before the recording
+  std::optional<uint64_t> capacity_bytes;
+
+  std::vector<int64_t> times_ns;    // by event; from the first, and never falling
+  std::vector<uint64_t> addresses;  // by event; an alloc's, in the program's own allocator
+  std::vector<uint32_t> tags;       // by event; an alloc's index in `tag_names`
+  std::vector<uint32_t> stacks;     // by event; an alloc's index in `frames`
+  std::vector<std::string> tag_names{""};
+  std::vector<Frame> frames{{}};
+  std::vector<Reserved> reserved;
+  std::vector<Failure> failures;
+};
+
 struct Trace {
   std::vector<TraceEvent> events;
   std::vector<uint32_t> lines;  // where each event is in the file, from 1
@@ -29,6 +72,7 @@ struct Trace {
   uint64_t peak_live_bytes = 0;
   // The first event of the last third of the steps; with under three steps, of the events.
   size_t steady_from = 0;
+  TraceDetails details;
 };
 
 // A trace beyond these is refused, before it can exhaust the host.
