@@ -9,6 +9,9 @@ target_link_options(bench_null_driver INTERFACE LINKER:--disable-new-dtags)
 add_executable(bench_interposer pairs.cpp)
 forebay_configure_target(bench_interposer)
 target_link_libraries(bench_interposer PRIVATE bench_null_driver forebay)
+if(FOREBAY_BUILD_CLI)
+  add_dependencies(bench_interposer forebay_cli forebay_preload)
+endif()
 
 if(TARGET forebay_cli)
   # The least that any preloaded library costs.
