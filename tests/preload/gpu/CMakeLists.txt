@@ -5,9 +5,10 @@ forebay_test(preload_gpu_test
           serving_test.cpp
   DEPS forebay_stand_in forebay_stand_in_hip7 Threads::Threads ${CMAKE_DL_LIBS})
 add_dependencies(preload_gpu_test forebay_preload)
+string(COMPARE NOTEQUAL "${FOREBAY_SANITIZE}" "" sanitized)
 target_compile_definitions(preload_gpu_test PRIVATE
   FOREBAY_LIBRARY="$<TARGET_FILE:forebay>" PRELOAD_LIBRARY="$<TARGET_FILE:forebay_preload>"
-  SANITIZED=$<BOOL:${FOREBAY_SANITIZE}>)
+  SANITIZED=${sanitized})
 if(FOREBAY_BUILD_CLI)
   add_dependencies(preload_gpu_test forebay_cli)
   target_compile_definitions(preload_gpu_test PRIVATE FOREBAY_COMMAND="$<TARGET_FILE:forebay_cli>")
