@@ -9,9 +9,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "cli/load_trace.h"
 #include "cli/progress.h"
 #include "policies/units.h"
-#include "trace/reader.h"
 #include "trace/target.h"
 
 namespace forebay::cli {
@@ -21,11 +21,6 @@ absl::StatusOr<DeviceSummary> SummarizeTarget(const Target& target) {
   FOREBAY_ASSIGN_OR_RETURN(DeviceSummary summary, Summarize(target.device()));
   if (target.simulated()) summary.name = "sim";  // its ordinal is an accident of this process
   return summary;
-}
-
-absl::StatusOr<Trace> Read(const std::string& path, Progress& progress) {
-  return ReadTrace(path, {},
-                   [&](size_t lines) { progress.Show(absl::StrCat("reading line ", lines)); });
 }
 
 absl::StatusOr<double> Time(const Trace& trace, TargetSpec spec, bool bare_streams) {
@@ -68,7 +63,7 @@ absl::StatusOr<ReplayReport> RunReplay(const Request& request) {
   report.timed = request.time;
   FOREBAY_ASSIGN_OR_RETURN(const Target target, Target::Open(request.target));
   FOREBAY_ASSIGN_OR_RETURN(report.device, SummarizeTarget(target));
-  FOREBAY_ASSIGN_OR_RETURN(report.trace, Read(report.path, progress));
+  FOREBAY_ASSIGN_OR_RETURN(report.trace, LoadTrace(request, progress));
   const auto show = [&](double share) { progress.Show("replaying", share); };
   FOREBAY_ASSIGN_OR_RETURN(report.outcome, Replay(report.trace, target, request.mode, show));
   if (report.timed && report.outcome.completed()) {
@@ -83,7 +78,7 @@ absl::StatusOr<FitReport> RunFit(const Request& request) {
   Progress progress;
   FitReport report;
   report.path = request.trace_path;
-  FOREBAY_ASSIGN_OR_RETURN(report.trace, Read(report.path, progress));
+  FOREBAY_ASSIGN_OR_RETURN(report.trace, LoadTrace(request, progress));
 
   int trials = 0;
   const auto trial = [&](uint64_t capacity_bytes) -> absl::StatusOr<ReplayOutcome> {

@@ -51,6 +51,8 @@ ABSL_FLAG(std::string, device, "sim",
           "needs sim.");
 ABSL_FLAG(std::string, plugin, "",
           "Device plug-ins to load, with colons between them, besides those in FOREBAY_PLUGINS.");
+ABSL_FLAG(std::string, trace_device, "",
+          "The device to read, where the trace has several. Default: the first.");
 ABSL_FLAG(std::string, rule, "", "Check only the rules whose names contain this text.");
 ABSL_FLAG(bool, time, false, "Also measure the time per allocation and free, on a warm cache.");
 ABSL_FLAG(bool, bare_streams, false, "Leave streams unregistered, which is safe and slower.");
@@ -86,12 +88,21 @@ namespace {
 
 absl::CommandLineFlag& Storage(const Flag& flag) { return *absl::FindCommandLineFlag(flag.name); }
 
+std::vector<Command> CommandsThatReadTraces() {
+  std::vector<Command> commands;
+  for (const CommandInfo& info : kCommands) {
+    if (info.operand == Operand::kTrace) commands.push_back(info.command);
+  }
+  return commands;
+}
+
 std::vector<Flag> ListFlags() {
   using enum Command;
   using enum FlagGroup;
   std::vector<Flag> flags = {
       {"device", "NAME", kGeneral, {kReplay, kFit, kConfig, kStress}},
       {"plugin", "FILE", kGeneral, {kReplay, kConfig, kDevices, kCheckDevice, kStress}},
+      {"trace_device", "N", kGeneral, CommandsThatReadTraces()},
       {"rule", "TEXT", kGeneral, {kCheckDevice}},
       {"time", "", kGeneral, {kReplay}},
       {"bare_streams", "", kGeneral, {kReplay, kFit}},
@@ -187,6 +198,7 @@ void ReadFlags(const std::vector<const Flag*>& given, Request& request) {
   request.sweep = {.count = absl::GetFlag(FLAGS_sweep).value,
                    .percent = absl::GetFlag(FLAGS_sweep_percent).value};
   request.plugins = absl::StrSplit(absl::GetFlag(FLAGS_plugin), ':', absl::SkipEmpty());
+  request.trace_device = absl::GetFlag(FLAGS_trace_device);
   request.rule = absl::GetFlag(FLAGS_rule);
   request.host = absl::GetFlag(FLAGS_host);
   request.summary = absl::GetFlag(FLAGS_summary);

@@ -51,6 +51,7 @@ struct Request {
   bool help = false;
   bool version = false;
   std::string trace_path;
+  std::string trace_device;
   TargetSpec target;
   std::vector<std::string> plugins;
   std::string rule;

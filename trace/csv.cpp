@@ -14,11 +14,11 @@
 namespace forebay {
 namespace {
 
-constexpr size_t kNone = absl::string_view::npos;
+constexpr size_t kNotFound = absl::string_view::npos;
 
 size_t FindClosingQuote(absl::string_view text) {
   size_t quote = text.find('"');
-  while (quote != kNone && text.substr(quote, 2) == "\"\"") quote = text.find('"', quote + 2);
+  while (quote != kNotFound && text.substr(quote, 2) == "\"\"") quote = text.find('"', quote + 2);
   return quote;
 }
 
@@ -73,14 +73,14 @@ bool SplitCells(absl::string_view line, char separator, std::vector<absl::string
     if (absl::StartsWith(cell, "\"")) {
       line.remove_prefix(line.find('"') + 1);
       const size_t closing = FindClosingQuote(line);
-      if (closing == kNone) return false;
+      if (closing == kNotFound) return false;
       cell = absl::StripAsciiWhitespace(line.substr(0, closing));
       line.remove_prefix(closing + 1);
       end = line.find(separator);
       if (!absl::StripAsciiWhitespace(line.substr(0, end)).empty()) return false;
     }
     cells.push_back(cell);
-    if (end == kNone) return true;
+    if (end == kNotFound) return true;
     line.remove_prefix(end + 1);
   }
 }

@@ -1,19 +1,18 @@
-// The lines of a plain or gzipped text file.
+// The lines of a text file.
 #pragma once
-
-#include <zlib.h>
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <optional>
-#include <string>
 
 #include "absl/strings/string_view.h"
 #include "device/status.h"
+#include "trace/byte_source.h"
 #include "trace/trace.h"
 
 namespace forebay {
+
+inline constexpr absl::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 struct Line {
   absl::string_view text;  // valid until the next line is read
@@ -23,7 +22,7 @@ struct Line {
 // Lines end in LF, CRLF or CR. A UTF-8 byte-order mark is dropped.
 class LineReader {
  public:
-  static absl::StatusOr<LineReader> Open(const std::string& path, const TraceLimits& limits);
+  LineReader(ByteSource& source, const TraceLimits& limits) : source_(source), limits_(limits) {}
 
   // Empty at the end of the file.
   absl::StatusOr<std::optional<Line>> Next();
@@ -32,24 +31,12 @@ class LineReader {
   uint32_t line_number() const { return line_number_; }
 
  private:
-  struct Closer {
-    void operator()(gzFile file) const { gzclose(file); }
-  };
-
-  LineReader(gzFile file, const TraceLimits& limits) : file_(file), limits_(limits) {}
-
   // The length of the next line, once it is in the buffer with all of its line end.
   absl::StatusOr<size_t> BufferLine();
-  absl::Status ReadMore();
-  absl::string_view Unread() const { return absl::string_view(buffer_).substr(consumed_); }
 
-  std::unique_ptr<gzFile_s, Closer> file_;
+  ByteSource& source_;
   TraceLimits limits_;
-  std::string buffer_;
-  size_t consumed_ = 0;
-  uint64_t total_bytes_ = 0;
   uint32_t line_number_ = 0;
-  bool at_end_ = false;
 };
 
 }  // namespace forebay

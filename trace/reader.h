@@ -1,20 +1,22 @@
-// Reads the CSV trace format of docs/traces.md.
+// Reads a trace in any format of docs/traces.md.
 #pragma once
 
-#include <cstddef>
-#include <functional>
 #include <string>
 
 #include "device/status.h"
+#include "trace/byte_source.h"
 #include "trace/trace.h"
 
 namespace forebay {
 
-// Told, now and then, how many lines have been read.
-using ReadProgress = std::function<void(size_t lines)>;
+struct ReadOptions {
+  std::string device{};  // where a file has several; empty for the first
+  TraceLimits limits{};
+  ReadProgress progress{};
+};
 
-// The file is plain or gzipped. Errors are FOREBAY_INVALID_ARGUMENT and read "path:line: cause".
-absl::StatusOr<Trace> ReadTrace(const std::string& path, const TraceLimits& limits = {},
-                                const ReadProgress& progress = {});
+// The file is plain or gzipped, and its content tells its format. Errors are
+// FOREBAY_INVALID_ARGUMENT and read "path: cause", or "path:line: cause" for a file of lines.
+absl::StatusOr<Trace> ReadTrace(const std::string& path, const ReadOptions& options = {});
 
 }  // namespace forebay

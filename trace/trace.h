@@ -7,7 +7,11 @@
 #include <string>
 #include <vector>
 
+#include "forebay/forebay.h"
+
 namespace forebay {
+
+inline constexpr forebay_status kBadTrace = FOREBAY_INVALID_ARGUMENT;
 
 enum class TraceOp : uint8_t { kAlloc, kFree, kUse, kSync, kStep };
 
@@ -21,9 +25,20 @@ struct TraceEvent {
   friend bool operator==(const TraceEvent&, const TraceEvent&) = default;
 };
 
+// Where a trace came from, and what had to be assumed to read it.
+struct TraceSource {
+  std::string format;                    // "PyTorch snapshot"
+  std::string line_noun = "line";        // what Trace::lines counts: "event" if there are no lines
+  std::string device;                    // the one that was read, if the file names any
+  std::vector<std::string> devices;      // all that it has
+  std::vector<std::string> assumptions;  // sentences, for the user
+  size_t live_at_start = 0;              // so many events stand for what came before the recording
+  std::optional<uint64_t> capacity_bytes;
+};
+
 // What a file says beyond what a replay needs. A vector "by event" is empty if the file has none of
 // it. Text is as the file has it: any bytes.
-struct TraceDetails {
+struct TraceDetails : TraceSource {
   // A call stack is its innermost frame. Frame 0 stands for no stack, and is the caller of the
   // outermost ones; any other comes after its caller.
   struct Frame {
@@ -44,13 +59,6 @@ struct TraceDetails {
     std::optional<uint64_t> device_free_bytes;
     std::string explanation;
   };
-
-  std::string format;                    // "PyTorch snapshot"
-  std::string device;                    // the one that was read, if the file names any
-  std::vector<std::string> devices;      // all that it has
-  std::vector<std::string> assumptions;  // sentences, for the user
-  size_t live_at_start = 0;              // so many events stand for what came before the recording
-  std::optional<uint64_t> capacity_bytes;
 
   std::vector<int64_t> times_ns;    // by event; from the first, and never falling
   std::vector<uint64_t> addresses;  // by event; an alloc's, in the program's own allocator
@@ -78,10 +86,16 @@ struct Trace {
 // A trace beyond these is refused, before it can exhaust the host.
 struct TraceLimits {
   size_t line_bytes = size_t{64} << 10;
-  size_t lines = 50'000'000;
+  size_t lines = 50'000'000;                // or events
   uint64_t text_bytes = uint64_t{4} << 30;  // after decompression
   size_t streams = 1024;
   uint64_t live_bytes = uint64_t{1} << 60;
+  size_t nesting = 100;
+  size_t string_bytes = size_t{64} << 20;
+  uint64_t stack_bytes = uint64_t{1} << 30;  // the text of all distinct call stacks
+  // Past its first bytes, gzip data may grow only so many times.
+  uint64_t freely_expanded_bytes = uint64_t{16} << 20;
+  uint64_t expansion = 250;
 };
 
 }  // namespace forebay

@@ -1,18 +1,16 @@
-// What the rows of a trace mean, whatever file they came from.
+// What the rows of a strict trace mean.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "device/status.h"
 #include "trace/trace.h"
+#include "trace/trace_assembler.h"
 
 namespace forebay {
-
-inline constexpr forebay_status kBadTrace = FOREBAY_INVALID_ARGUMENT;
 
 // A row with the cells that it has. Ids and streams are compared as text; empty means absent.
 struct TraceRow {
@@ -20,31 +18,22 @@ struct TraceRow {
   std::string id;
   std::optional<uint64_t> bytes;
   std::string stream;
-  uint32_t line = 0;
+  EventNotes notes;
 };
 
-// Refuses rows that no program could have produced. Errors are FOREBAY_INVALID_ARGUMENT.
+// Refuses rows that no program could have produced, and hands the others to the assembler.
 class TraceBuilder {
  public:
-  explicit TraceBuilder(const TraceLimits& limits) : limits_(limits) {}
+  explicit TraceBuilder(TraceAssembler& assembler) : assembler_(assembler) {}
 
   absl::Status Add(const TraceRow& row);
-  absl::StatusOr<Trace> Finish() &&;
 
  private:
-  absl::StatusOr<TraceEvent> Interpret(const TraceRow& row);
-  absl::StatusOr<TraceEvent> Alloc(const TraceRow& row);
-  absl::StatusOr<TraceEvent> FreeOrUse(const TraceRow& row);
-  absl::StatusOr<uint16_t> NumberStream(const std::string& name);
-  uint32_t TakeSlot();
+  absl::Status Alloc(const TraceRow& row);
+  absl::Status FreeOrUse(const TraceRow& row);
 
-  TraceLimits limits_;
-  Trace trace_;
-  absl::flat_hash_map<std::string, size_t> live_;  // id to the index of its alloc event
-  absl::flat_hash_map<std::string, uint16_t> streams_;
-  std::vector<uint32_t> spare_slots_;
-  std::vector<size_t> step_ends_;
-  uint64_t live_bytes_ = 0;
+  TraceAssembler& assembler_;
+  absl::flat_hash_map<std::string, size_t> live_;  // id to the assembler's buffer
 };
 
 }  // namespace forebay

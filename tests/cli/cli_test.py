@@ -231,7 +231,7 @@ class Replay(CommandTest):
             while not select.select([screen], [], [], 0.02)[0]:
                 process.stdin.write("# more to come\n" * 10_000)
         self.assertEqual(process.returncode, 0)
-        self.assertIn(b"reading line", os.read(screen, 4096))
+        self.assertIn(b"reading, at ", os.read(screen, 4096))
 
 
 class Fit(CommandTest):

@@ -32,7 +32,7 @@ std::string Path() { return absl::StrCat("/proc/self/fd/", File()); }
 absl::StatusOr<Trace> Read(absl::string_view bytes) {
   FUZZ_CHECK(ftruncate(File(), std::ssize(bytes)) == 0);
   FUZZ_CHECK(pwrite(File(), bytes.data(), bytes.size(), 0) == std::ssize(bytes));
-  return ReadTrace(Path(), kLimits);
+  return ReadTrace(Path(), {.limits = kLimits});
 }
 
 std::string Gzip(std::string text) {

@@ -47,7 +47,7 @@ class ReaderTest : public testing::Test {
 
   absl::StatusOr<Trace> Read(const std::string& text, const TraceLimits& limits = {}) const {
     std::ofstream(path_, std::ios::binary) << text;
-    return ReadTrace(path_, limits);
+    return ReadTrace(path_, {.limits = limits});
   }
 
   void WriteGzipped(const std::string& text) const {
