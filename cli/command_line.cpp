@@ -36,6 +36,7 @@ std::vector<std::string> NamesOf(const Range& range, std::vector<std::string> na
 absl::StatusOr<const Flag*> FindFlag(const std::string& typed) {
   std::string name = typed.substr(std::min(typed.find_first_not_of('-'), typed.size()));
   std::ranges::replace(name, '-', '_');
+  if (name == "o") name = "output";
   const auto flag = std::ranges::find(AllFlags(), name, &Flag::name);
   if (flag != AllFlags().end()) return &*flag;
   return Error(kBadUsage, "unknown flag %s; did you mean --%s?", absl::CHexEscape(typed),
@@ -151,8 +152,9 @@ absl::StatusOr<Request> ParseCommandLine(Arguments arguments) {
 
   FOREBAY_RETURN_IF_ERROR(scan.first_mistake);
   if (request.command == nullptr) {
-    return Error(kBadUsage,
-                 "name a command: replay, fit, config, devices, check-device, stress or run");
+    return Error(
+        kBadUsage,
+        "name a command: replay, fit, convert, config, devices, check-device, stress or run");
   }
   ReadFlags(scan.flags, request);
   FOREBAY_RETURN_IF_ERROR(ReadOperands(words, request));

@@ -53,6 +53,8 @@ ABSL_FLAG(std::string, plugin, "",
           "Device plug-ins to load, with colons between them, besides those in FOREBAY_PLUGINS.");
 ABSL_FLAG(std::string, trace_device, "",
           "The device to read, where the trace has several. Default: the first.");
+ABSL_FLAG(std::string, output, "",
+          "Or -o. The file to write, gzipped if its name ends in .gz. Default: standard output.");
 ABSL_FLAG(std::string, rule, "", "Check only the rules whose names contain this text.");
 ABSL_FLAG(bool, time, false, "Also measure the time per allocation and free, on a warm cache.");
 ABSL_FLAG(bool, bare_streams, false, "Leave streams unregistered, which is safe and slower.");
@@ -103,6 +105,7 @@ std::vector<Flag> ListFlags() {
       {"device", "NAME", kGeneral, {kReplay, kFit, kConfig, kStress}},
       {"plugin", "FILE", kGeneral, {kReplay, kConfig, kDevices, kCheckDevice, kStress}},
       {"trace_device", "N", kGeneral, CommandsThatReadTraces()},
+      {"output", "FILE", kGeneral, {kConvert}},
       {"rule", "TEXT", kGeneral, {kCheckDevice}},
       {"time", "", kGeneral, {kReplay}},
       {"bare_streams", "", kGeneral, {kReplay, kFit}},
@@ -130,7 +133,7 @@ std::vector<Flag> ListFlags() {
       {"free_function", "NAME", kGeneral, {kStress}},
       {"host", "", kGeneral, {kRun}},
       {"summary", "", kGeneral, {kRun}},
-      {"json", "", kGeneral, {kReplay, kFit, kConfig, kDevices, kCheckDevice, kStress}},
+      {"json", "", kGeneral, {kReplay, kFit, kConvert, kConfig, kDevices, kCheckDevice, kStress}},
       {"capacity", "SIZE", kSim, {kReplay, kConfig}},
       {"check", "", kSim, {kReplay, kFit}},
       {"real_bytes", "", kSim, {kStress}},
@@ -199,6 +202,8 @@ void ReadFlags(const std::vector<const Flag*>& given, Request& request) {
                    .percent = absl::GetFlag(FLAGS_sweep_percent).value};
   request.plugins = absl::StrSplit(absl::GetFlag(FLAGS_plugin), ':', absl::SkipEmpty());
   request.trace_device = absl::GetFlag(FLAGS_trace_device);
+  request.output_path = absl::GetFlag(FLAGS_output);
+  if (request.output_path == "-") request.output_path.clear();
   request.rule = absl::GetFlag(FLAGS_rule);
   request.host = absl::GetFlag(FLAGS_host);
   request.summary = absl::GetFlag(FLAGS_summary);

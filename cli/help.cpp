@@ -76,8 +76,8 @@ std::string GeneralHelp() {
 
 std::string CommandHelp(const CommandInfo& command) {
   constexpr char kTraceNote[] =
-      "TRACE is a CSV file of op,id,bytes,stream rows, plain or gzipped, or - for standard "
-      "input.\n";
+      "TRACE is a Forebay trace, a PyTorch snapshot or profile, an RMM log or a minimalloc file,\n"
+      "plain or gzipped, or - for standard input.\n";
   const bool runs_program = command.operand == Operand::kProgram;
   const std::string usage =
       runs_program ? "run [FLAGS] -- PROGRAM [ARGUMENT...]" : Synopsis(command) + " [FLAGS]";

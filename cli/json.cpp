@@ -18,7 +18,13 @@ Json Rounded(std::optional<double> value, double parts = 1e3) {
 }
 
 Json DescribeTrace(const std::string& path, const Trace& trace) {
+  const TraceDetails& details = trace.details;
+  const std::optional<uint64_t> reserved = details.PeakReservedBytes();
   return {{"trace", path},
+          {"format", details.format},
+          {"trace_device", details.device.empty() ? Json() : Json(details.device)},
+          {"assumptions", details.assumptions},
+          {"recorded_peak_reserved_bytes", reserved ? Json(*reserved) : Json()},
           {"rows", trace.events.size()},
           {"allocations", trace.allocations},
           {"steps", trace.steps},
@@ -129,6 +135,12 @@ std::string ToJson(const FitReport& report) {
     object["violations"] = *report.violations;
     object["first_violations"] = report.first_violations;
   }
+  return Serialize(object);
+}
+
+std::string ToJson(const ConvertReport& report) {
+  Json object = DescribeTrace(report.path, report.trace);
+  object["output"] = report.output_path;
   return Serialize(object);
 }
 

@@ -4,12 +4,14 @@
 #include <string>
 
 #include "cli/commands.h"
+#include "cli/convert.h"
 #include "cli/device_commands.h"
 
 namespace forebay::cli {
 
 std::string ToJson(const ReplayReport& report);
 std::string ToJson(const FitReport& report);
+std::string ToJson(const ConvertReport& report);
 std::string ToJson(const ConfigReport& report);
 std::string ToJson(const DevicesReport& report);
 std::string ToJson(const CheckReport& report);

@@ -14,7 +14,16 @@
 
 namespace forebay::cli {
 
-enum class Command : uint8_t { kReplay, kFit, kConfig, kDevices, kCheckDevice, kStress, kRun };
+enum class Command : uint8_t {
+  kReplay,
+  kFit,
+  kConvert,
+  kConfig,
+  kDevices,
+  kCheckDevice,
+  kStress,
+  kRun
+};
 
 enum class Operand : uint8_t { kNone, kTrace, kDevice, kProgram };
 
@@ -26,13 +35,15 @@ struct CommandInfo {
   const char* example;
 };
 
-inline constexpr std::array<CommandInfo, 7> kCommands = {{
+inline constexpr std::array<CommandInfo, 8> kCommands = {{
     {Command::kReplay, "replay", Operand::kTrace,
      "Play a trace, and report its memory and driver work.",
      "traces/gpt2-train.csv.gz --capacity 48GiB --check"},
     {Command::kFit, "fit", Operand::kTrace,
      "Find the smallest simulated device that a trace runs on.",
      "traces/gpt2-train.csv.gz --sweep 50"},
+    {Command::kConvert, "convert", Operand::kTrace, "Write any trace as Forebay's CSV.",
+     "snapshot.pickle -o run.csv.gz"},
     {Command::kConfig, "config", Operand::kNone, "Show what the options come to on a device.",
      "--capacity 80GiB --fraction_of_gpu_memory_to_use 0.5"},
     {Command::kDevices, "devices", Operand::kNone,
@@ -52,6 +63,7 @@ struct Request {
   bool version = false;
   std::string trace_path;
   std::string trace_device;
+  std::string output_path;
   TargetSpec target;
   std::vector<std::string> plugins;
   std::string rule;

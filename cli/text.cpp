@@ -49,6 +49,20 @@ std::string TraceHeading(const std::string& path, const Trace& trace) {
                          Counted(trace.streams, "stream"));
 }
 
+std::string RecordedRow(const Trace& trace) {
+  const std::optional<uint64_t> bytes = trace.details.PeakReservedBytes();
+  if (!bytes) return "";
+  return Row("The run reserved", FormatSize(*bytes),
+             TimesPeakLive(*bytes, trace) + ", by its own allocator");
+}
+
+std::string Assumptions(const TraceDetails& details) {
+  if (details.assumptions.empty()) return "";
+  std::string text = absl::StrCat("\nAssumed, to read this ", details.format, ":\n");
+  for (const std::string& sentence : details.assumptions) text += Indented(sentence);
+  return Printable(text);
+}
+
 std::string DeviceHeading(const DeviceSummary& device) {
   return absl::StrFormat("%s: %s, %s\n", device.name, device.description,
                          FormatSize(device.total_bytes));
@@ -132,10 +146,10 @@ std::string CheckerVerdict(std::optional<uint64_t> violations, std::span<const s
 std::string Ending(const ReplayReport& report) {
   const std::optional<OutOfMemory>& failure = report.outcome.out_of_memory;
   if (!failure) return "Completed.\n";
-  const std::string where = failure->line
-                                ? absl::StrFormat("at line %d, after %s", *failure->line,
-                                                  Counted(report.outcome.rows_played, "row"))
-                                : "before the first row";
+  const std::string where =
+      failure->line ? absl::StrFormat("at %s %d, after %s", report.trace.details.line_noun,
+                                      *failure->line, Counted(report.outcome.rows_played, "row"))
+                    : "before the first row";
   return absl::StrCat("Out of memory ", where, ":\n", Indented(failure->explanation));
 }
 
@@ -207,13 +221,15 @@ std::string ToText(const ReplayReport& report) {
   text += Row("Peak reserved", FormatSize(outcome.peak_reserved_bytes),
               outcome.completed() ? TimesPeakLive(outcome.peak_reserved_bytes, report.trace)
                                   : "until it failed");
+  text += RecordedRow(report.trace);
   if (report.ns_per_pair) {
     text += Row("Time per pair", absl::StrFormat("%.1f ns", *report.ns_per_pair),
                 "one allocation and its free, on a warm cache");
   }
   if (outcome.wall_ms) text += Row("Wall time", absl::StrFormat("%.1f ms", *outcome.wall_ms));
   return absl::StrCat(text, "\n", WorkTable(outcome), "\n", Ending(report),
-                      CheckerVerdict(outcome.violations, outcome.first_violations));
+                      CheckerVerdict(outcome.violations, outcome.first_violations),
+                      Assumptions(report.trace.details));
 }
 
 std::string ToText(const FitReport& report) {
@@ -223,9 +239,16 @@ std::string ToText(const FitReport& report) {
                       Row("Smallest device", FormatSize(findings.smallest_bytes),
                           absl::StrCat(TimesPeakLive(findings.smallest_bytes, report.trace), ", ",
                                        findings.smallest_bytes, " bytes")),
-                      "\nOn that simulated device:\n", WorkTable(findings.at_smallest), "\n",
-                      SweepVerdict(report),
-                      CheckerVerdict(report.violations, report.first_violations));
+                      RecordedRow(report.trace), "\nOn that simulated device:\n",
+                      WorkTable(findings.at_smallest), "\n", SweepVerdict(report),
+                      CheckerVerdict(report.violations, report.first_violations),
+                      Assumptions(report.trace.details));
+}
+
+std::string ToText(const ConvertReport& report) {
+  if (report.output_path.empty()) return "";
+  return "Wrote " + TraceHeading(report.output_path, report.trace) +
+         Assumptions(report.trace.details);
 }
 
 std::string ToText(const ConfigReport& report) {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "cli/commands.h"
+#include "cli/convert.h"
 #include "cli/device_commands.h"
 #include "cli/run/summary.h"
 
@@ -11,6 +12,7 @@ namespace forebay::cli {
 
 std::string ToText(const ReplayReport& report);
 std::string ToText(const FitReport& report);
+std::string ToText(const ConvertReport& report);
 std::string ToText(const ConfigReport& report);
 std::string ToText(const DevicesReport& report);
 std::string ToText(const CheckReport& report);

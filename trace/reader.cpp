@@ -2,8 +2,10 @@
 
 #include <utility>
 
-#include "trace/formats/forebay_csv.h"
+#include "trace/formats/chrome_json.h"
+#include "trace/formats/csv_file.h"
 #include "trace/formats/pickle.h"
+#include "trace/formats/torch_profile.h"
 #include "trace/formats/torch_snapshot.h"
 #include "trace/line_reader.h"
 #include "trace/recording.h"
@@ -22,6 +24,7 @@ struct Format {
 // Any other file is taken for CSV.
 constexpr Format kFormats[] = {
     {Pickle::Recognizes, ReadTorchSnapshot},
+    {LooksLikeChromeJson, ReadTorchProfile},
 };
 
 absl::StatusOr<Trace> Import(const Format& format, ByteSource& source, const ReadOptions& options) {
@@ -32,6 +35,15 @@ absl::StatusOr<Trace> Import(const Format& format, ByteSource& source, const Rea
   FOREBAY_RETURN_IF_ERROR(source.status());
   FOREBAY_RETURN_IF_ERROR(recording.status());
   return Reconstruct(*std::move(recording), options.limits);
+}
+
+// A CSV file holds one device, and may say which.
+absl::StatusOr<Trace> CheckDevice(Trace trace, const std::string& wanted) {
+  if (wanted.empty()) return trace;
+  TraceSource source;
+  if (!trace.details.device.empty()) source.devices = {trace.details.device};
+  FOREBAY_RETURN_IF_ERROR(ChooseDevice(wanted, source));
+  return trace;
 }
 
 absl::StatusOr<Trace> Blame(const std::string& place, absl::StatusOr<Trace> trace) {
@@ -49,7 +61,8 @@ absl::StatusOr<Trace> ReadTrace(const std::string& path, const ReadOptions& opti
     if (format.recognizes(start)) return Blame(path, Import(format, source, options));
   }
   LineReader lines(source, options.limits);
-  absl::StatusOr<Trace> trace = ReadCsv(lines, options);
+  absl::StatusOr<Trace> trace = ReadCsv(lines, options.limits);
+  if (trace.ok()) return Blame(path, CheckDevice(*std::move(trace), options.device));
   return Blame(absl::StrFormat("%s:%d", path, lines.line_number()), std::move(trace));
 }
 

@@ -194,13 +194,14 @@ void Recording::AssumeOf(uint64_t count, absl::string_view what, absl::string_vi
   if (count > 0) Assume(absl::StrCat(what, ": ", count, ". ", treatment));
 }
 
+void Recording::AssumeSorted(uint64_t early_events) {
+  AssumeOf(early_events, "Events earlier than the one before", "All are put in order of time.");
+}
+
 absl::StatusOr<Trace> Reconstruct(Recording recording, const TraceLimits& limits) {
   FOREBAY_RETURN_IF_ERROR(
       CheckEventCount(recording.events.size() + recording.end_state.size(), limits));
-  if (recording.sort_by_time) {
-    recording.AssumeOf(SortByTime(recording.events), "Events earlier than the one before",
-                       "All are put in order of time.");
-  }
+  if (recording.sort_by_time) recording.AssumeSorted(SortByTime(recording.events));
   recording.AssumeOf(recording.failures.size(), "Requests that ran out of memory",
                      "They are not replayed.");
   return Reconstruction(recording, limits).Run();
@@ -223,6 +224,10 @@ absl::Status ChooseDevice(absl::string_view wanted, TraceSource& source) {
         "The file has devices ", listed, ". The first is read; --trace_device picks another."));
   }
   return absl::OkStatus();
+}
+
+ptrdiff_t ChosenDevice(const TraceSource& source) {
+  return std::ranges::find(source.devices, source.device) - source.devices.begin();
 }
 
 absl::Status CheckEventCount(size_t count, const TraceLimits& limits) {

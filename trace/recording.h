@@ -35,6 +35,7 @@ struct Recording {
   void Assume(std::string sentence) { source.assumptions.push_back(std::move(sentence)); }
   // Adds "`what`: N. `treatment`", unless N is 0.
   void AssumeOf(uint64_t count, absl::string_view what, absl::string_view treatment);
+  void AssumeSorted(uint64_t early_events);
 
   TraceSource source;
   Names names;
@@ -53,6 +54,9 @@ absl::StatusOr<Trace> Reconstruct(Recording recording, const TraceLimits& limits
 // Sets `source.device` to the one of `source.devices` that is `wanted`, or to the first if that is
 // empty. "cuda:1" and "1" are the same.
 absl::Status ChooseDevice(absl::string_view wanted, TraceSource& source);
+
+// The index of `source.device` in `source.devices`.
+ptrdiff_t ChosenDevice(const TraceSource& source);
 
 // Refuses a `count` of events above the limit.
 absl::Status CheckEventCount(size_t count, const TraceLimits& limits);

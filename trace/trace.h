@@ -1,6 +1,7 @@
 // An allocation trace, checked and ready to replay.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -68,6 +69,11 @@ struct TraceDetails : TraceSource {
   std::vector<Frame> frames{{}};
   std::vector<Reserved> reserved;
   std::vector<Failure> failures;
+
+  std::optional<uint64_t> PeakReservedBytes() const {
+    if (reserved.empty()) return std::nullopt;
+    return std::ranges::max(reserved, {}, &Reserved::bytes).bytes;
+  }
 };
 
 struct Trace {

@@ -1,4 +1,4 @@
-// Reads an input as a trace file: as it is, gzipped, and spelled in other ways that mean the same.
+// Reads an input as a trace in any format: as it is, gzipped, converted, and spelled otherwise.
 #include <sys/mman.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -12,14 +12,21 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "tests/fuzz/fuzz.h"
+#include "trace/formats/chrome_json.h"
+#include "trace/formats/csv_writer.h"
+#include "trace/formats/pickle.h"
 #include "trace/reader.h"
 
 namespace forebay::fuzz {
 namespace {
 
 // Low enough for small inputs to reach.
-constexpr TraceLimits kLimits{
-    .line_bytes = 1024, .lines = 1024, .text_bytes = 1 << 20, .streams = 4};
+constexpr TraceLimits kLimits{.line_bytes = 1024,
+                              .lines = 1024,
+                              .text_bytes = 1 << 20,
+                              .streams = 4,
+                              .nesting = 8,
+                              .string_bytes = 1 << 16};
 
 // One file in memory holds each text in turn.
 int File() {
@@ -29,10 +36,10 @@ int File() {
 
 std::string Path() { return absl::StrCat("/proc/self/fd/", File()); }
 
-absl::StatusOr<Trace> Read(absl::string_view bytes) {
+absl::StatusOr<Trace> Read(absl::string_view bytes, const TraceLimits& limits = kLimits) {
   FUZZ_CHECK(ftruncate(File(), std::ssize(bytes)) == 0);
   FUZZ_CHECK(pwrite(File(), bytes.data(), bytes.size(), 0) == std::ssize(bytes));
-  return ReadTrace(Path(), {.limits = kLimits});
+  return ReadTrace(Path(), {.limits = limits});
 }
 
 std::string Gzip(std::string text) {
@@ -56,11 +63,12 @@ bool AreSame(const absl::StatusOr<Trace>& a, const absl::StatusOr<Trace>& b) {
   return a->events == b->events && a->lines == b->lines;
 }
 
-// "path:line: cause"
-void CheckRefusal(const absl::Status& status) {
+// "path:line: cause", or "path: cause"
+void CheckRefusal(const absl::Status& status, bool needs_line) {
   absl::string_view message = status.message();
   FUZZ_CHECK(CodeOf(status) == FOREBAY_INVALID_ARGUMENT && IsPlainLine(message));
   FUZZ_CHECK(absl::ConsumePrefix(&message, Path() + ":") && !absl::StartsWith(message, "0"));
+  if (!needs_line && absl::StartsWith(message, " ")) return;
   const size_t digits = message.find_first_not_of("0123456789");
   FUZZ_CHECK(digits > 0 && digits + 2 < message.size() && message.substr(digits, 2) == ": ");
 }
@@ -92,20 +100,42 @@ void CheckPlayable(const Trace& trace) {
   FUZZ_CHECK(trace.steps == counted.steps && trace.peak_live_bytes == counted.peak_live_bytes);
   FUZZ_CHECK(trace.streams <= kLimits.streams && trace.steady_from < trace.events.size());
   FUZZ_CHECK(trace.lines.size() == trace.events.size());
-  FUZZ_CHECK(std::ranges::adjacent_find(trace.lines, std::greater_equal()) == trace.lines.end());
 }
 
-std::string Spell(const Trace& trace) {
-  std::string text = "op,id,bytes,stream\n";
-  for (const auto& [op, stream, slot, bytes] : trace.events) {
-    if (op == TraceOp::kAlloc) absl::StrAppend(&text, "alloc,", slot, ",", bytes, ",", stream);
-    if (op == TraceOp::kFree) absl::StrAppend(&text, "free,", slot, ",,");
-    if (op == TraceOp::kUse) absl::StrAppend(&text, "use,", slot, ",,", stream);
-    if (op == TraceOp::kSync) text += "sync,,,";
-    if (op == TraceOp::kStep) text += "step,,,";
-    text += '\n';
+// The report indexes these unchecked.
+void CheckDetails(const Trace& trace) {
+  const TraceDetails& details = trace.details;
+  const size_t events = trace.events.size();
+  for (const size_t size : {details.times_ns.size(), details.addresses.size(), details.tags.size(),
+                            details.stacks.size()}) {
+    FUZZ_CHECK(size == 0 || size == events);
   }
+  FUZZ_CHECK(details.live_at_start <= events && std::ranges::is_sorted(details.times_ns));
+  FUZZ_CHECK(details.times_ns.empty() || details.times_ns.front() == 0);
+  for (const uint32_t tag : details.tags) FUZZ_CHECK(tag < details.tag_names.size());
+  for (const uint32_t stack : details.stacks) FUZZ_CHECK(stack < details.frames.size());
+  for (size_t i = 1; i < details.frames.size(); ++i) FUZZ_CHECK(details.frames[i].caller < i);
+  for (const auto& reserved : details.reserved) FUZZ_CHECK(reserved.event <= events);
+  for (const auto& failure : details.failures) {
+    FUZZ_CHECK(failure.event <= events && failure.stream < trace.streams);
+    FUZZ_CHECK(failure.stack < details.frames.size());
+  }
+}
+
+std::string Convert(const Trace& trace) {
+  std::string text;
+  WriteCsv(trace, [&](absl::string_view line) {
+    FUZZ_CHECK(absl::ConsumeSuffix(&line, "\n") && IsPlainLine(line));
+    absl::StrAppend(&text, line, "\n");
+  });
   return text;
+}
+
+void CheckConversion(const Trace& trace) {
+  const std::string text = Convert(trace);
+  const absl::StatusOr<Trace> again = Read(text, {});
+  FUZZ_CHECK(again.ok() && again->events == trace.events && Convert(*again) == text);
+  FUZZ_CHECK(std::ranges::adjacent_find(again->lines, std::greater_equal()) == again->lines.end());
 }
 
 std::string WithCrLf(absl::string_view text) {
@@ -119,17 +149,19 @@ std::string WithCrLf(absl::string_view text) {
 }
 
 void CheckInput(const std::string& input) {
+  const bool is_gzipped = absl::StartsWith(input, "\x1F\x8B");
+  const bool has_lines = !is_gzipped && !Pickle::Recognizes(input) && !LooksLikeChromeJson(input);
   const absl::StatusOr<Trace> trace = Read(input);
   if (trace.ok()) {
     CheckPlayable(*trace);
-    const absl::StatusOr<Trace> again = Read(Spell(*trace));
-    FUZZ_CHECK(again.ok() && again->events == trace->events);
+    CheckDetails(*trace);
+    CheckConversion(*trace);
   } else {
-    CheckRefusal(trace.status());
+    CheckRefusal(trace.status(), has_lines);
   }
-  if (absl::StartsWith(input, "\x1F\x8B")) return;
+  if (is_gzipped) return;
 
-  FUZZ_CHECK(AreSame(Read(WithCrLf(input)), trace));
+  if (has_lines) FUZZ_CHECK(AreSame(Read(WithCrLf(input)), trace));
   const std::string packed = Gzip(input);
   FUZZ_CHECK(AreSame(Read(packed), trace));
   if (!trace.ok()) return;

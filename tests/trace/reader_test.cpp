@@ -239,6 +239,21 @@ TEST_F(ReaderTest, EachLimitAdmitsItsValueAndRefusesMore) {
   EXPECT_THAT(Read(kClean, {.streams = 1}), FailsAt(3, "at most 1 streams"));
 }
 
+TEST_F(ReaderTest, TheLimitsBindOtherToolsFilesToo) {
+  const std::string event =
+      R"({"name": "[memory]", "ts": 1, "args": {"Device Type": 1, "Bytes": 8}})";
+  const std::string span = R"({"name": "aten::empty", "cat": "cpu_op", "ts": 0, "dur": 2})";
+  const std::string profile = absl::StrCat("[", span, ",", event, "]");
+  EXPECT_OK(Read(profile, {.lines = 2, .nesting = 3, .stack_bytes = 11}));
+  const auto fails_with = [](const char* cause) { return FailsWith(kBadTrace, cause); };
+  EXPECT_THAT(Read(profile, {.lines = 1}), fails_with("at most 1 events"));
+  EXPECT_THAT(Read(profile, {.nesting = 2}), fails_with("at most 2 deep"));
+  EXPECT_THAT(Read(profile, {.stack_bytes = 10}), fails_with("at most 10 bytes of text"));
+  EXPECT_THAT(Read("{\"" + std::string(1 << 20, 'a'), {.string_bytes = 1000}),
+              fails_with("at most 1000 bytes"));
+  EXPECT_THAT(Read("\x80\x04NNN.", {.lines = 2}), fails_with("at most 2 items"));
+}
+
 TEST(Reader, AnEndlessLineIsRefused) {
   EXPECT_THAT(ReadTrace("/dev/zero"), FailsWith(FOREBAY_INVALID_ARGUMENT, "a line may have"));
 }

@@ -1,95 +1,44 @@
 #include "trace/formats/forebay_csv.h"
 
 #include <algorithm>
-#include <array>
+#include <functional>
 #include <optional>
-#include <span>
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "trace/csv.h"
-#include "trace/line_reader.h"
+#include "trace/formats/csv_syntax.h"
+#include "trace/recording.h"
 #include "trace/trace_builder.h"
 
 namespace forebay {
 namespace {
 
-using Cells = std::vector<absl::string_view>;
+// A spreadsheet may add these to either end of a comment.
+constexpr absl::string_view kCommentPadding = " \t,;\"";
 
-constexpr char kSeparators[] = {',', ';', '\t'};
-constexpr size_t kMostTitleLines = 100;
-
-enum Column : uint8_t { kOp, kId, kBytes, kStream };
-constexpr std::array<absl::string_view, 4> kColumnNames = {"op", "id", "bytes", "stream"};
-// In the order of TraceOp.
-constexpr std::array<absl::string_view, 5> kOpNames = {"alloc", "free", "use", "sync", "step"};
-
-struct Header {
-  char separator = ',';
-  size_t width = 0;
-  std::array<size_t, kColumnNames.size()> positions{};
-};
-
-auto Spells(absl::string_view word) {
-  return [word](absl::string_view text) { return absl::EqualsIgnoreCase(text, word); };
+absl::string_view StripPadding(absl::string_view line) {
+  line.remove_prefix(std::min(line.find_first_not_of(kCommentPadding), line.size()));
+  return line.substr(0, line.find_last_not_of(kCommentPadding) + 1);
 }
 
-// A spreadsheet puts quotes round a comment that holds a separator.
-bool IsBlankOrComment(absl::string_view line) {
-  line = absl::StripLeadingAsciiWhitespace(line);
-  return line.empty() || absl::StartsWith(line, "#") || absl::StartsWith(line, "\"#");
+absl::string_view TakeWord(absl::string_view& text) {
+  const absl::string_view word = text.substr(0, text.find(' '));
+  text.remove_prefix(std::min(word.size() + 1, text.size()));
+  return word;
 }
 
-absl::StatusOr<Header> ToHeader(const Cells& cells, char separator) {
-  Header header{.separator = separator, .width = cells.size()};
-  for (size_t column = 0; column < kColumnNames.size(); ++column) {
-    const absl::string_view name = kColumnNames[column];
-    if (const auto count = std::ranges::count_if(cells, Spells(name)); count != 1) {
-      return Error(kBadTrace, "the header has %s \"%s\" column; it needs op, id, bytes and stream",
-                   count == 0 ? "no" : "more than one", name);
-    }
-    header.positions[column] = std::ranges::find_if(cells, Spells(name)) - cells.begin();
-  }
-  return header;
-}
-
-// Empty for a line that can pass for a title.
-absl::StatusOr<std::optional<Header>> MatchHeader(absl::string_view line) {
-  if (absl::StartsWith(line, "\xFF\xFE") || absl::StartsWith(line, "\xFE\xFF")) {
-    return Error(kBadTrace, "the file is UTF-16; save it as UTF-8");
-  }
-  Cells cells;
-  for (const char separator : kSeparators) {
-    if (!SplitCells(line, separator, cells) || cells.size() < 3) continue;
-    const auto has = [&](absl::string_view word) {
-      return std::ranges::any_of(cells, Spells(word));
-    };
-    if (std::ranges::count_if(kColumnNames, has) >= 3) return ToHeader(cells, separator);
-    if (has("alloc"))
-      return Error(kBadTrace, "the header op,id,bytes,stream must come before rows");
-  }
-  return std::nullopt;
-}
-
-absl::StatusOr<Header> ReadHeader(LineReader& lines) {
-  for (size_t titles = 0; titles <= kMostTitleLines;) {
-    FOREBAY_ASSIGN_OR_RETURN(const std::optional<Line> line, lines.Next());
-    if (!line) break;
-    if (IsBlankOrComment(line->text)) continue;
-    FOREBAY_ASSIGN_OR_RETURN(const std::optional<Header> header, MatchHeader(line->text));
-    if (header) return *header;
-    ++titles;
-  }
-  return Error(kBadTrace, "no header op,id,bytes,stream so far; is this a trace?");
-}
-
-absl::StatusOr<uint64_t> ReadNumber(Column column, absl::string_view cell) {
-  const absl::StatusOr<uint64_t> number = ParseWholeNumber(cell);
-  if (number.ok()) return *number;
-  return Error(kBadTrace, "%s %s %s", kColumnNames[column], Quote(cell), number.status().message());
+absl::StatusOr<uint64_t> TakeNumber(absl::string_view& text) {
+  const absl::string_view word = TakeWord(text);
+  if (uint64_t number = 0; absl::SimpleAtoi(word, &number)) return number;
+  return Error(kBadTrace, "the note has %s where it needs a whole number", Quote(word));
 }
 
 bool IsName(absl::string_view cell) {
@@ -97,93 +46,207 @@ bool IsName(absl::string_view cell) {
   return absl::ascii_isalpha(cell.front()) && std::ranges::all_of(cell, fits);
 }
 
-// An id or a stream. Numbers get one spelling, so that 7 and 7.0 are the same.
-absl::StatusOr<std::string> ReadLabel(Column column, absl::string_view cell) {
-  if (IsMissing(cell)) return "";
-  if (IsName(cell)) return std::string(cell);
-  FOREBAY_ASSIGN_OR_RETURN(const uint64_t number, ReadNumber(column, cell));
-  return absl::StrCat(number);
-}
-
-// Turns the lines below a header into rows.
-class RowParser {
+// A strict file goes straight to the assembler. A recording is gathered, and then reconstructed.
+class ForebayCsvReader {
  public:
-  explicit RowParser(const Header& header) : header_(header) {}
+  ForebayCsvReader(CsvTable& table, LineReader& lines, CsvDialect dialect,
+                   const TraceLimits& limits)
+      : table_(table), lines_(lines), dialect_(dialect), limits_(limits), assembler_(limits) {}
 
-  // Empty for a line that holds no row.
-  absl::StatusOr<std::optional<TraceRow>> Parse(const Line& line) {
-    if (IsBlankOrComment(line.text)) return std::nullopt;
-    if (!SplitCells(line.text, header_.separator, cells_)) {
-      return Error(kBadTrace, "a quote is not closed at the end of its cell: %s", Quote(line.text));
+  absl::StatusOr<Trace> Read() && {
+    recording_.source.format = dialect_.is_recording ? "CSV recording" : "Forebay CSV";
+    const absl::Status read = table_.ReadRows(
+        lines_, [&] { return ReadRow(); }, [&](absl::string_view line) { return ReadNote(line); });
+    if (!dialect_.is_recording) {
+      FOREBAY_RETURN_IF_ERROR(read);
+      return std::move(assembler_).Finish(std::move(recording_.source), recording_.names);
     }
-    if (AreEmptyFrom(0) || RepeatsHeader()) return std::nullopt;
-    FOREBAY_RETURN_IF_ERROR(CheckWidth(line));
-
-    const auto* const op = std::ranges::find_if(kOpNames, Spells(Cell(kOp)));
-    if (op == kOpNames.end()) {
-      return Error(kBadTrace, "op %s is not alloc, free, use, sync or step", Quote(Cell(kOp)));
-    }
-    TraceRow row;
-    row.op = static_cast<TraceOp>(op - kOpNames.begin());
-    FOREBAY_ASSIGN_OR_RETURN(row.id, ReadLabel(kId, Cell(kId)));
-    FOREBAY_ASSIGN_OR_RETURN(row.stream, ReadLabel(kStream, Cell(kStream)));
-    if (!IsMissing(Cell(kBytes))) {
-      FOREBAY_ASSIGN_OR_RETURN(row.bytes, ReadNumber(kBytes, Cell(kBytes)));
-    }
-    return row;
+    FOREBAY_RETURN_IF_ERROR(table_.ForgiveCutRow(read, recording_.source));
+    recording_.sort_by_time = true;
+    return Reconstruct(std::move(recording_), limits_);
   }
 
  private:
-  absl::string_view Cell(Column column) const {
-    const size_t position = header_.positions[column];
-    return position < cells_.size() ? cells_[position] : absl::string_view();
-  }
-
-  bool AreEmptyFrom(size_t first) const {
-    return std::ranges::all_of(std::span(cells_).subspan(first), &absl::string_view::empty);
-  }
-
-  bool RepeatsHeader() const {
-    return std::ranges::all_of(std::array{kOp, kId, kBytes, kStream}, [&](Column column) {
-      return absl::EqualsIgnoreCase(Cell(column), kColumnNames[column]);
-    });
-  }
-
-  absl::Status CheckWidth(const Line& line) {
-    if (cells_.size() > header_.width && !AreEmptyFrom(header_.width)) {
-      return Error(kBadTrace, "the row has %d cells, but the header has %d: %s", cells_.size(),
-                   header_.width, Quote(line.text));
+  absl::Status ReadRow() {
+    const absl::string_view name = table_.Cell(csv::kOp);
+    const auto* const op = std::ranges::find_if(
+        csv::kOpNames, [&](absl::string_view each) { return absl::EqualsIgnoreCase(each, name); });
+    if (op == csv::kOpNames.end()) {
+      return Error(kBadTrace, "op %s is not alloc, free, use, sync or step", Quote(name));
     }
-    if (cells_.size() >= header_.width) return absl::OkStatus();
-    // "free,12" may be the start of "free,123,,", unless this file leaves out empty cells.
-    if (!line.terminated && !omits_empty_cells_) {
-      return Error(kBadTrace, "the last row is cut short, with cells and its line end missing: %s",
-                   Quote(line.text));
-    }
-    omits_empty_cells_ = true;
+    TraceRow row;
+    row.op = static_cast<TraceOp>(op - csv::kOpNames.begin());
+    row.notes.line = lines_.line_number();
+    FOREBAY_ASSIGN_OR_RETURN(row.id, Label(csv::kId));
+    FOREBAY_ASSIGN_OR_RETURN(row.stream, Label(csv::kStream));
+    FOREBAY_ASSIGN_OR_RETURN(row.bytes, table_.OptionalNumber(csv::kBytes));
+    if (dialect_.is_versioned) FOREBAY_RETURN_IF_ERROR(ReadDetails(row.notes));
+    return dialect_.is_recording ? Record(row) : builder_.Add(row);
+  }
+
+  // An id or a stream. Numbers get one spelling, so that 7 and 7.0 are the same.
+  absl::StatusOr<std::string> Label(csv::Column column) const {
+    const absl::string_view cell = table_.Cell(column);
+    if (IsMissing(cell)) return "";
+    if (IsName(cell)) return std::string(cell);
+    FOREBAY_ASSIGN_OR_RETURN(const uint64_t number, table_.Number(column));
+    return absl::StrCat(number);
+  }
+
+  absl::Status ReadDetails(EventNotes& notes) {
+    FOREBAY_ASSIGN_OR_RETURN(const auto time_ns, table_.OptionalNumber(csv::kTime));
+    if (time_ns) notes.time_ns = std::min<uint64_t>(*time_ns, INT64_MAX);
+    FOREBAY_ASSIGN_OR_RETURN(const auto address, table_.OptionalNumber(csv::kAddress));
+    notes.address = address.value_or(0);
+    FOREBAY_ASSIGN_OR_RETURN(const std::string tag, csv::Unescape(table_.Cell(csv::kTag)));
+    notes.tag = recording_.names.NumberText(tag);
+    FOREBAY_ASSIGN_OR_RETURN(const auto stack, table_.OptionalNumber(csv::kStack));
+    FOREBAY_ASSIGN_OR_RETURN(notes.stack, FindFrame(stack.value_or(0)));
     return absl::OkStatus();
   }
 
-  Header header_;
-  Cells cells_;
-  bool omits_empty_cells_ = false;
+  absl::Status Record(const TraceRow& row) {
+    using enum RecordedEvent::Kind;
+    constexpr RecordedEvent::Kind kKinds[] = {kAlloc, kFree, kUse, kSync, kStep};
+    RecordedEvent event{.kind = kKinds[static_cast<size_t>(row.op)],
+                        .id = NumberLabel(row.id),
+                        .bytes = row.bytes.value_or(0),
+                        .notes = row.notes};
+    if (row.id.empty() && event.kind != kSync && event.kind != kStep) {
+      return Error(kBadTrace, "the row has no id");
+    }
+    if (event.kind == kAlloc && !row.bytes) return Error(kBadTrace, "the alloc has no bytes");
+    if (!row.stream.empty()) event.stream = NumberLabel(row.stream);
+    recording_.events.push_back(event);
+    return absl::OkStatus();
+  }
+
+  uint64_t NumberLabel(const std::string& label) {
+    return labels_.try_emplace(label, labels_.size()).first->second;
+  }
+
+  absl::Status ReadNote(absl::string_view line) {
+    absl::string_view rest = StripPadding(line);
+    if (!dialect_.is_versioned || TakeWord(rest) != csv::kNoteMark) return absl::OkStatus();
+    const absl::string_view kind = TakeWord(rest);
+    if (kind == "frame") return ReadFrame(rest);
+    if (kind == "reserved") return ReadReserved(rest);
+    if (kind == "oom") return ReadFailure(rest);
+    TraceSource& source = recording_.source;
+    if (kind == "capacity") {
+      FOREBAY_ASSIGN_OR_RETURN(source.capacity_bytes, TakeNumber(rest));
+    } else if (kind == "live_at_start") {
+      FOREBAY_ASSIGN_OR_RETURN(source.live_at_start, TakeNumber(rest));
+    } else if (std::string* text = TextOf(kind, source)) {
+      FOREBAY_ASSIGN_OR_RETURN(*text, csv::Unescape(rest));
+      // Commands print these as their own words.
+      std::ranges::replace_if(*text, std::not_fn(absl::ascii_isprint), '?');
+    } else {
+      return Error(kBadTrace, "version %d has no note %s", csv::kVersion, Quote(kind));
+    }
+    return absl::OkStatus();
+  }
+
+  static std::string* TextOf(absl::string_view kind, TraceSource& source) {
+    if (kind == "format") return &source.format;
+    if (kind == "device") return &source.device;
+    if (kind == "had_device") return &source.devices.emplace_back();
+    if (kind == "assumed") return &source.assumptions.emplace_back();
+    return nullptr;
+  }
+
+  absl::Status ReadFrame(absl::string_view rest) {
+    FOREBAY_ASSIGN_OR_RETURN(const uint64_t number, TakeNumber(rest));
+    FOREBAY_ASSIGN_OR_RETURN(const uint32_t caller, TakeFrame(rest));
+    FOREBAY_ASSIGN_OR_RETURN(const std::string text, csv::Unescape(rest));
+    Names& names = recording_.names;
+    if (frames_.emplace(number, names.NumberFrame(caller, names.NumberText(text))).second) {
+      return absl::OkStatus();
+    }
+    return Error(kBadTrace, "frame %d is already defined", number);
+  }
+
+  absl::Status ReadReserved(absl::string_view rest) {
+    FOREBAY_ASSIGN_OR_RETURN(const uint64_t bytes, TakeNumber(rest));
+    if (dialect_.is_recording) {
+      recording_.events.push_back({.kind = RecordedEvent::Kind::kReserved, .bytes = bytes});
+    } else {
+      assembler_.NoteReserved(bytes);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status ReadFailure(absl::string_view rest) {
+    TraceDetails::Failure failure;
+    FOREBAY_ASSIGN_OR_RETURN(failure.bytes, TakeNumber(rest));
+    const std::string stream(TakeWord(rest));
+    FOREBAY_ASSIGN_OR_RETURN(failure.stack, TakeFrame(rest));
+    if (absl::StartsWith(rest, "-")) {
+      TakeWord(rest);
+    } else {
+      FOREBAY_ASSIGN_OR_RETURN(failure.device_free_bytes, TakeNumber(rest));
+    }
+    FOREBAY_ASSIGN_OR_RETURN(failure.explanation, csv::Unescape(rest));
+    if (dialect_.is_recording) {
+      recording_.AddFailure({.bytes = failure.bytes,
+                             .stream = NumberLabel(stream),
+                             .notes = {.stack = failure.stack}},
+                            {failure.device_free_bytes, failure.explanation});
+    } else {
+      FOREBAY_ASSIGN_OR_RETURN(failure.stream, assembler_.NumberStream(stream));
+      assembler_.NoteFailure(std::move(failure));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<uint32_t> TakeFrame(absl::string_view& text) const {
+    FOREBAY_ASSIGN_OR_RETURN(const uint64_t number, TakeNumber(text));
+    return FindFrame(number);
+  }
+
+  absl::StatusOr<uint32_t> FindFrame(uint64_t number) const {
+    if (const auto found = frames_.find(number); found != frames_.end()) return found->second;
+    if (dialect_.is_recording) return 0;
+    return Error(kBadTrace, "frame %d is not defined above", number);
+  }
+
+  CsvTable& table_;
+  LineReader& lines_;
+  const CsvDialect dialect_;
+  const TraceLimits& limits_;
+  Recording recording_;  // a strict file uses only its source and names
+  TraceAssembler assembler_;
+  TraceBuilder builder_{assembler_};
+  absl::flat_hash_map<std::string, uint64_t> labels_{
+      {"0", 0}};                                            // 0 is the stream of a row with none
+  absl::flat_hash_map<uint64_t, uint32_t> frames_{{0, 0}};  // the file's numbers to ours
 };
 
 }  // namespace
 
-absl::StatusOr<Trace> ReadCsv(LineReader& lines, const ReadOptions& options) {
-  FOREBAY_ASSIGN_OR_RETURN(const Header header, ReadHeader(lines));
-  RowParser parser(header);
-  TraceAssembler assembler(options.limits);
-  TraceBuilder builder(assembler);
-  while (true) {
-    FOREBAY_ASSIGN_OR_RETURN(const std::optional<Line> line, lines.Next());
-    if (!line) return std::move(assembler).Finish({}, {});
-    FOREBAY_ASSIGN_OR_RETURN(std::optional<TraceRow> row, parser.Parse(*line));
-    if (!row) continue;
-    row->notes.line = lines.line_number();
-    FOREBAY_RETURN_IF_ERROR(builder.Add(*row));
+absl::Status CsvDialect::ReadComment(absl::string_view line) {
+  const std::vector<absl::string_view> words =
+      absl::StrSplit(line, absl::ByAnyChar(absl::StrCat("#", kCommentPadding)), absl::SkipEmpty());
+  if (words.size() < 2 || words[0] != csv::kSignature) return absl::OkStatus();
+  absl::string_view version = words[1];
+  if (!absl::ConsumePrefix(&version, "version=")) return absl::OkStatus();
+  if (version != absl::StrCat(csv::kVersion)) {
+    return Error(kBadTrace, "the trace has version %s, and this Forebay reads only version %d",
+                 Quote(version), csv::kVersion);
   }
+  is_versioned = true;
+  is_recording = std::ranges::count(words, "recording") > 0;
+  return absl::OkStatus();
+}
+
+CsvColumns CsvDialect::Columns() const {
+  const std::span<const absl::string_view> all = csv::kColumnNames;
+  return {is_versioned ? all : all.first(csv::kPlainColumns), csv::kPlainColumns, "alloc"};
+}
+
+absl::StatusOr<Trace> ReadForebayCsv(CsvTable& table, LineReader& lines, CsvDialect dialect,
+                                     const TraceLimits& limits) {
+  return ForebayCsvReader(table, lines, dialect, limits).Read();
 }
 
 }  // namespace forebay

@@ -96,8 +96,7 @@ class SnapshotReader {
     TraceSource& source = recording_.source;
     for (const auto& [number, device] : devices) source.devices.push_back(absl::StrCat(number));
     FOREBAY_RETURN_IF_ERROR(ChooseDevice(wanted, source));
-    auto& [number, device] = *std::next(
-        devices.begin(), std::ranges::find(source.devices, source.device) - source.devices.begin());
+    auto& [number, device] = *std::next(devices.begin(), ChosenDevice(source));
     device.number = number;
     return std::move(device);
   }
