@@ -1,7 +1,8 @@
 # An object library, so that tests can reach inside what libforebay.so hides.
 add_library(forebay_allocator OBJECT
-  abi/allocation.cpp abi/debug.cpp abi/devices.cpp abi/errors.cpp abi/graphs.cpp
-  abi/interposing.cpp abi/pools.cpp abi/segments.cpp abi/sharing.cpp abi/sim.cpp abi/targets.cpp abi/work.cpp
+  abi/allocation.cpp abi/debug.cpp abi/devices.cpp abi/errors.cpp abi/events.cpp abi/graphs.cpp
+  abi/interposing.cpp abi/pools.cpp abi/segments.cpp abi/sharing.cpp abi/sim.cpp abi/targets.cpp
+  abi/work.cpp
   backing/address_claims.cpp backing/chunks.cpp backing/mappings.cpp backing/memory_driver.cpp backing/pages.cpp
   backing/saved_contents.cpp backing/stitch.cpp backing/supply.cpp backing/views.cpp
   debug/annotator.cpp debug/call_stack.cpp debug/contents.cpp debug/debugger.cpp debug/nvtx.cpp
@@ -11,16 +12,17 @@ add_library(forebay_allocator OBJECT
   pool/checkpoint.cpp pool/debugging.cpp pool/free.cpp pool/graphs.cpp pool/inspect.cpp
   pool/lane.cpp pool/miss.cpp pool/miss_views.cpp pool/pool.cpp pool/reset.cpp pool/run_finder.cpp
   pool/segments.cpp pool/slab.cpp pool/sleep.cpp pool/trim.cpp
+  record/encoder.cpp record/frames.cpp record/glossary.cpp record/recorder.cpp
   service/allocate.cpp service/debugging.cpp service/graph_pools.cpp service/idle_timer.cpp
-  service/limit.cpp service/on_chip_settings.cpp service/reset.cpp service/served_device.cpp
-  service/served_pool.cpp service/service.cpp
+  service/limit.cpp service/observers.cpp service/on_chip_settings.cpp service/reset.cpp
+  service/served_device.cpp service/served_pool.cpp service/service.cpp
   sharing/exporter.cpp sharing/importer.cpp sharing/protocol.cpp sharing/socket.cpp)
 forebay_configure_target(forebay_allocator)
 target_compile_definitions(forebay_allocator PRIVATE FOREBAY_VERSION="${PROJECT_VERSION}")
 target_link_libraries(forebay_allocator PUBLIC
   forebay_backends forebay_policies forebay_stats
   absl::btree absl::cleanup absl::flat_hash_map absl::flat_hash_set absl::inlined_vector
-  absl::symbolize Threads::Threads)
+  absl::leak_check absl::symbolize Threads::Threads)
 
 # NVTX is a header, in the CUDA toolkit or on its own. Only annotate=on on a GPU needs it.
 find_package(CUDAToolkit QUIET)

@@ -46,6 +46,15 @@
   OPTION(ipc, Ipc, Choice("forebay", "native"), "forebay",                                         \
          "Under the interposer, who can open an IPC handle. With native any process can, and "     \
          "plain allocations are left to the driver.")                                              \
+  OPTION(record, std::string, Path(), "none",                                                      \
+         "Record every event of the process in the file PATH.PID.trace.")                          \
+  OPTION(flight, std::string, Path(), "none",                                                      \
+         "Keep the latest events in memory, and write them with the live blocks to "               \
+         "PATH.PID.flight on out of memory.")                                                      \
+  OPTION(flight_events, size_t, Count(1, 1 << 24), "65536",                                        \
+         "How many events that is. Each takes 48 bytes, or up to twice that.")                     \
+  OPTION(record_stacks, Stacks, Choice("off", "on", "native"), "off",                              \
+         "Give both a call stack for each allocation: with on, Python's where there is one.")      \
   OPTION(debug, bool, Choice("off", "on"), "off",                                                  \
          "Look for the program's memory errors. It changes the defaults of the next five.")        \
   OPTION(red_zone, size_t, Size(0, kMiB), "0; 256 with debug or annotate",                         \

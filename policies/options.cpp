@@ -7,6 +7,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -98,6 +99,18 @@ class Share {
     return share == 0 ? std::nullopt : share;
   }
   static std::string Describe() { return "a number above 0, up to 1"; }
+};
+
+class Path {
+ public:
+  static std::optional<std::string> Parse(const std::string& text) {
+    if (text.empty() || text.size() > kMostBytes || absl::StrContains(text, '\0')) return {};
+    return text;
+  }
+  static std::string Describe() { return "a path with no comma"; }
+
+ private:
+  static constexpr size_t kMostBytes = 4000;
 };
 
 class Choice {

@@ -18,6 +18,7 @@ enum class FitKind : uint8_t { kBestFit, kBuddy };
 enum class BackingKind : uint8_t { kAuto, kPages, kChunks };
 enum class Growth : uint8_t { kOnDemand, kPreallocate };
 enum class Ipc : uint8_t { kForebay, kNative };
+enum class Stacks : uint8_t { kOff, kOn, kNative };
 
 // A member is empty unless the user set it.
 struct Options {

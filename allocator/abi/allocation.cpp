@@ -2,6 +2,7 @@
 // one, so that the common case needs no stack frame.
 #include "allocator/abi/boundary.h"
 #include "allocator/pool/fast_path.h"
+#include "allocator/service/observers.h"
 
 namespace forebay {
 namespace {
@@ -68,6 +69,32 @@ forebay_pool* InScope(forebay_pool* pool) {
   return AllocateFrom(InScope(pool), bytes, stream, pointer);
 }
 
+[[gnu::always_inline]] inline forebay_status AllocateAligned(forebay_pool* pool, size_t bytes,
+                                                             size_t alignment, Stream stream,
+                                                             void** pointer) {
+  if (pool != nullptr && std::has_single_bit(alignment) &&
+      alignment <= FromC(pool)->pool.settings().min_chunk) {
+    return AllocateFrom(pool, bytes, stream, pointer);
+  }
+  return AllocateInGeneral(pool, bytes, stream, pointer, alignment);
+}
+
+[[gnu::noinline]] forebay_status AllocateObserved(forebay_pool* pool, size_t bytes,
+                                                  size_t alignment, Stream stream, void** pointer) {
+  if (innermost_scope != nullptr) pool = InScope(pool);
+  const forebay_status status = AllocateAligned(pool, bytes, alignment, stream, pointer);
+  if (status == FOREBAY_OK && bytes > 0) {
+    // A graph pool may have served it.
+    ServedPool& asked = *FromC(pool);
+    Pool& owner = asked.debugger != nullptr ? asked.pool : *Pool::OwnerOf(ToAddress(*pointer));
+    Observers::Allocated(owner, {*pointer, bytes, current_tag}, stream);
+  } else if (status == FOREBAY_OUT_OF_MEMORY) {
+    Observers::Failed(FromC(pool)->pool, {bytes, alignment, stream, current_tag},
+                      forebay_last_error());
+  }
+  return status;
+}
+
 [[gnu::noinline]] forebay_status FreeInGeneral(void* pointer, LiveStream stream) noexcept {
   if (pointer == nullptr) return FOREBAY_OK;
   return Guard([&] { return Service::Get().Free(ToAddress(pointer), stream); });
@@ -91,6 +118,18 @@ forebay_pool* InScope(forebay_pool* pool) {
   return FreeInGeneral(pointer, std::nullopt);
 }
 
+[[gnu::always_inline]] inline forebay_status FreeOn(void* pointer, Stream stream) {
+  const AddressMap::Entry entry = AddressMap::Find(ToAddress(pointer));
+  if (!entry.empty() && Pool::LaneOf(entry).IsOpenTo(stream)) return FreeEntry(pointer, entry);
+  return FreeInGeneral(pointer, stream);
+}
+
+[[gnu::noinline]] forebay_status FreeObserved(void* pointer, LiveStream stream) {
+  Observers::Freeing(pointer, stream);
+  return stream ? FreeOn(pointer, *stream)
+                : FreeEntry(pointer, AddressMap::Find(ToAddress(pointer)));
+}
+
 [[gnu::noinline]] forebay_status RefuseTag(Tag tag) noexcept {
   return Guard([&] {
     return Error(FOREBAY_INVALID_ARGUMENT, "the tag %d did not come from forebay_find_tag", tag);
@@ -104,6 +143,9 @@ using namespace forebay;  // NOLINT(google-build-using-namespace): the C ABI has
 
 forebay_status forebay_allocate(forebay_pool* pool, size_t bytes, forebay_stream stream,
                                 void** pointer) {
+  if (Observers::any()) [[unlikely]] {
+    return AllocateObserved(pool, bytes, 1, stream, pointer);
+  }
   if (innermost_scope != nullptr) [[unlikely]] {
     return AllocateInScope(pool, bytes, stream, pointer);
   }
@@ -112,26 +154,30 @@ forebay_status forebay_allocate(forebay_pool* pool, size_t bytes, forebay_stream
 
 forebay_status forebay_allocate_aligned(forebay_pool* pool, size_t bytes, size_t alignment,
                                         forebay_stream stream, void** pointer) {
-  if (innermost_scope != nullptr) pool = InScope(pool);
-  if (pool != nullptr && std::has_single_bit(alignment) &&
-      alignment <= FromC(pool)->pool.settings().min_chunk) {
-    return AllocateFrom(pool, bytes, stream, pointer);
+  if (Observers::any()) [[unlikely]] {
+    return AllocateObserved(pool, bytes, alignment, stream, pointer);
   }
-  return AllocateInGeneral(pool, bytes, stream, pointer, alignment);
+  if (innermost_scope != nullptr) pool = InScope(pool);
+  return AllocateAligned(pool, bytes, alignment, stream, pointer);
 }
 
 forebay_status forebay_free(void* pointer) {
+  if (Observers::any()) [[unlikely]] {
+    return FreeObserved(pointer, std::nullopt);
+  }
   return FreeEntry(pointer, AddressMap::Find(ToAddress(pointer)));
 }
 
 forebay_status forebay_free_on(void* pointer, forebay_stream stream) {
-  const AddressMap::Entry entry = AddressMap::Find(ToAddress(pointer));
-  if (!entry.empty() && Pool::LaneOf(entry).IsOpenTo(stream)) return FreeEntry(pointer, entry);
-  return FreeInGeneral(pointer, stream);
+  if (Observers::any()) [[unlikely]] {
+    return FreeObserved(pointer, stream);
+  }
+  return FreeOn(pointer, stream);
 }
 
 forebay_status forebay_record_stream(void* pointer, forebay_stream stream) {
   if (pointer == nullptr) return FOREBAY_OK;
+  if (Observers::any()) Observers::Used(pointer, stream);
   return Guard([&] { return Service::Get().RecordStream(ToAddress(pointer), stream); });
 }
 

@@ -1,6 +1,7 @@
 // Graph capture and checkpoints.
 #include "allocator/abi/boundary.h"
 #include "allocator/pool/checkpoint.h"
+#include "allocator/service/observers.h"
 
 using namespace forebay;  // NOLINT(google-build-using-namespace): the C ABI has no namespace
 
@@ -48,6 +49,10 @@ forebay_status forebay_checkpoint_restore(forebay_checkpoint* checkpoint,
     if (Debugger* debugger = checkpoint->served->debugger.get())
       debugger->Restore(checkpoint->records, changes);
     for (const auto& [address, bytes, live] : changes) {
+      if (const forebay_block block{ToPointer(address), bytes, 0}; Observers::any()) {
+        Pool& pool = checkpoint->served->pool;
+        live ? Observers::Allocated(pool, block, nullptr) : Observers::Freed(pool, block);
+      }
       if (visit != nullptr) visit(context, ToPointer(address), bytes, live ? 1 : 0);
     }
     return absl::OkStatus();

@@ -11,8 +11,7 @@ namespace {
                                                     forebay_block* block) noexcept {
   return Guard([&]() -> absl::Status {
     FOREBAY_REQUIRE(block);
-    FOREBAY_ASSIGN_OR_RETURN(*block, Service::Get().FindBlock(ToAddress(pointer)));
-    return absl::OkStatus();
+    return Service::Get().FindBlock(ToAddress(pointer), *block).status();
   });
 }
 
@@ -37,7 +36,8 @@ forebay_status forebay_get_idle_stream(forebay_device* device, forebay_stream* s
 }
 
 forebay_status forebay_find_block(const void* pointer, forebay_block* block) {
-  if (block != nullptr && Pool::TryDescribe(ToAddress(pointer), *block)) return FOREBAY_OK;
+  if (block != nullptr && Pool::TryDescribe(ToAddress(pointer), *block) != nullptr)
+    return FOREBAY_OK;
   return FindBlockInGeneral(pointer, block);
 }
 

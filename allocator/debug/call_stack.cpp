@@ -37,6 +37,15 @@ CallStack TakeCallStack() {
   return stack;
 }
 
+std::string DescribeFrame(void* frame) {
+  const Address call = ToAddress(frame) - 1;  // the return address may be in the next function
+  const auto [file, module] = PlaceOf(ToPointer(call));
+  std::array<char, 512> name;
+  const bool named = absl::Symbolize(ToPointer(call), name.data(), name.size());
+  return absl::StrFormat("%s (%s+%#x)", named ? name.data() : "?", file,
+                         call - (module != nullptr ? module->l_addr : 0));
+}
+
 std::string Describe(const CallStack& stack) {
   // A sanitizer's frame may come before Forebay's. Linked statically, all frames are Forebay's.
   const link_map* own = PlaceOf(reinterpret_cast<void*>(&TakeCallStack)).module;
@@ -46,12 +55,7 @@ std::string Describe(const CallStack& stack) {
 
   std::string text;
   for (auto frame = first; frame != stack.end(); ++frame) {
-    const Address call = ToAddress(*frame) - 1;  // the return address may be in the next function
-    const auto [file, module] = PlaceOf(ToPointer(call));
-    std::array<char, 512> name;
-    const bool named = absl::Symbolize(ToPointer(call), name.data(), name.size());
-    absl::StrAppendFormat(&text, "    #%d %s (%s+%#x)\n", frame - first, named ? name.data() : "?",
-                          file, call - (module != nullptr ? module->l_addr : 0));
+    absl::StrAppendFormat(&text, "    #%d %s\n", frame - first, DescribeFrame(*frame));
   }
   return text;
 }

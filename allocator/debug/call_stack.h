@@ -11,7 +11,9 @@ using CallStack = std::vector<void*>;
 
 CallStack TakeCallStack();
 
-// A line for each frame outside Forebay: the function, and a file and offset for addr2line.
+// The function, and a file and offset for addr2line.
+std::string DescribeFrame(void* frame);
+// A line for each frame outside Forebay.
 std::string Describe(const CallStack& stack);
 
 }  // namespace forebay

@@ -173,6 +173,17 @@ absl::Status Debugger::CheckAll() {
   });
 }
 
+std::vector<forebay_block> Debugger::LiveBlocks() {
+  const std::lock_guard lock(mutex_);
+  std::vector<forebay_block> blocks;
+  for (const auto& [begin, record] : records_) {
+    const Biography& life = record.life;
+    if (life.freed.empty())
+      blocks.push_back({ToPointer(life.range.begin), life.range.size(), life.tag});
+  }
+  return blocks;
+}
+
 void Debugger::ReportLeaks() {
   std::vector<Biography> live;
   std::unique_lock lock(mutex_);

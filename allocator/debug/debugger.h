@@ -56,6 +56,7 @@ class Debugger {
   // Checks and frees all that is in quarantine. Returns whether that freed anything.
   bool EmptyQuarantine();
   absl::Status CheckAll();
+  std::vector<forebay_block> LiveBlocks();
   void ReportLeaks();
   // Before Pool::Reset: checks all blocks for the last time, and forgets those that go.
   void Reset(Tag kept);

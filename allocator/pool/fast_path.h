@@ -60,27 +60,27 @@ bool Pool::TryFreeBlock(Block& block, Address address) {
   return true;
 }
 
-bool Pool::TryDescribe(Address address, forebay_block& described) {
+Pool* Pool::TryDescribe(Address address, forebay_block& described) {
   const AddressMap::Entry entry = AddressMap::Find(address);
-  if (entry.empty()) return false;
+  if (entry.empty()) return nullptr;
   Lane& lane = LaneOf(entry);
   SpinLock& guard = entry.is_slab() ? lane.slabs.lock : lane.pool->lock_;
   // In debug mode, the program's blocks are not the pool's.
-  if (lane.is_closed() || !guard.try_lock()) return false;
+  if (lane.is_closed() || !guard.try_lock()) return nullptr;
   const std::lock_guard lock(guard, std::adopt_lock);
   if (!entry.is_slab()) {
     const Block& block = *entry.block();
-    if (block.address != address || block.state != Block::State::kLive) return false;
+    if (block.address != address || block.state != Block::State::kLive) return nullptr;
     described = {ToPointer(address), block.requested, block.tag};
-    return true;
+    return lane.pool;
   }
   Slab& slab = *entry.slab();
   size_t index = 0;
   if (slab.lane != &lane || !slab.FindSlot(address, index) || !slab.slot(index).in_use()) {
-    return false;
+    return nullptr;
   }
   described = {ToPointer(address), slab.slot(index).requested(), slab.slot(index).tag()};
-  return true;
+  return lane.pool;
 }
 
 Address Pool::HandOut(Lane& lane, Block* block, size_t requested, Tag tag) {

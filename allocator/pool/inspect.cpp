@@ -95,7 +95,7 @@ Shortage Pool::DescribeShortage(const Request& request) {
   }
   shortage.device_limit = shared.whole_limit();
   shortage.charged = shared.charged();
-  shortage.memory = supply_.Memory().value_or(MemoryInfo{});
+  shortage.memory = SupplyMemory();
   shortage.from_users_functions = supply_.is_users();
   shortage.requested = request.bytes;
   shortage.needed = ShapeOf(request).size;
@@ -122,6 +122,17 @@ Shortage Pool::DescribeShortage(const Request& request) {
   }
   shortage.cached = SaturatingSub(budget_.held(), shortage.live + shortage.pending);
   return shortage;
+}
+
+std::vector<forebay_block> Pool::LiveBlocks() {
+  const std::lock_guard lock(lock_);
+  std::vector<forebay_block> blocks;
+  VisitBlocks([&](const Block& block) {
+    VisitLive(block, [&](Range range, size_t requested, Tag tag) {
+      blocks.push_back({ToPointer(range.begin), requested, tag});
+    });
+  });
+  return blocks;
 }
 
 std::optional<forebay_block> Pool::FindLive(Address address) {

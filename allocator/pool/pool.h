@@ -34,6 +34,10 @@
 
 namespace forebay {
 
+namespace recording {
+struct Memory;
+}
+
 inline constexpr size_t kMaxRequest = kMaxBlock / 4;  // leaves room for padding and rounding
 inline constexpr size_t kMaxAlignment = kGiB;
 
@@ -75,6 +79,9 @@ class Pool {
   const std::string& name() const { return name_; }
   const Settings& settings() const { return settings_; }
   const Supply& supply() const { return supply_; }
+  const Device& device() const { return device_; }
+  const DeviceBudget& device_budget() const { return budget_.shared(); }
+  std::atomic<recording::Memory*>& recorded_as() { return recorded_as_; }
 
   // ---- The fast path. Each changes nothing, and returns 0 or false, unless the case is common.
 
@@ -87,7 +94,7 @@ class Pool {
   }
   static inline bool TryFreeSlot(Slab& slab, Address address);
   static inline bool TryFreeBlock(Block& block, Address address);
-  static inline bool TryDescribe(Address address, forebay_block& described);
+  static inline Pool* TryDescribe(Address address, forebay_block& described);
 
   // ---- The general path.
 
@@ -180,6 +187,9 @@ class Pool {
   forebay_stats Stats();
   void ResetPeaks();
   Holdings SumTags();
+  std::vector<forebay_block> LiveBlocks();
+  // Zeros if the driver does not answer.
+  MemoryInfo SupplyMemory() const { return supply_.Memory().value_or(MemoryInfo{}); }
   std::vector<Segment> Segments();
   // All of a Shortage but the holders.
   Shortage DescribeShortage(const Request& request);
@@ -313,6 +323,7 @@ class Pool {
   Device& device_;
   const Settings settings_;
   bool abandoned_ = false;
+  std::atomic<recording::Memory*> recorded_as_{nullptr};  // once somebody observes it
 
   alignas(64) SpinLock lock_;
   HighWater high_water_;

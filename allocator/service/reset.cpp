@@ -1,4 +1,5 @@
 // Letting go of a device's context, before the program resets or destroys it.
+#include "allocator/service/observers.h"
 #include "allocator/service/service.h"
 #include "allocator/sharing/exporter.h"
 #include "allocator/sharing/importer.h"
@@ -32,8 +33,14 @@ absl::Status ServedDevice::Reset(Tag kept) {
     if (Mappings* mappings = served->supply.mappings()) {
       for (const auto& peer : peers) mappings->Dismiss(*peer);
     }
+    Pool& pool = served->pool;
+    for (const forebay_block& block :
+         Observers::any() ? served->LiveBlocks() : std::vector<forebay_block>()) {
+      if (!pool.OutlastsReset(block.tag, block.bytes, kept)) Observers::Freed(pool, block);
+    }
     if (served->debugger != nullptr) served->debugger->Reset(kept);
-    served->pool.Reset(kept);
+    pool.Reset(kept);
+    if (Observers::any()) Observers::Resized(pool);
   }
   captures_->DestroyOwnStreams();
   device_.ReleaseContext();

@@ -2,6 +2,8 @@
 
 #include <cstdlib>
 
+#include "absl/cleanup/cleanup.h"
+#include "allocator/service/observers.h"
 #include "allocator/service/service.h"
 #include "allocator/sharing/importer.h"
 
@@ -150,6 +152,7 @@ absl::StatusOr<ServedPool*> ServedDevice::DefaultPool(forebay_memory_kind kind) 
   FOREBAY_ASSIGN_OR_RETURN(const Options own, CurrentOptions());
   const Options options = kind == FOREBAY_DEVICE_MEMORY ? own : WithDebugOf(own, {}, false);
   FOREBAY_ASSIGN_OR_RETURN(Settings settings, ResolveHere(options, spec));
+  FOREBAY_RETURN_IF_ERROR(Observers::Record(own));
   options_ = own;
   budget.emplace(settings);
   settings.limit = kNoLimit;  // it is the device's, and may change
@@ -170,6 +173,7 @@ absl::StatusOr<ServedPool*> ServedDevice::CreatePool(const forebay_pool_spec& sp
   FOREBAY_ASSIGN_OR_RETURN(const MemoryInfo memory, sibling->supply.Memory());
   ReapOrphans().IgnoreError();  // or a program that never trims would collect them
   lock.lock();
+  FOREBAY_RETURN_IF_ERROR(Observers::Record(options));
   return AddPool(spec, std::move(settings), memory).get();
 }
 
@@ -211,6 +215,9 @@ void ServedDevice::DropPools() {
 }
 
 absl::Status ServedDevice::Trim(ServedPool& served, size_t target) {
+  const absl::Cleanup tell = [&] {
+    if (Observers::any()) Observers::Resized(served.pool);
+  };
   FOREBAY_RETURN_IF_ERROR(served.Trim(target));
   if (&served != kinds_[FOREBAY_DEVICE_MEMORY].default_pool) return absl::OkStatus();
   std::unique_lock lock(mutex_);

@@ -31,6 +31,9 @@ struct ServedPool : std::enable_shared_from_this<ServedPool> {
 
   // These go through the debugger, if there is one.
   absl::StatusOr<Address> Allocate(const Request& request);
+  std::vector<forebay_block> LiveBlocks() {
+    return debugger != nullptr ? debugger->LiveBlocks() : pool.LiveBlocks();
+  }
   absl::Status Trim(size_t target);
   absl::Status Sleep(forebay_sleep_mode mode);
   // Returns whether that freed anything.

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "allocator/record/glossary.h"
 #include "allocator/sharing/exporter.h"
 
 namespace forebay {
@@ -12,7 +13,8 @@ Service& Service::Get() {
 }
 
 Service::Service() {
-  // After the back ends' own handlers, so that a fork takes pools' locks before devices' locks.
+  // After the other handlers, so that a fork takes pools' locks before devices' and the glossary's.
+  recording::Glossary::Get();
   pthread_atfork(BeforeFork, AfterForkInParent, AfterForkInChild);
 }
 
@@ -65,18 +67,26 @@ absl::Status Service::Free(Address address, LiveStream stream) {
   return freed ? absl::OkStatus() : DiagnosePointer(address);
 }
 
-absl::StatusOr<forebay_block> Service::FindBlock(Address address) {
+absl::StatusOr<Pool*> Service::FindBlock(Address address, forebay_block& block) {
   // Inside a pool's own functions, this thread holds that pool's lock.
   const bool may_search = Supply::CheckOutsideUsersFunctions().ok();
-  if (const SharedPool debugged = may_search ? DebuggedAt(address) : nullptr)
-    return debugged->debugger->Find(address);
+  if (const SharedPool debugged = may_search ? DebuggedAt(address) : nullptr) {
+    FOREBAY_ASSIGN_OR_RETURN(block, debugged->debugger->Find(address));
+    return &debugged->pool;
+  }
+  const auto is_live_in = [&](Pool& pool) {
+    const std::optional<forebay_block> found = pool.FindLive(address);
+    if (found) block = *found;
+    return found.has_value();
+  };
   Pool* pool = Pool::OwnerOf(address);
-  if (pool != nullptr && !pool->abandoned() && (may_search || !Supply::IsCalling(pool->supply()))) {
-    if (const std::optional<forebay_block> block = pool->FindLive(address)) return *block;
+  if (pool != nullptr && !pool->abandoned() && !Supply::IsCalling(pool->supply()) &&
+      is_live_in(*pool)) {
+    return pool;
   }
   for (const SharedPool& served : may_search ? AllPools() : std::vector<SharedPool>()) {
     if (served->pool.abandoned() || !served->pool.Covers(address)) continue;
-    if (const std::optional<forebay_block> block = served->pool.FindLive(address)) return *block;
+    if (is_live_in(served->pool)) return &served->pool;
     return Error(FOREBAY_DOUBLE_FREE, "%#x is in pool \"%s\", but in no live block", address,
                  served->pool.name());
   }

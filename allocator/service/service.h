@@ -28,9 +28,11 @@ class Service {
   absl::StatusOr<ServedDevice*> CreateSim(const forebay_sim_config& config);
   absl::Status DestroySim(ServedDevice& device);
 
+  std::vector<SharedPool> AllPools();
+
   // A pointer needs no pool: the address map knows whose it is.
   absl::Status Free(Address address, LiveStream stream);
-  absl::StatusOr<forebay_block> FindBlock(Address address);
+  absl::StatusOr<Pool*> FindBlock(Address address, forebay_block& block);
   absl::Status RecordStream(Address address, Stream stream);
   absl::Status RecordPeer(Address address, ServedDevice& peer);
   absl::StatusOr<forebay_share_handle> Export(Address address, Stream stream);
@@ -63,7 +65,6 @@ class Service {
   // The address that the pool knows the program's block by.
   absl::StatusOr<Address> InPool(Address address);
   absl::Status DiagnosePointer(Address address);
-  std::vector<SharedPool> AllPools();
 
   static void BeforeFork();
   static void AfterForkInParent();

@@ -69,6 +69,13 @@ auto Number(double min, double max) {
   };
 }
 auto Share() { return Number(std::numeric_limits<double>::denorm_min(), 1); }
+// Only a path keeps its letter case.
+auto Path() {
+  return [](const std::string& value) {
+    FUZZ_CHECK(!value.empty());
+    return absl::AsciiStrToUpper(value);
+  };
+}
 template <class... Names>
 auto Choice(Names... names) {
   return [=](auto value) { return NameAt(static_cast<size_t>(value), names...); };

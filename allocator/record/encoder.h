@@ -1,0 +1,38 @@
+// Turns records into the bytes of one file.
+#pragma once
+
+#include <string>
+
+#include "allocator/record/format.h"
+#include "device/status.h"
+
+namespace forebay::recording {
+
+// With the cause in errno.
+absl::Status CannotWrite(const std::string& path);
+
+class Encoder {
+ public:
+  Encoder();
+
+  void Add(const Record& record);
+  void Add(Record record, std::string_view text);
+  // What the glossary has gained. Call it after reading the records that may need it.
+  void AddNewNames();
+
+  size_t size() const { return used_; }
+  // Adds the bytes so far to the end of a file, which exists. It is opened each time, since a
+  // program may close any descriptor and reuse its number. A write past the limit on a file's size
+  // raises a signal, so this must run on a quiet thread.
+  absl::Status AppendTo(const std::string& path);
+
+ private:
+  char* Room(size_t bytes);
+
+  std::string buffer_;
+  size_t used_ = 0;
+  Record previous_;
+  size_t names_ = 0;
+};
+
+}  // namespace forebay::recording

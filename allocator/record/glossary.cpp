@@ -1,0 +1,67 @@
+#include "allocator/record/glossary.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+
+#include "allocator/debug/call_stack.h"
+
+namespace forebay::recording {
+
+Glossary& Glossary::Get() {
+  static auto* const glossary = new Glossary;
+  [[maybe_unused]] static const int registered =
+      pthread_atfork([] { glossary->mutex_.lock(); }, [] { glossary->mutex_.unlock(); },
+                     [] { glossary->mutex_.unlock(); });
+  return *glossary;
+}
+
+Memory& Glossary::MemoryNamed(const std::string& name, uint64_t capacity) {
+  const std::lock_guard lock(mutex_);
+  const auto known = std::ranges::find(memories_, name, &Memory::name);
+  if (known != memories_.end()) return *known;
+  const auto number = static_cast<uint16_t>(memories_.size());
+  entries_.push_back({{.op = Op::kMemoryName, .memory = number}, name});
+  entries_.push_back({{.op = Op::kCapacity, .bytes = capacity, .memory = number}, ""});
+  return memories_.emplace_back(name, number);
+}
+
+void Glossary::AddTag(uint16_t tag, std::string name) {
+  const std::lock_guard lock(mutex_);
+  if (tag != tags_added) return;
+  entries_.push_back({{.op = Op::kTagName, .tag = tag}, std::move(name)});
+  ++tags_added;
+}
+
+std::string Glossary::NameOfCode(void* frame) {
+  std::unique_lock lock(mutex_);
+  if (const auto known = code_names_.find(frame); known != code_names_.end()) return known->second;
+  lock.unlock();
+  std::string name = DescribeFrame(frame);
+  lock.lock();
+  return code_names_[frame] = std::move(name);
+}
+
+uint32_t Glossary::StackOf(std::span<const std::string> frames) {
+  constexpr size_t kMostStacks = 250'000;
+  const std::lock_guard lock(mutex_);
+  uint32_t stack = 0;
+  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
+    std::pair key{stack, *frame};
+    auto found = stacks_.find(key);
+    if (found == stacks_.end()) {
+      if (stacks_.size() == kMostStacks) break;
+      entries_.push_back({{.op = Op::kFrame, .stack = stack}, *frame});
+      found = stacks_.emplace(std::move(key), stacks_.size() + 1).first;
+    }
+    stack = found->second;
+  }
+  return stack;
+}
+
+std::vector<Glossary::Entry> Glossary::EntriesFrom(size_t first) {
+  const std::lock_guard lock(mutex_);
+  return {entries_.begin() + static_cast<ptrdiff_t>(first), entries_.end()};
+}
+
+}  // namespace forebay::recording

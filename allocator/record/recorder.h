@@ -1,0 +1,83 @@
+// One process's records. The program's threads only put them in a ring. A thread of the recorder's
+// own writes them to a file, and the ring as it stands is the flight recorder.
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+#include <optional>
+#include <span>
+
+#include "absl/container/flat_hash_map.h"
+#include "allocator/record/clock.h"
+#include "allocator/record/encoder.h"
+#include "allocator/record/ring.h"
+#include "policies/options.h"
+
+namespace forebay::recording {
+
+// Thread-safe, and never destroyed.
+class Recorder {
+ public:
+  struct Plan {
+    std::string record;  // the starts of absolute paths, or empty
+    std::string flight;
+    size_t flight_events = 0;
+    Stacks stacks = Stacks::kOff;
+  };
+
+  // FOREBAY_BAD_OPTION if a folder is missing or read-only.
+  static absl::StatusOr<Plan> MakePlan(const Options& options);
+
+  explicit Recorder(Plan plan);
+
+  const Plan& plan() const { return plan_; }
+  bool has_flight() const { return !plan_.flight.empty(); }
+  bool keeps_stacks() const { return has_flight() && plan_.stacks != Stacks::kOff; }
+
+  void Add(Record record) {
+    record.time = Ticks();
+    const uint64_t index = ring_.Claim();
+    if (index >= alarm_.load(std::memory_order_acquire)) [[unlikely]] {
+      AwaitRoom(index);
+    }
+    ring_.Put(index, record);
+  }
+
+  // A block may outlive its record in the ring, so the flight recorder keeps its stack apart.
+  void KeepStack(uint64_t address, uint32_t stack);
+  uint32_t TakeStack(uint64_t address);
+
+  // Returns when the file has all records so far, and then the explanation, if there is one.
+  void Flush(std::string explanation = "");
+
+  // Replaces the file with the latest records, and `state`. An empty path is the plan's.
+  absl::Status DumpFlight(std::string path, std::vector<Record> state,
+                          std::string_view explanation);
+
+ private:
+  void AwaitRoom(uint64_t index);
+  void Write(const std::string& path);
+  bool WriteNewRecords(Encoder& encoder, Clock& clock, const std::string& path, uint64_t end);
+  void StopWriting();
+
+  const Plan plan_;
+  const Clock clock_;
+  Ring ring_;
+  // A record from here on wakes the writer, or waits for it.
+  alignas(64) std::atomic<uint64_t> alarm_{UINT64_MAX};
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  bool writing_ = false;
+  bool hurry_ = false;
+  uint64_t written_ = 0;  // records; only the writer changes it
+  uint64_t rounds_begun_ = 0;
+  uint64_t rounds_done_ = 0;
+  std::string explanation_;
+  absl::flat_hash_map<uint64_t, uint32_t> live_stacks_;
+
+  std::mutex dumping_;
+  std::string flight_path_;  // from the first dump on
+};
+
+}  // namespace forebay::recording

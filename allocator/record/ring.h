@@ -1,0 +1,63 @@
+// The latest records of all threads, in the order in which they took their places.
+#pragma once
+
+#include <atomic>
+#include <bit>
+#include <memory>
+
+#include "allocator/record/format.h"
+
+namespace forebay::recording {
+
+// It has no lock. A record takes its place with one atomic addition, and overwrites the oldest.
+class Ring {
+ public:
+  explicit Ring(size_t records)
+      : size_(std::bit_ceil(records)), slots_(std::make_unique<Slot[]>(size_)) {}
+
+  size_t size() const { return size_; }
+  uint64_t end() const { return end_.load(std::memory_order_relaxed); }
+
+  uint64_t Claim() { return end_.fetch_add(1, std::memory_order_relaxed); }
+
+  void Put(uint64_t index, const Record& record) {
+    Slot& slot = slots_[index & (size_ - 1)];
+    slot.stamp.store(0, std::memory_order_relaxed);
+    // Whoever reads one of these also sees that the old stamp has gone.
+    slot.time.store(record.time, std::memory_order_release);
+    slot.address.store(record.address, std::memory_order_release);
+    slot.stream.store(record.stream, std::memory_order_release);
+    slot.bytes.store(record.bytes, std::memory_order_release);
+    slot.names.store(record.memory | uint64_t{record.tag} << 16 | uint64_t{record.stack} << 32,
+                     std::memory_order_release);
+    slot.stamp.store(index << 8 | static_cast<uint8_t>(record.op), std::memory_order_release);
+  }
+
+  // False if the record has not been put yet, or has been overwritten.
+  bool Get(uint64_t index, Record& record) const {
+    const Slot& slot = slots_[index & (size_ - 1)];
+    const uint64_t stamp = slot.stamp.load(std::memory_order_acquire);
+    const uint64_t names = slot.names.load(std::memory_order_acquire);
+    record = {.op = static_cast<Op>(stamp & 0xff),
+              .time = slot.time.load(std::memory_order_acquire),
+              .address = slot.address.load(std::memory_order_acquire),
+              .stream = slot.stream.load(std::memory_order_acquire),
+              .bytes = slot.bytes.load(std::memory_order_acquire),
+              .memory = static_cast<uint16_t>(names),
+              .tag = static_cast<uint16_t>(names >> 16),
+              .stack = static_cast<uint32_t>(names >> 32)};
+    return stamp != 0 && stamp >> 8 == index && slot.stamp.load(std::memory_order_relaxed) == stamp;
+  }
+
+ private:
+  struct Slot {
+    std::atomic<uint64_t> stamp;  // the index and the op; 0 while it is being written
+    std::atomic<uint64_t> time, address, stream, bytes, names;
+  };
+
+  const size_t size_;
+  const std::unique_ptr<Slot[]> slots_;
+  alignas(64) std::atomic<uint64_t> end_{0};
+};
+
+}  // namespace forebay::recording
