@@ -1,7 +1,8 @@
 add_executable(forebay_cli
   command_line.cpp commands.cpp device_commands.cpp flags.cpp help.cpp json.cpp main.cpp
   progress.cpp run/environment.cpp run/program.cpp run/run.cpp run/summary.cpp run/supervisor.cpp
-  convert.cpp load_trace.cpp output_file.cpp stress_flags.cpp text.cpp)
+  convert.cpp load_trace.cpp output_file.cpp stress_flags.cpp text.cpp
+  tune/candidates.cpp tune/choice.cpp tune/tune.cpp)
 forebay_configure_target(forebay_cli)
 set_target_properties(forebay_cli PROPERTIES OUTPUT_NAME forebay)
 target_link_libraries(forebay_cli PRIVATE

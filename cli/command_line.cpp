@@ -154,7 +154,7 @@ absl::StatusOr<Request> ParseCommandLine(Arguments arguments) {
   if (request.command == nullptr) {
     return Error(
         kBadUsage,
-        "name a command: replay, fit, convert, config, devices, check-device, stress or run");
+        "name a command: replay, fit, tune, convert, config, devices, check-device, stress or run");
   }
   ReadFlags(scan.flags, request);
   FOREBAY_RETURN_IF_ERROR(ReadOperands(words, request));

@@ -108,7 +108,7 @@ std::vector<Flag> ListFlags() {
       {"output", "FILE", kGeneral, {kConvert}},
       {"rule", "TEXT", kGeneral, {kCheckDevice}},
       {"time", "", kGeneral, {kReplay}},
-      {"bare_streams", "", kGeneral, {kReplay, kFit}},
+      {"bare_streams", "", kGeneral, {kReplay, kFit, kTune}},
       {"sweep", "N", kGeneral, {kFit}},
       {"sweep_percent", "X", kGeneral, {kFit}},
       {"seconds", "X", kGeneral, {kStress}},
@@ -133,24 +133,33 @@ std::vector<Flag> ListFlags() {
       {"free_function", "NAME", kGeneral, {kStress}},
       {"host", "", kGeneral, {kRun}},
       {"summary", "", kGeneral, {kRun}},
-      {"json", "", kGeneral, {kReplay, kFit, kConvert, kConfig, kDevices, kCheckDevice, kStress}},
+      {"json",
+       "",
+       kGeneral,
+       {kReplay, kFit, kTune, kConvert, kConfig, kDevices, kCheckDevice, kStress}},
       {"capacity", "SIZE", kSim, {kReplay, kConfig}},
+      {"capacity",
+       "SIZE",
+       kSim,
+       {kTune},
+       "The device's memory. Default: the file's, or unlimited."},
       {"check", "", kSim, {kReplay, kFit}},
       {"real_bytes", "", kSim, {kStress}},
-      {"lag", "N", kSim, {kReplay, kFit}},
+      {"lag", "N", kSim, {kReplay, kFit, kTune}},
       {"lag",
        "N",
        kSim,
        {kStress},
        "Operations from queueing work or an event to its completion. Default: it varies."},
-      {"jitter", "N", kSim, {kReplay, kFit}},
+      {"jitter", "N", kSim, {kReplay, kFit, kTune}},
       {"jitter", "N", kSim, {kStress}, "Up to this many more, at random. Default: it varies."},
-      {"seed", "N", kSim, {kReplay, kFit}},
-      {"price_scale", "X", kSim, {kReplay, kFit}},
-      {"no_virtual_memory", "", kSim, {kReplay, kFit, kConfig, kStress}},
+      {"seed", "N", kSim, {kReplay, kFit, kTune}},
+      {"price_scale", "X", kSim, {kReplay, kFit, kTune}},
+      {"no_virtual_memory", "", kSim, {kReplay, kFit, kTune, kConfig, kStress}},
   };
   for (const OptionDescription& option : DescribeOptions()) {
-    flags.push_back({option.name, "VALUE", kOption, {kReplay, kFit, kConfig, kStress, kRun}});
+    flags.push_back(
+        {option.name, "VALUE", kOption, {kReplay, kFit, kTune, kConfig, kStress, kRun}});
   }
   return flags;
 }
@@ -212,6 +221,7 @@ void ReadFlags(const std::vector<const Flag*>& given, Request& request) {
   TargetSpec& target = request.target;
   target.device = absl::GetFlag(FLAGS_device);
   target.sim.capacity_bytes = absl::GetFlag(FLAGS_capacity).bytes;
+  request.capacity_given = Contains(given, "capacity");
   target.sim.lag = absl::GetFlag(FLAGS_lag).value;
   target.sim.jitter = absl::GetFlag(FLAGS_jitter).value;
   target.sim.seed = absl::GetFlag(FLAGS_seed).value;

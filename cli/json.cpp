@@ -3,6 +3,8 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "device/address.h"
+
 namespace forebay::cli {
 namespace {
 
@@ -17,14 +19,15 @@ Json Rounded(std::optional<double> value, double parts = 1e3) {
   return value ? Json(std::round(*value * parts) / parts) : Json();
 }
 
+Json OrNull(std::optional<uint64_t> bytes) { return bytes ? Json(*bytes) : Json(); }
+
 Json DescribeTrace(const std::string& path, const Trace& trace) {
   const TraceDetails& details = trace.details;
-  const std::optional<uint64_t> reserved = details.PeakReservedBytes();
   return {{"trace", path},
           {"format", details.format},
           {"trace_device", details.device.empty() ? Json() : Json(details.device)},
           {"assumptions", details.assumptions},
-          {"recorded_peak_reserved_bytes", reserved ? Json(*reserved) : Json()},
+          {"recorded_peak_reserved_bytes", OrNull(details.PeakReservedBytes())},
           {"rows", trace.events.size()},
           {"allocations", trace.allocations},
           {"steps", trace.steps},
@@ -46,6 +49,13 @@ Json DescribeWork(const ReplayOutcome& outcome) {
   add("event_calls", total.event_calls, steady.event_calls);
   add("stream_waits", total.stream_waits, steady.stream_waits);
   add("host_waits", total.host_waits, steady.host_waits);
+  return object;
+}
+
+Json DescribeTrial(const TuneReport& report, const OptionTrial& trial) {
+  Json object = {{"conf", report.Conf(trial.added)}, {"completed", trial.outcome.completed()}};
+  object.update(DescribeWork(trial.outcome));
+  if (const auto& failure = trial.outcome.out_of_memory) object["error"] = failure->explanation;
   return object;
 }
 
@@ -134,6 +144,28 @@ std::string ToJson(const FitReport& report) {
   if (report.violations) {
     object["violations"] = *report.violations;
     object["first_violations"] = report.first_violations;
+  }
+  return Serialize(object);
+}
+
+std::string ToJson(const TuneReport& report) {
+  Json object = {{"version", 1}, {"simulated", true}, {"fits", report.succeeded()}};
+  object.update(DescribeTrace(report.path, report.trace));
+  object["capacity_bytes"] = OrNull(report.capacity_bytes);
+  object["failed_request_bytes"] = OrNull(report.fatal_request_bytes);
+  object["trials"] = report.trials;
+  object["baseline"] = DescribeTrial(report, report.baseline);
+  if (const auto& choice = report.choice) {
+    object["baseline_is_best"] = choice->best.added.empty();
+    object["best"] = DescribeTrial(report, choice->best);
+    for (const OptionTrial& trial : choice->unbeaten) {
+      object["unbeaten"].push_back(DescribeTrial(report, trial));
+    }
+  } else {
+    object["live_excess_bytes"] = SaturatingSub(report.needed_live_bytes, report.room_bytes);
+    const auto& smallest = report.smallest;
+    object["smallest_capacity_bytes"] = smallest ? Json(smallest->capacity_bytes) : Json();
+    object["smallest_conf"] = smallest ? Json(report.Conf(smallest->added)) : Json();
   }
   return Serialize(object);
 }

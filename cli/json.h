@@ -6,11 +6,13 @@
 #include "cli/commands.h"
 #include "cli/convert.h"
 #include "cli/device_commands.h"
+#include "cli/tune/tune.h"
 
 namespace forebay::cli {
 
 std::string ToJson(const ReplayReport& report);
 std::string ToJson(const FitReport& report);
+std::string ToJson(const TuneReport& report);
 std::string ToJson(const ConvertReport& report);
 std::string ToJson(const ConfigReport& report);
 std::string ToJson(const DevicesReport& report);

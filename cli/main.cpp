@@ -66,6 +66,8 @@ ExitStatus Run(const std::vector<std::string>& arguments) {
       return Finish(RunReplay(*request));
     case Command::kFit:
       return Finish(RunFit(*request));
+    case Command::kTune:
+      return Finish(RunTune(*request));
     case Command::kConvert:
       return Finish(RunConvert(*request));
     case Command::kConfig:

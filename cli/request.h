@@ -17,6 +17,7 @@ namespace forebay::cli {
 enum class Command : uint8_t {
   kReplay,
   kFit,
+  kTune,
   kConvert,
   kConfig,
   kDevices,
@@ -35,13 +36,16 @@ struct CommandInfo {
   const char* example;
 };
 
-inline constexpr std::array<CommandInfo, 8> kCommands = {{
+inline constexpr std::array<CommandInfo, 9> kCommands = {{
     {Command::kReplay, "replay", Operand::kTrace,
      "Play a trace, and report its memory and driver work.",
      "traces/gpt2-train.csv.gz --capacity 48GiB --check"},
     {Command::kFit, "fit", Operand::kTrace,
      "Find the smallest simulated device that a trace runs on.",
      "traces/gpt2-train.csv.gz --sweep 50"},
+    {Command::kTune, "tune", Operand::kTrace,
+     "Search for the options that suit a trace, on a simulated device.",
+     "traces/fsdp-streams.csv.gz --capacity 40GiB"},
     {Command::kConvert, "convert", Operand::kTrace, "Write any trace as Forebay's CSV.",
      "snapshot.pickle -o run.csv.gz"},
     {Command::kConfig, "config", Operand::kNone, "Show what the options come to on a device.",
@@ -65,6 +69,7 @@ struct Request {
   std::string trace_device;
   std::string output_path;
   TargetSpec target;
+  bool capacity_given = false;
   std::vector<std::string> plugins;
   std::string rule;
   std::chrono::seconds patience{};

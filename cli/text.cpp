@@ -166,6 +166,83 @@ std::string SweepVerdict(const FitReport& report) {
   return text;
 }
 
+std::string NameOptions(const TuneReport& report, const OptionList& added = {}) {
+  if (!added.empty()) return JoinOptions(added);
+  return report.fixed.empty() ? "the defaults" : "your options";
+}
+
+std::string TuneBounds(const TuneReport& report) {
+  std::string text = Row("Peak live", FormatSize(report.trace.peak_live_bytes));
+  text += RecordedRow(report.trace);
+  if (report.fatal_request_bytes) {
+    text += Row("Failed request", FormatSize(*report.fatal_request_bytes),
+                "it ended the run, and must fit too");
+  }
+  const auto& capacity = report.capacity_bytes;
+  text += Row(
+      "Capacity", capacity ? FormatSize(*capacity) : "unlimited",
+      report.capacity_is_the_files ? absl::StrCat("from the file: --capacity ", *capacity) : "");
+  if (!report.fixed.empty()) text += Row("Your options", "", JoinOptions(report.fixed));
+  return text;
+}
+
+std::string TradeTable(const TuneReport& report, const OptionChoice& choice) {
+  constexpr char kRow[] = "%c %11s%9s%13s%9s%8s%8s%8s   %s\n";
+  std::string text = absl::StrFormat(kRow, ' ', "Reserved", "x live", "Mapping, ms", "steady",
+                                     "Waits", "steady", "Calls", "Options");
+  const auto add = [&](const OptionTrial& trial) {
+    const ReplayOutcome& outcome = trial.outcome;
+    absl::StrAppendFormat(
+        &text, kRow, trial.added == choice.best.added ? '*' : ' ',
+        FormatSize(outcome.peak_reserved_bytes),
+        absl::StrFormat("%.4f", Ratio(outcome.peak_reserved_bytes, report.trace.peak_live_bytes)),
+        absl::StrFormat("%.1f", outcome.total.mapping_ms.value_or(0)),
+        absl::StrFormat("%.1f", outcome.steady.mapping_ms.value_or(0)),
+        Grouped(outcome.total.waits()), Grouped(outcome.steady.waits()),
+        Grouped(outcome.total.memory_calls), NameOptions(report, trial.added));
+  };
+  if (report.baseline.outcome.completed()) add(report.baseline);
+  for (const OptionTrial& trial : choice.unbeaten) {
+    if (!trial.added.empty()) add(trial);
+  }
+  return text;
+}
+
+std::string TuneVerdict(const TuneReport& report, const OptionChoice& choice) {
+  const std::string baseline = NameOptions(report);
+  if (!report.baseline.outcome.completed()) {
+    return absl::StrCat("It runs out of memory with ", baseline,
+                        ", and fits with the row marked *:");
+  }
+  if (!choice.best.added.empty()) {
+    return absl::StrCat("The row marked * beats ", baseline, ", and is clearly worse in nothing:");
+  }
+  return absl::StrCat("Change nothing: ", baseline, " are already best.",
+                      choice.unbeaten.size() > 1 ? " Each other row has its price." : "");
+}
+
+std::string Shortfall(const TuneReport& report) {
+  std::string text =
+      report.live_data_is_too_large()
+          ? absl::StrFormat(
+                "Nothing could fit. The live data alone is %s too large: %s, with room for %s.\n",
+                FormatSize(report.needed_live_bytes - report.room_bytes),
+                FormatSize(report.needed_live_bytes), FormatSize(report.room_bytes))
+          : absl::StrFormat(
+                "Nothing fits, though the live data alone would: %s ran out of memory.\n",
+                Counted(report.trials, "trial"));
+  if (const auto& smallest = report.smallest; smallest && report.capacity_bytes) {
+    const uint64_t bytes = smallest->capacity_bytes;
+    absl::StrAppendFormat(&text, "With %s it needs %s more: a simulated device of %s, %d bytes.\n",
+                          NameOptions(report, smallest->added),
+                          FormatSize(bytes - *report.capacity_bytes), FormatSize(bytes), bytes);
+  } else if (const auto& failure = report.baseline.outcome.out_of_memory) {
+    absl::StrAppend(&text, "With ", NameOptions(report), ", on the simulated device:\n",
+                    Indented(failure->explanation));
+  }
+  return text;
+}
+
 std::string SizeRow(const char* label, uint64_t bytes) {
   return Row(label, FormatSize(bytes), bytes < 1024 ? "" : Counted(bytes, "byte"));
 }
@@ -249,6 +326,18 @@ std::string ToText(const ConvertReport& report) {
   if (report.output_path.empty()) return "";
   return "Wrote " + TraceHeading(report.output_path, report.trace) +
          Assumptions(report.trace.details);
+}
+
+std::string ToText(const TuneReport& report) {
+  const std::string heading =
+      absl::StrCat(TraceHeading(report.path, report.trace), "\n", TuneBounds(report),
+                   Assumptions(report.trace.details), "\n");
+  if (!report.choice) return heading + Shortfall(report);
+  return absl::StrCat(heading, TradeTable(report, *report.choice),
+                      "\nThe figures are simulated, in ", Counted(report.trials, "trial"),
+                      ". Chunks cost calls, but no mapping time.\n",
+                      TuneVerdict(report, *report.choice),
+                      "\n\nFOREBAY_CONF=", report.Conf(report.choice->best.added), "\n");
 }
 
 std::string ToText(const ConfigReport& report) {

@@ -7,11 +7,13 @@
 #include "cli/convert.h"
 #include "cli/device_commands.h"
 #include "cli/run/summary.h"
+#include "cli/tune/tune.h"
 
 namespace forebay::cli {
 
 std::string ToText(const ReplayReport& report);
 std::string ToText(const FitReport& report);
+std::string ToText(const TuneReport& report);
 std::string ToText(const ConvertReport& report);
 std::string ToText(const ConfigReport& report);
 std::string ToText(const DevicesReport& report);

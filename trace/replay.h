@@ -23,6 +23,8 @@ struct DriverWork {
   uint64_t stream_waits = 0;
   uint64_t views_made = 0;
   std::optional<double> mapping_ms;  // modelled, so on a simulated device only
+
+  uint64_t waits() const { return host_waits + stream_waits; }
 };
 
 struct OutOfMemory {
