@@ -40,8 +40,8 @@ FOREBAY_CUDA_PER_THREAD_CALLS(FOREBAY_DECLARE)
 namespace stand_in {
 
 struct Settings {
-  int version = 13000;  // at load, FOREBAY_STAND_IN_VERSION if that is set
-  int devices = 2;  // at load, FOREBAY_STAND_IN_DEVICES if that is set
+  int version = 13000;                           // at load, FOREBAY_STAND_IN_VERSION if that is set
+  int devices = 2;                               // at load, FOREBAY_STAND_IN_DEVICES if that is set
   uint64_t capacity_bytes = uint64_t{80} << 30;  // at load, FOREBAY_STAND_IN_GIB if that is set
   bool virtual_memory = true;
   bool shareable_handles = true;

@@ -140,7 +140,8 @@ PROGRAM_TEST(Answers, MemoryComesFromThePoolThatTheProgramChose, .as_the_driver 
   EXPECT_SUCCESS(gpu.free_on(block, nullptr));
 }
 
-PROGRAM_TEST(Answers, PeerAccessCoversEarlierAndLaterBlocks, .two_gpus = true, .as_the_driver = true) {
+PROGRAM_TEST(Answers, PeerAccessCoversEarlierAndLaterBlocks, .two_gpus = true,
+             .as_the_driver = true) {
   char* earlier = gpu.Allocate(kMiB);
   gpu.SetDevice(1);
   EXPECT_SUCCESS(gpu.EnablePeerAccess(0));
@@ -154,7 +155,8 @@ PROGRAM_TEST(Answers, PeerAccessCoversEarlierAndLaterBlocks, .two_gpus = true, .
   }
 }
 
-PROGRAM_TEST(Answers, AccessToTheDefaultPoolCoversEarlierAndLaterBlocks, .two_gpus = true, .as_the_driver = true) {
+PROGRAM_TEST(Answers, AccessToTheDefaultPoolCoversEarlierAndLaterBlocks, .two_gpus = true,
+             .as_the_driver = true) {
   const cuda::AccessDescription access{.location = {.ordinal = 1}};
   Handle pool = nullptr;
   char* earlier = gpu.AllocateOn(nullptr, kMiB);

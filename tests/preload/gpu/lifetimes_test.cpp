@@ -83,7 +83,8 @@ PROGRAM_TEST(Lifetimes, TheCacheWorksAfterAReset) {
   EXPECT_EQ(Counters().memory_calls, calls);
 }
 
-PROGRAM_TEST(Lifetimes, AResetSparesOtherDevicesAndEndsPeerAccess, .two_gpus = true, .as_the_driver = true) {
+PROGRAM_TEST(Lifetimes, AResetSparesOtherDevicesAndEndsPeerAccess, .two_gpus = true,
+             .as_the_driver = true) {
   gpu.SetDevice(1);
   char* other = gpu.Allocate(1000);
   gpu.Write(other, 1000, 5);

@@ -165,6 +165,10 @@ void Churn(const Gpu& gpu, unsigned seed, int rounds) {
     block.address = ordered ? gpu.AllocateOn(block.stream, bytes) : gpu.Allocate(bytes);
     stand_in::AcquireBuffer(block.address, bytes, gpu.Watched(block.stream));
   }
+  for (const Block& block : live) {
+    if (block.address != nullptr) stand_in::ReleaseBuffer(block.address);
+    MUST(gpu.free(block.address));
+  }
 }
 
 PROGRAM_TEST(Serving, ReuseIsOrdered, .as_the_driver = true) { Churn(gpu, 1, 400); }
@@ -181,6 +185,10 @@ PROGRAM_TEST(Serving, ReuseIsOrderedAmongThreads, .as_the_driver = true) {
 
 PROGRAM_TEST(Serving, ReuseIsOrderedWhenFreesDoNotWait, .options = "free_waits=off") {
   Churn(gpu, 2, 400);
+}
+
+PROGRAM_TEST(Serving, DebugModeAccusesNoCorrectProgram, .options = "debug=on") {
+  Churn(gpu, 3, 60);
 }
 
 // HIP has no event for a whole device, so there the wait stays.
