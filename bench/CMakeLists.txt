@@ -51,4 +51,8 @@ forebay_configure_target(bench_micro)
 target_link_libraries(bench_micro PRIVATE forebay benchmark::benchmark)
 add_dependencies(bench bench_micro)
 
+add_executable(bench_recording recording.cpp)
+forebay_configure_target(bench_recording)
+target_link_libraries(bench_recording PRIVATE forebay)
+
 add_subdirectory(interposer)

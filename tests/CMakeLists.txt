@@ -34,6 +34,7 @@ add_subdirectory(policies)
 add_subdirectory(pools)
 add_subdirectory(preload)
 add_subdirectory(project)
+add_subdirectory(record)
 add_subdirectory(stress)
 add_subdirectory(trace)
 

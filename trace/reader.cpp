@@ -4,6 +4,7 @@
 
 #include "trace/formats/chrome_json.h"
 #include "trace/formats/csv_file.h"
+#include "trace/formats/forebay_recording.h"
 #include "trace/formats/pickle.h"
 #include "trace/formats/torch_profile.h"
 #include "trace/formats/torch_snapshot.h"
@@ -23,6 +24,7 @@ struct Format {
 
 // Any other file is taken for CSV.
 constexpr Format kFormats[] = {
+    {LooksLikeForebayRecording, ReadForebayRecording},
     {Pickle::Recognizes, ReadTorchSnapshot},
     {LooksLikeChromeJson, ReadTorchProfile},
 };

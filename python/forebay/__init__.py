@@ -4,6 +4,8 @@ Importing this package loads nothing else. Each framework has a module with an `
 forebay.torch, forebay.cupy, forebay.numba, forebay.rmm and forebay.numpy.
 """
 
+import os
+
 from forebay import _native
 from forebay._buffer import Buffer
 from forebay._device import (
@@ -51,6 +53,7 @@ __all__ = [
     "UnimplementedError",
     "backends",
     "configure",
+    "dump_flight",
     "include_dir",
     "load_plugin",
     "stats",
@@ -82,6 +85,14 @@ def trim(device: str | Device = "cuda", target_bytes: int = 0) -> None:
     """Returns the default pool's cached memory to the device, down to `target_bytes`."""
     if _started(device):
         Pool.default(device).trim(target_bytes)
+
+
+def dump_flight(path: str | os.PathLike[str] | None = None) -> None:
+    """Writes the flight recorder's file now, by default where the option `flight` says."""
+    name = None if path is None else os.fsencode(path)
+    if name is not None and b"\0" in name:
+        raise InvalidArgumentError(f"{path!r} contains a null character")
+    _native.library().forebay_dump_flight(name)
 
 
 def _started(device: str | Device) -> bool:

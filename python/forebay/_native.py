@@ -197,6 +197,7 @@ PARAMETERS: dict[str, tuple[Any, ...]] = {
     "forebay_visit_tags": (c_void_p, TagVisitor, c_void_p),
     "forebay_get_stats": (c_void_p, POINTER(Stats), c_size_t),
     "forebay_reset_peaks": (c_void_p,),
+    "forebay_dump_flight": (c_char_p,),
 }
 # The results of the others, which take no arguments.
 RESULTS: dict[str, Any] = {

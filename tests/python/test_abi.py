@@ -21,6 +21,7 @@ STRUCTS = {
 }
 PRELUDE = """
 #include <forebay/devices.h>
+#include <forebay/events.h>
 #include <forebay/pools.h>
 #include <forebay/work.h>
 #include <cstddef>

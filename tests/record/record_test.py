@@ -1,0 +1,160 @@
+"""Records programs by option alone, and reads their files with the command."""
+
+import csv
+import json
+import os
+import signal
+import subprocess
+import tempfile
+import time
+import unittest
+from pathlib import Path
+
+FOREBAY = os.environ["FOREBAY"]
+RECORDED = os.environ["RECORDED"]
+MIB = 1 << 20
+
+
+class Trace:
+    def __init__(self, path, *flags):
+        command = [FOREBAY, "convert", path, *flags]
+        lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        self.notes = [line[3:] for line in lines.splitlines()[1:] if line.startswith("#")]
+        self.rows = list(csv.DictReader(x for x in lines.splitlines() if not x.startswith("#")))
+        self.allocs = [row for row in self.rows if row["op"] == "alloc"]
+        self.sizes = [int(row["bytes"]) for row in self.allocs]
+
+    def noted(self, word):
+        return [note.split(" ", 1)[1] for note in self.notes if note.startswith(word + " ")]
+
+    def stack(self, number):
+        frames = {n: rest for n, *rest in (note.split(" ", 2) for note in self.noted("frame"))}
+        while number != "0":
+            number, text = frames[number]
+            yield text
+
+
+class Recording(unittest.TestCase):
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+
+    def start(self, scene, conf):
+        env = os.environ | {"FOREBAY_CONF": conf}
+        return subprocess.Popen(
+            [RECORDED, scene], cwd=self.folder, env=env, stderr=subprocess.PIPE, text=True
+        )
+
+    def play(self, scene, conf, status=0):
+        with self.start(scene, conf) as process:
+            errors = process.communicate(timeout=200)[1]
+        self.assertEqual(process.returncode, status, errors)
+        if status == 0:
+            self.assertEqual(errors, "")
+        return errors
+
+    def only(self, pattern):
+        (path,) = self.folder.glob(pattern)
+        return path
+
+    def replay(self, path):
+        command = [FOREBAY, "replay", path, "--json"]
+        return subprocess.run(command, capture_output=True, text=True, check=False)
+
+    def test_without_the_option_there_is_no_file(self):
+        self.play("two_streams", "")
+        self.assertEqual(list(self.folder.iterdir()), [])
+
+    def test_it_has_times_streams_and_tags(self):
+        began = time.monotonic_ns()
+        self.play("two_streams", "record=run")
+        elapsed = time.monotonic_ns() - began
+        trace = Trace(self.only("run.*.trace"))
+        self.assertEqual(
+            [f"{row['op']} {row['id']} {row['stream']}".strip() for row in trace.rows],
+            ["alloc 1 0", "alloc 2 1", "use 2 0", "alloc 3 0", "use 3 1"]
+            + [f"free {number}" for number in (3, 2, 1)],
+        )
+        self.assertEqual(trace.sizes, [5 * MIB, 1000, 77])
+        self.assertRegex(trace.allocs[0]["tag"], "^weights.*old")
+        self.assertEqual(trace.allocs[1]["tag"], "")
+        self.assertTrue(99e6 < int(trace.allocs[2]["time_ns"]) < elapsed)
+        self.assertGreater(int(trace.noted("reserved")[-1]), 5 * MIB)
+        self.assertEqual(Trace(self.only("run.*"), "--trace_device", "host:0").sizes, [123])
+
+    def test_stacks_start_outside_forebay(self):
+        self.play("two_streams", "record=./,record_stacks=on")
+        trace = Trace(self.only("forebay.*.trace"))
+        stack = " < ".join(trace.stack(trace.allocs[0]["stack"]))
+        self.assertRegex(stack, "LoadWeights.* < .*TwoStreams.* < main")
+        self.assertNotIn("libforebay", stack)
+
+    def test_threads_lose_no_event(self):
+        self.play("threads", "record=run")
+        trace = Trace(self.only("run.*"))
+        self.assertEqual([trace.sizes.count(size) for size in (1, 2, 3)], [70_000] * 3)
+        self.assertEqual((len(trace.rows), trace.noted("assumed")), (420_000, []))
+
+    @unittest.skipIf(os.environ["SANITIZE"] == "thread", "it allows no thread after a fork")
+    def test_each_process_that_allocates_has_a_file(self):
+        self.play("family", "record=run")
+        sizes = [Trace(path).sizes for path in self.folder.iterdir()]
+        self.assertEqual(sorted(sizes), [[1, 3], [2]])
+
+    def test_it_outlasts_closed_descriptors_and_a_new_directory(self):
+        self.play("close_all", "record=run")
+        self.assertEqual(Trace(self.only("run.*")).sizes, [1, 2])
+        self.assertEqual(self.only("own").read_bytes(), b"")
+
+    def test_a_killed_process_leaves_a_readable_file(self):
+        with self.start("endless", "record=run") as process:
+            while process.poll() is None and not any(
+                path.stat().st_size > 1000 for path in self.folder.iterdir()
+            ):
+                time.sleep(0.001)
+            process.kill()
+        self.assertTrue(json.loads(self.replay(self.only("run.*")).stdout)["completed"])
+
+    def test_a_full_disk_ends_the_recording_and_nothing_else(self):
+        self.play("full_disk", "record=run,flight=run")
+        self.assertEqual(self.only("*").stat().st_size, 10_000)
+        self.assertGreater(len(Trace(self.only("run.*.trace")).sizes), 100)
+
+    def test_a_file_that_is_cut_or_damaged_anywhere_is_read_or_refused(self):
+        self.play("two_streams", "record=run")
+        whole = self.only("run.*").read_bytes()
+        changed = self.folder / "changed"
+        for lost in range(1, 12):
+            changed.write_bytes(whole[:-lost])
+            self.assertEqual(Trace(changed).sizes, [5 * MIB, 1000, 77])
+        for place in range(9, len(whole), 7):
+            changed.write_bytes(whole[:place] + b"\xff" * 3 + whole[place + 3 :])
+            self.assertIn(self.replay(changed).returncode, (0, 1, 2), place)
+        changed.write_bytes(whole[:8] + b"\x02" + whole[9:])
+        self.assertIn("of version 2", self.replay(changed).stderr)
+
+    def test_a_missing_folder_is_named(self):
+        self.assertRegex(self.play("ask", "record=gone/run", 1), "record=gone/run.*No such file")
+
+    def test_running_out_of_memory_is_on_disk_when_the_call_returns(self):
+        conf = "limit=32MiB,record=run,flight=run,flight_events=100,record_stacks=on"
+        self.play("run_out", conf, -signal.SIGKILL)
+        whole, flight = Trace(self.only("run.*.trace")), Trace(self.only("run.*.flight"))
+        self.assertEqual(len(whole.sizes), 1003)
+        self.assertLess(len(flight.rows), 105)
+        for trace in whole, flight:
+            # The first outlasts the flight recorder's events, and the second is freed among them.
+            self.assertEqual(trace.sizes[:2], [5 * MIB, 3 * MIB])
+            self.assertIn("LoadWeights", " ".join(trace.stack(trace.allocs[0]["stack"])))
+            self.assertEqual(trace.noted("capacity"), [str(32 * MIB)])
+            self.assertRegex(trace.noted("oom")[0], f"^{60 * MIB} .*limit")
+
+    def test_the_flight_recorder_writes_only_when_there_is_cause(self):
+        self.play("ask", "flight=run")
+        self.assertEqual(Trace(self.only("*")).sizes, [5 * MIB])
+        self.assertEqual(self.only("*").name, "asked")
+
+
+if __name__ == "__main__":
+    unittest.main()

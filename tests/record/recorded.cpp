@@ -1,0 +1,113 @@
+// A program that knows nothing of recording. Usage: recorded SCENE
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <string_view>
+#include <thread>
+#include <vector>
+
+#include "forebay/events.h"
+#include "forebay/forebay.hpp"
+
+namespace {
+
+using forebay::Buffer;
+using forebay::Check;
+using forebay::Device;
+using forebay::Pool;
+
+constexpr size_t kMiB = size_t{1} << 20;
+
+Buffer LoadWeights(const Pool& pool) {
+  const forebay::ScopedTag tag("weights, \"old\"");
+  return {pool, 5 * kMiB};
+}
+
+void Churn(const Pool& pool, int pairs, size_t bytes) {
+  for (int pair = 0; pair < pairs; ++pair) Buffer(pool, bytes).size();
+}
+
+void TwoStreams(Device device, const Pool& pool) {
+  const forebay::Stream copy(device);
+  const Buffer weights = LoadWeights(pool);
+  Buffer input(pool, 1000, copy.get());
+  input.record_stream(nullptr);
+  std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  Buffer(pool, 77).free_on(copy.get());
+  Buffer(Pool(Device("host")), 123).size();
+}
+
+// Each thread goes round the ring several times.
+void Threads(const Pool& pool) {
+  std::vector<std::jthread> threads;
+  for (size_t index = 1; index <= 3; ++index)
+    threads.emplace_back(Churn, std::cref(pool), 70'000, index);
+}
+
+void RunOut(const Pool& pool) {
+  const Buffer weights = LoadWeights(pool);
+  Buffer early(pool, 3 * kMiB);
+  Churn(pool, 1000, 10);
+  early = Buffer(pool, 20);
+  void* pointer = nullptr;
+  if (forebay_allocate(pool.get(), 60 * kMiB, nullptr, &pointer) == FOREBAY_OUT_OF_MEMORY)
+    raise(SIGKILL);
+}
+
+void Family() {
+  const Pool pool(Device("host"));
+  Churn(pool, 1, 1);
+  for (const bool allocates : {true, false}) {
+    if (fork() == 0) {
+      if (allocates) Churn(pool, 1, 2);
+      std::exit(0);
+    }
+    wait(nullptr);
+  }
+  Churn(pool, 1, 3);
+}
+
+// Nothing may be written to the file that takes the recorder's descriptor, if it has one.
+void CloseAll(const Pool& pool) {
+  Churn(pool, 1, 1);
+  std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  for (int descriptor = 3; descriptor < 100; ++descriptor) close(descriptor);
+  std::fopen("own", "we");
+  if (chdir("/") == 0) Churn(pool, 1, 2);
+}
+
+int Play(std::string_view scene) {
+  const Device device("sim");
+  if (scene == "family") Family();
+  const Pool pool(device);
+  if (scene == "two_streams") TwoStreams(device, pool);
+  if (scene == "threads") Threads(pool);
+  if (scene == "run_out") RunOut(pool);
+  if (scene == "close_all") CloseAll(pool);
+  if (scene == "endless") Churn(pool, INT32_MAX, 1);
+  if (scene == "full_disk") {
+    const rlimit limit{10'000, 10'000};
+    setrlimit(RLIMIT_FSIZE, &limit);
+    Churn(pool, 200'000, 1);
+    return forebay_dump_flight("asked") == FOREBAY_UNAVAILABLE ? 0 : 1;
+  }
+  if (scene == "ask") {
+    const Buffer weights = LoadWeights(pool);
+    Check(forebay_dump_flight("asked"));
+  }
+  return 0;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    return Play(argv[argc - 1]);
+  } catch (const std::exception& error) {
+    std::fputs(error.what(), stderr);
+    return 1;
+  }
+}
