@@ -160,7 +160,7 @@ class RunKeeps(PreloadingTest):
         if child == 0:
             os.execv(COMMAND, [COMMAND, "run", "--summary", sys.executable, "-c", program])
         with os.fdopen(terminal, "r+b", buffering=0) as screen:
-            screen.readline()
+            self.assertEqual(screen.readline().strip(), b"ready")
             os.kill(child, signal.SIGSTOP)  # or the two would often merge into one
             os.waitpid(child, os.WUNTRACED)
             screen.write(b"\x03")
