@@ -8,5 +8,8 @@ set_target_properties(forebay_cli PROPERTIES OUTPUT_NAME forebay)
 target_link_libraries(forebay_cli PRIVATE
   forebay forebay_conformance forebay_policies forebay_replay forebay_stress absl::flags
   absl::flags_reflection nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+add_subdirectory(report)
+target_sources(forebay_cli PRIVATE report/report.cpp)
+target_link_libraries(forebay_cli PRIVATE forebay_report)
 # What `forebay run` needs, so that building the command builds them.
 add_dependencies(forebay_cli ${FOREBAY_PRELOAD_TARGETS})

@@ -152,9 +152,9 @@ absl::StatusOr<Request> ParseCommandLine(Arguments arguments) {
 
   FOREBAY_RETURN_IF_ERROR(scan.first_mistake);
   if (request.command == nullptr) {
-    return Error(
-        kBadUsage,
-        "name a command: replay, fit, tune, convert, config, devices, check-device, stress or run");
+    return Error(kBadUsage,
+                 "name a command: replay, fit, report, tune, convert, config, devices, "
+                 "check-device, stress or run");
   }
   ReadFlags(scan.flags, request);
   FOREBAY_RETURN_IF_ERROR(ReadOperands(words, request));

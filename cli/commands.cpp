@@ -4,13 +4,11 @@
 #include <csignal>
 #include <utility>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
 #include "cli/load_trace.h"
 #include "cli/progress.h"
+#include "cli/wording.h"
 #include "policies/units.h"
 #include "trace/target.h"
 
@@ -41,12 +39,6 @@ void AddViolations(const ReplayOutcome& outcome, uint64_t capacity_bytes, FitRep
 }
 
 volatile std::sig_atomic_t interrupted = 0;
-
-std::string ShellWord(const std::string& word) {
-  const bool plain = std::ranges::all_of(
-      word, [](char c) { return absl::ascii_isalnum(c) || absl::StrContains("+-./:_", c); });
-  return plain ? word : absl::StrCat("'", absl::StrReplaceAll(word, {{"'", "'\\''"}}), "'");
-}
 
 }  // namespace
 

@@ -55,6 +55,7 @@ ABSL_FLAG(std::string, trace_device, "",
           "The device to read, where the trace has several. Default: the first.");
 ABSL_FLAG(std::string, output, "",
           "Or -o. The file to write, gzipped if its name ends in .gz. Default: standard output.");
+ABSL_FLAG(cli::Ticks, moment, {0}, "Open the address map after exactly this many events.");
 ABSL_FLAG(std::string, rule, "", "Check only the rules whose names contain this text.");
 ABSL_FLAG(bool, time, false, "Also measure the time per allocation and free, on a warm cache.");
 ABSL_FLAG(bool, bare_streams, false, "Leave streams unregistered, which is safe and slower.");
@@ -106,9 +107,11 @@ std::vector<Flag> ListFlags() {
       {"plugin", "FILE", kGeneral, {kReplay, kConfig, kDevices, kCheckDevice, kStress}},
       {"trace_device", "N", kGeneral, CommandsThatReadTraces()},
       {"output", "FILE", kGeneral, {kConvert}},
+      {"output", "FILE", kGeneral, {kReport}, "Or -o. The page to write."},
+      {"moment", "N", kGeneral, {kReport}},
       {"rule", "TEXT", kGeneral, {kCheckDevice}},
       {"time", "", kGeneral, {kReplay}},
-      {"bare_streams", "", kGeneral, {kReplay, kFit, kTune}},
+      {"bare_streams", "", kGeneral, {kReplay, kFit, kReport, kTune}},
       {"sweep", "N", kGeneral, {kFit}},
       {"sweep_percent", "X", kGeneral, {kFit}},
       {"seconds", "X", kGeneral, {kStress}},
@@ -136,30 +139,30 @@ std::vector<Flag> ListFlags() {
       {"json",
        "",
        kGeneral,
-       {kReplay, kFit, kTune, kConvert, kConfig, kDevices, kCheckDevice, kStress}},
+       {kReplay, kFit, kReport, kTune, kConvert, kConfig, kDevices, kCheckDevice, kStress}},
       {"capacity", "SIZE", kSim, {kReplay, kConfig}},
       {"capacity",
        "SIZE",
        kSim,
-       {kTune},
+       {kReport, kTune},
        "The device's memory. Default: the file's, or unlimited."},
       {"check", "", kSim, {kReplay, kFit}},
       {"real_bytes", "", kSim, {kStress}},
-      {"lag", "N", kSim, {kReplay, kFit, kTune}},
+      {"lag", "N", kSim, {kReplay, kFit, kReport, kTune}},
       {"lag",
        "N",
        kSim,
        {kStress},
        "Operations from queueing work or an event to its completion. Default: it varies."},
-      {"jitter", "N", kSim, {kReplay, kFit, kTune}},
+      {"jitter", "N", kSim, {kReplay, kFit, kReport, kTune}},
       {"jitter", "N", kSim, {kStress}, "Up to this many more, at random. Default: it varies."},
-      {"seed", "N", kSim, {kReplay, kFit, kTune}},
-      {"price_scale", "X", kSim, {kReplay, kFit, kTune}},
-      {"no_virtual_memory", "", kSim, {kReplay, kFit, kTune, kConfig, kStress}},
+      {"seed", "N", kSim, {kReplay, kFit, kReport, kTune}},
+      {"price_scale", "X", kSim, {kReplay, kFit, kReport, kTune}},
+      {"no_virtual_memory", "", kSim, {kReplay, kFit, kReport, kTune, kConfig, kStress}},
   };
   for (const OptionDescription& option : DescribeOptions()) {
     flags.push_back(
-        {option.name, "VALUE", kOption, {kReplay, kFit, kTune, kConfig, kStress, kRun}});
+        {option.name, "VALUE", kOption, {kReplay, kFit, kReport, kTune, kConfig, kStress, kRun}});
   }
   return flags;
 }
@@ -213,6 +216,7 @@ void ReadFlags(const std::vector<const Flag*>& given, Request& request) {
   request.trace_device = absl::GetFlag(FLAGS_trace_device);
   request.output_path = absl::GetFlag(FLAGS_output);
   if (request.output_path == "-") request.output_path.clear();
+  if (Contains(given, "moment")) request.moment = absl::GetFlag(FLAGS_moment).value;
   request.rule = absl::GetFlag(FLAGS_rule);
   request.host = absl::GetFlag(FLAGS_host);
   request.summary = absl::GetFlag(FLAGS_summary);

@@ -9,6 +9,7 @@
 #include "cli/flags.h"
 #include "cli/help.h"
 #include "cli/json.h"
+#include "cli/report/report.h"
 #include "cli/run/run.h"
 #include "cli/text.h"
 
@@ -66,6 +67,8 @@ ExitStatus Run(const std::vector<std::string>& arguments) {
       return Finish(RunReplay(*request));
     case Command::kFit:
       return Finish(RunFit(*request));
+    case Command::kReport:
+      return Finish(RunReport(*request));
     case Command::kTune:
       return Finish(RunTune(*request));
     case Command::kConvert:

@@ -4,6 +4,7 @@
 #include <array>
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,7 @@ namespace forebay::cli {
 enum class Command : uint8_t {
   kReplay,
   kFit,
+  kReport,
   kTune,
   kConvert,
   kConfig,
@@ -36,13 +38,16 @@ struct CommandInfo {
   const char* example;
 };
 
-inline constexpr std::array<CommandInfo, 9> kCommands = {{
+inline constexpr std::array<CommandInfo, 10> kCommands = {{
     {Command::kReplay, "replay", Operand::kTrace,
      "Play a trace, and report its memory and driver work.",
      "traces/gpt2-train.csv.gz --capacity 48GiB --check"},
     {Command::kFit, "fit", Operand::kTrace,
      "Find the smallest simulated device that a trace runs on.",
      "traces/gpt2-train.csv.gz --sweep 50"},
+    {Command::kReport, "report", Operand::kTrace,
+     "Write a page that shows where the memory went, and why it ran out.",
+     "snapshot.pickle -o report.html"},
     {Command::kTune, "tune", Operand::kTrace,
      "Search for the options that suit a trace, on a simulated device.",
      "traces/fsdp-streams.csv.gz --capacity 40GiB"},
@@ -68,6 +73,7 @@ struct Request {
   std::string trace_path;
   std::string trace_device;
   std::string output_path;
+  std::optional<size_t> moment;
   TargetSpec target;
   bool capacity_given = false;
   std::vector<std::string> plugins;

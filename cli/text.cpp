@@ -8,25 +8,11 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "cli/wording.h"
 #include "policies/units.h"
 
 namespace forebay::cli {
 namespace {
-
-// A control character in a file's name must not drive the terminal.
-std::string Printable(std::string text) {
-  std::ranges::replace_if(text, [](char c) { return c != '\n' && absl::ascii_iscntrl(c); }, '?');
-  return text;
-}
-
-std::string Grouped(uint64_t count) {
-  if (count < 1000) return absl::StrCat(count);
-  return absl::StrFormat("%s,%03d", Grouped(count / 1000), count % 1000);
-}
-
-std::string Counted(uint64_t count, const char* noun) {
-  return absl::StrCat(Grouped(count), " ", noun, count == 1 ? "" : "s");
-}
 
 std::string Row(const std::string& label, const std::string& value, const std::string& note = "") {
   std::string row = absl::StrFormat("  %-18s%12s   %s", label, value, note);

@@ -5,7 +5,8 @@ include(FetchContent)
 # Unpacks a release without adding it to the build, and sets `source_dir` and `binary_dir`.
 function(forebay_download name url sha256)
   message(STATUS "Forebay: ${name} is not installed; using a pinned release")
-  FetchContent_Declare(${name} URL ${url} URL_HASH SHA256=${sha256} SOURCE_SUBDIR do-not-add)
+  FetchContent_Declare(${name} URL ${url} URL_HASH SHA256=${sha256} SOURCE_SUBDIR do-not-add
+                       ${ARGN})
   FetchContent_MakeAvailable(${name})
   set(source_dir ${${name}_SOURCE_DIR} PARENT_SCOPE)
   set(binary_dir ${${name}_BINARY_DIR} PARENT_SCOPE)
@@ -59,6 +60,27 @@ function(forebay_need_json)
       https://github.com/nlohmann/json/releases/download/v3.11.3/json.tar.xz
       d6c65aca6b1ed68e7a182f4757257b107ae403032760ed6ef121c9d55e81757d)
   endif()
+endfunction()
+
+# The report's chart library. Sets `result` to a folder laid out as Debian's /usr/share.
+function(forebay_find_dygraphs result)
+  find_path(FOREBAY_DYGRAPHS_DIR javascript/dygraphs/dygraph.min.js PATH_SUFFIXES share
+            PATHS ${CMAKE_PREFIX_PATH} /usr/local /usr NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH)
+  if(FOREBAY_DYGRAPHS_DIR)
+    set(${result} ${FOREBAY_DYGRAPHS_DIR} PARENT_SCOPE)
+    return()
+  endif()
+  # Debian's package is an archive in an archive, which unpacks on any system.
+  set(package libjs-dygraphs_2.2.1-1_all.deb)
+  forebay_download(dygraphs
+    https://snapshot.debian.org/archive/debian/20250520T000000Z/pool/main/d/dygraphs/${package}
+    64ba6b442cac22374f01412bc6b0b6116dcf32bc251ed6c1dc7c5134c9ec2a00 DOWNLOAD_NO_EXTRACT ON)
+  if(NOT EXISTS ${binary_dir}/usr)
+    file(ARCHIVE_EXTRACT INPUT ${source_dir}/${package} DESTINATION ${binary_dir})
+    file(ARCHIVE_EXTRACT INPUT ${binary_dir}/data.tar.xz DESTINATION ${binary_dir}
+         PATTERNS */dygraph.min.js */libjs-dygraphs/copyright)
+  endif()
+  set(${result} ${binary_dir}/usr/share PARENT_SCOPE)
 endfunction()
 
 function(forebay_need_googletest)

@@ -30,6 +30,11 @@ tidy() {
   python3 scripts/tidy.py "$CLANG_TIDY" "$JOBS" "$BUILD" "$@"
 }
 
+biome_ci() {
+  have biome || fail "please install Biome, or micromamba for scripts/setup.sh to get it"
+  biome ci --error-on-warnings --colors=off "$@"
+}
+
 scripts/setup.sh lint
 all_files=$(git ls-files --cached --others --exclude-standard -- "$@")
 [[ -n $all_files ]] || fail "no files in: $*"
@@ -39,6 +44,7 @@ lint shellcheck '\.sh$|^\.ci/run$' shellcheck --external-sources
 lint "ruff format" '\.py$' ruff format --diff --quiet
 lint ruff '\.py$' ruff check --quiet
 all_files=$(grep -v '^tests/' <<<"$all_files") lint mypy '\.py$' mypy --no-error-summary
+lint biome '\.(css|html|js)$' biome_ci
 lint clang-tidy '\.(c|cpp)$' tidy
 
 ((${#failed[@]} == 0)) || fail "findings from: ${failed[*]}"

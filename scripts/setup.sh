@@ -7,6 +7,7 @@ source "$(dirname "$0")/common.sh"
 
 CMAKE_MINIMUM=3.25
 CMAKE_FROM_PYPI=cmake==3.31.6
+BIOME_FROM_CONDA=biome=2.4.10
 
 want_tool() { have "$1" || tools+=("$2"); }
 
@@ -33,6 +34,7 @@ find_missing() {
   want_library absl/status/status.h libabsl-dev
   want_library zlib.h zlib1g-dev
   want_library nlohmann/json.hpp nlohmann-json3-dev
+  [[ -e /usr/share/javascript/dygraphs ]] || libraries+=(libjs-dygraphs)
   [[ $level != build ]] || return 0
   want_tool git git
   want_tool pkg-config pkg-config
@@ -83,6 +85,17 @@ pip_install() {
   done
 }
 
+# Debian has no Biome, which lints the report's page.
+install_biome() {
+  have micromamba || return 0
+  micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$TOOLS/biome" \
+    "$BIOME_FROM_CONDA"
+  ln -sf "$TOOLS/biome/bin/biome" "$TOOLS/bin"
+}
+
+# The tests of the report's page are skipped without a browser.
+install_chromium() { apt_install chromium || echo "Chromium could not be installed" >&2; }
+
 cmake_is_recent() {
   printf '%s\n' "$CMAKE_MINIMUM" "$(cmake --version | awk 'NR == 1 { print $3 }')" | sort -CV
 }
@@ -106,3 +119,5 @@ fi
 if [[ $level =~ python|lint|all ]]; then pip_install --requirement tests/python/requirements.txt; fi
 if [[ $level =~ python|all ]]; then pip_install --requirement tests/python/frameworks.txt; fi
 if [[ $level =~ lint|all ]]; then pip_install --requirement scripts/lint-requirements.txt; fi
+if [[ $level =~ lint|all ]] && ! have biome; then install_biome; fi
+if [[ $level =~ python|all ]] && ! have chromium; then install_chromium; fi

@@ -37,6 +37,8 @@ class Player {
 
   size_t position() const { return position_; }
   forebay_pool* pool() const { return pool_; }
+  void* pointer(uint32_t slot) const { return buffers_[slot].pointer; }
+  const std::vector<forebay_stream>& streams() const { return streams_; }
 
  private:
   struct Buffer {

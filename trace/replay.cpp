@@ -69,11 +69,6 @@ absl::Status PlayWithProgress(const Trace& trace, Player& player, size_t end,
   return absl::OkStatus();
 }
 
-// A size that the library refuses as too large would not have fitted either.
-bool IsOutOfMemory(const absl::Status& status) {
-  return CodeOf(status) == FOREBAY_OUT_OF_MEMORY || CodeOf(status) == FOREBAY_SIZE_OVERFLOW;
-}
-
 absl::StatusOr<ReplayOutcome> PlayAndMeasure(const Trace& trace, const Target& target,
                                              Player& player, const ReplayProgress& progress) {
   const auto start = std::chrono::steady_clock::now();
@@ -115,6 +110,10 @@ double ThreadCpuSeconds() {
 }
 
 }  // namespace
+
+bool IsOutOfMemory(const absl::Status& status) {
+  return CodeOf(status) == FOREBAY_OUT_OF_MEMORY || CodeOf(status) == FOREBAY_SIZE_OVERFLOW;
+}
 
 absl::StatusOr<ReplayOutcome> Replay(const Trace& trace, const Target& target, PlayMode mode,
                                      const ReplayProgress& progress) {

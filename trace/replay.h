@@ -45,6 +45,9 @@ struct ReplayOutcome {
   bool completed() const { return !out_of_memory; }
 };
 
+// A size that the library refuses as too large would not have fitted either.
+bool IsOutOfMemory(const absl::Status& status);
+
 // Told the share of the rows that has been played.
 using ReplayProgress = std::function<void(double share)>;
 

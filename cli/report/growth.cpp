@@ -1,0 +1,128 @@
+#include "cli/report/growth.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "cli/report/holders.h"
+#include "policies/units.h"
+
+namespace forebay::cli::report {
+namespace {
+
+constexpr size_t kFewestRises = 3;
+// The first stretch is left out, as the warm-up.
+constexpr size_t kFewestStretches = kFewestRises + 2;
+constexpr size_t kMostStretches = 24;
+constexpr size_t kMostRisingHolders = 10;
+
+// Stretch i has the moments from bounds[i] up to, and without, bounds[i + 1].
+using Bounds = std::vector<Moment>;
+
+// Empty unless most stretches end higher, and little of that is given back.
+std::optional<Rise> Judge(std::vector<uint64_t> lows) {
+  if (lows.back() < lows[lows.size() - 2]) lows.pop_back();  // the program may have cleared up
+  std::vector<uint64_t> rises;
+  uint64_t fallen = 0;
+  for (size_t i = 1; i < lows.size(); ++i) {
+    if (lows[i] > lows[i - 1]) rises.push_back(lows[i] - lows[i - 1]);
+    if (lows[i] < lows[i - 1]) fallen += lows[i - 1] - lows[i];
+  }
+  if (rises.size() < kFewestRises || 3 * rises.size() < 2 * (lows.size() - 1)) return std::nullopt;
+  if (lows.back() <= lows.front() + 3 * fallen) return std::nullopt;
+  std::ranges::sort(rises);
+  return Rise{"", std::move(lows), rises[(rises.size() - 1) / 2]};
+}
+
+std::vector<uint64_t> LowsOfAll(const History& history, const Bounds& bounds) {
+  std::vector<uint64_t> lows;
+  for (size_t i = 1; i < bounds.size(); ++i) {
+    lows.push_back(
+        std::ranges::min(std::span(history.live).first(bounds[i]).subspan(bounds[i - 1])));
+  }
+  return lows;
+}
+
+std::vector<uint64_t> LowsOf(const Blocks& blocks, const Bounds& bounds) {
+  std::vector<std::pair<Moment, int64_t>> changes;
+  for (const Block* block : blocks) {
+    changes.emplace_back(block->born, static_cast<int64_t>(block->bytes));
+    changes.emplace_back(block->died, -static_cast<int64_t>(block->bytes));
+  }
+  std::ranges::sort(changes);
+  std::vector<uint64_t> lows;
+  uint64_t live = 0;
+  auto change = changes.begin();
+  for (size_t i = 1; i < bounds.size(); ++i) {
+    for (; change != changes.end() && change->first <= bounds[i - 1]; ++change) {
+      live += change->second;
+    }
+    uint64_t low = live;
+    for (; change != changes.end() && change->first < bounds[i]; ++change) {
+      low = std::min(low, live += change->second);
+    }
+    lows.push_back(low);
+  }
+  return lows;
+}
+
+std::vector<Group> Suspects(const History& history, const Names& names) {
+  constexpr uint64_t kBySize = uint64_t{1} << 63;
+  Blocks all;
+  all.reserve(history.blocks.size());
+  for (const Block& block : history.blocks) all.push_back(&block);
+  std::vector<Group> groups = GroupBy(all, [&](const Block& block) {
+    const uint64_t holder = names.HolderId(block);
+    return holder != 0 ? holder : kBySize | block.bytes;
+  });
+  std::erase_if(groups, [](const Group& group) { return group.blocks.size() < kFewestRises; });
+  return groups;
+}
+
+Growth GrowthOver(const History& history, const Names& names, const std::vector<Group>& suspects,
+                  const Bounds& bounds) {
+  Growth growth;
+  growth.judged = true;
+  growth.total = Judge(LowsOfAll(history, bounds));
+  for (const Group& group : suspects) {
+    std::optional<Rise> rise = Judge(LowsOf(group.blocks, bounds));
+    if (!rise) continue;
+    rise->name = names.Holder(group.sample());
+    if (rise->name.empty()) rise->name = "blocks of " + FormatSize(group.sample().bytes);
+    growth.holders.push_back(*std::move(rise));
+  }
+  std::ranges::stable_sort(growth.holders, std::greater(), &Rise::bytes);
+  growth.holders.resize(std::min(growth.holders.size(), kMostRisingHolders));
+  return growth;
+}
+
+}  // namespace
+
+Growth FindGrowth(const History& history, const Names& names) {
+  const std::vector<Group> suspects = Suspects(history, names);
+  if (const size_t steps = history.step_ends.size(); steps >= kFewestStretches) {
+    const size_t stride = (steps + kMostStretches - 1) / kMostStretches;
+    Bounds bounds;
+    for (size_t step = stride; step <= steps; step += stride) {
+      bounds.push_back(history.step_ends[step - 1]);
+    }
+    Growth growth = GrowthOver(history, names, suspects, bounds);
+    growth.steps_per_stretch = stride;
+    return growth;
+  }
+  // Growth shows only once a stretch holds a whole step, whose length is unknown.
+  Growth growth;
+  const size_t events = history.end - history.start;
+  for (const size_t count : {kMostStretches, kMostStretches / 2, kFewestStretches}) {
+    if (events < 2 * count) continue;
+    Bounds bounds;
+    for (size_t i = 1; i <= count; ++i) bounds.push_back(history.start + events * i / count);
+    Growth found = GrowthOver(history, names, suspects, bounds);
+    if (found.total) return found;
+    if (growth.holders.empty()) growth = std::move(found);
+  }
+  return growth;
+}
+
+}  // namespace forebay::cli::report

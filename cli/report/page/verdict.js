@@ -1,0 +1,57 @@
+// The top of the page: the file, the main figures and the answers.
+
+import { byId, make, styled } from "./dom.js";
+import { counted, size } from "./format.js";
+
+/**
+ * @param {import("./data.js").Report} report
+ * @returns {HTMLElement[]}
+ */
+function mainFigures(report) {
+  const replay = report.completed
+    ? "Forebay reserves, simulated"
+    : "Forebay runs out at, simulated";
+  return [
+    ["live", "Peak live", report.peak_live_bytes],
+    ["own", "Its own allocator reserved", report.own_peak_reserved_bytes],
+    ["forebay", replay, report.peak_reserved_bytes],
+    ["muted", "Capacity", report.capacity_bytes],
+    ["alarm", "Failed request", report.failed_request_bytes],
+  ]
+    .filter(([, , bytes]) => bytes !== null)
+    .map(([name, label, bytes]) =>
+      styled(make("div", make("dt", label), make("dd", size(bytes))), "--colour", `var(--${name})`),
+    );
+}
+
+/**
+ * @param {import("./data.js").Answer} answer
+ * @returns {HTMLElement}
+ */
+function answerCard({ question, sentences, verbatim }) {
+  const card = make("div.answer", make("h2", question), ...sentences.map((s) => make("p", s)));
+  if (verbatim) card.append(make("pre", verbatim));
+  return card;
+}
+
+/** @param {import("./data.js").Report} report */
+export function showVerdict(report) {
+  const name = report.trace.split("/").at(-1);
+  document.title = `${name} · Forebay report`;
+  const facts = [
+    name,
+    report.format,
+    report.device && `device ${report.device}`,
+    counted(report.rows, "event"),
+    report.steps && counted(report.steps, "step"),
+    counted(report.streams, "stream"),
+  ];
+  byId("source").append(facts.filter(Boolean).join(" · "));
+  byId("headline").textContent = report.headline;
+  byId("figures").append(...mainFigures(report));
+  byId("answers").append(...Object.values(report.answers).map(answerCard));
+  byId("assumptions").append(...report.assumptions.map((text) => make("li", text)));
+  byId("made-by").append(
+    `Made by Forebay ${report.forebay_version}. Report format ${report.format_version}.`,
+  );
+}

@@ -1,0 +1,195 @@
+"""`forebay report`: its verdict, its data and its file. tests/python opens the page."""
+
+import base64
+import json
+import os
+import re
+import resource
+import signal
+import unittest
+import zlib
+
+from cli_test import HEADER, MIB, ROOT, CommandTest, run
+from torch_job import TorchJob, fragmented_job
+
+
+def training(steps, kept, marked=True):
+    """Each step builds up activations and frees them, and keeps `kept(step)` bytes for good."""
+    rows = [f"alloc,weights,{100 * MIB},0"]
+    for step in range(steps):
+        rows += [f"alloc,a{layer},{8 * MIB},0" for layer in range(10)]
+        rows += [f"free,a{layer},," for layer in range(10)]
+        rows += [f"alloc,kept{step},{kept(step)},0"] if kept(step) else []
+        rows += ["step,,,"] if marked else []
+    return (HEADER + "\n".join(rows) + "\n").encode()
+
+
+class ReportTest(CommandTest):
+    def setUp(self):
+        super().setUp()
+        self.page = self.folder / "page.html"
+
+    def look(self, content, *flags):
+        """The data in the page, of which --json prints a part."""
+        path = self.write("trace", content) if isinstance(content, bytes) else content
+        summary = self.report("report", path, "-o", self.page, *flags)
+        packed = re.search(r'id="data">([^<]*)<', self.page.read_text("utf-8"))[1]
+        data = json.loads(zlib.decompress(base64.b64decode(packed)))
+        self.assertEqual(summary.pop("output"), str(self.page))
+        self.assertEqual(summary, {key: data[key] for key in summary})
+        return data
+
+    def assert_says(self, data, answer, text):
+        self.assertIn(text, " ".join(data["answers"][answer]["sentences"]))
+
+
+class ReportVerdict(ReportTest):
+    def test_fragmentation_that_forebay_survives(self):
+        data = self.look(fragmented_job().snapshot())
+        self.assertEqual((data["cause"], data["completed"]), ("fragmentation", True))
+        self.assertEqual(data["capacity_bytes"], 810 * MIB)
+        self.assert_says(data, "held", "480.00 MiB (100%) comes from train.py:5 weights")
+        self.assert_says(data, "why", "320.00 MiB unused")
+        self.assertIn("forebay tune", data["answers"]["help"]["verbatim"])
+        self.assertIn("simulated", data["assumptions"][0])
+
+    def test_the_failed_request_is_replayed_with_the_options(self):
+        job = TorchJob(reserved=500)
+        job.alloc(0, 500)
+        job.fail(300, device_free=1000)
+        self.assertGreaterEqual(self.look(job.snapshot())["peak_reserved_bytes"], 800 * MIB)
+        data = self.look(job.snapshot(), "--limit", "700MiB")
+        self.assertEqual((data["completed"], data["rows_played"]), (False, data["rows"]))
+        self.assert_says(data, "fit", "the limit of 700.00 MiB")
+        self.assertIn("limit=700MiB", data["assumptions"][0])
+
+    def test_the_flag_outranks_the_files_capacity_in_the_replay_only(self):
+        job = TorchJob(reserved=500)
+        job.alloc(0, 500)
+        job.fail(300, device_free=100)
+        data = self.look(job.snapshot())
+        self.assertEqual((data["cause"], data["completed"]), ("live_data", False))
+        self.assert_says(data, "help", "200.00 MiB less")
+        data = self.look(job.snapshot(), "--capacity", "1GiB")
+        self.assertEqual((data["cause"], data["completed"]), ("live_data", True))
+        self.assert_says(data, "why", "424.00 MiB was held outside the allocator")
+
+    def test_memory_freed_on_another_stream(self):
+        for stream, cause in [(7, "streams"), (0, "fragmentation")]:
+            job = TorchJob(reserved=500)
+            job.alloc(0, 100)
+            job.alloc(100, 400, stream=stream)
+            job.free(100)
+            job.fail(200, device_free=10)
+            self.assertEqual(self.look(job.snapshot())["cause"], cause)
+
+    def test_a_device_with_room_points_to_a_limit(self):
+        job = TorchJob(reserved=100)
+        job.alloc(0, 100)
+        job.fail(200, device_free=1000)
+        self.assertEqual(self.look(job.snapshot())["cause"], "limit")
+
+    def test_a_trace_without_a_failure_is_judged_by_the_flags(self):
+        steady = training(8, lambda _: 0)
+        leaking = training(8, lambda _: 10 * MIB)
+        for trace, flags, cause in [
+            (steady, [], "none"),
+            (steady, ["--capacity", "200MiB"], "none"),
+            (steady, ["--capacity", "170MiB"], "live_data"),
+            (steady, ["--limit", "170MiB"], "replay"),
+            (leaking, ["--capacity", "220MiB"], "growth"),
+            (leaking, ["--capacity", "120MiB"], "live_data"),
+        ]:
+            with self.subTest(flags=flags):
+                data = self.look(trace, *flags)
+                self.assertEqual((data["cause"], data["completed"]), (cause, cause == "none"))
+
+    def test_the_terminal_gets_the_verdict_and_no_control_characters(self):
+        trace = self.write("trace", fragmented_job(site="a\x1b[2Jb").snapshot())
+        result = run("report", trace, "-o", self.page)
+        self.assertTrue(result.stdout.startswith("There was enough memory, but it was fragmented"))
+        self.assertIn("a?[2Jb", result.stdout)
+
+
+class ReportData(ReportTest):
+    def test_a_leak_is_found_with_or_without_step_marks(self):
+        for marked, steps in [(True, 8), (True, 100), (False, 8), (False, 100)]:
+            with self.subTest(marked=marked, steps=steps):
+                growth = self.look(training(steps, lambda _: 3 * MIB, marked))["growth"]
+                self.assertEqual([h["name"] for h in growth["holders"]], ["blocks of 3.00 MiB"])
+                self.assertIsNotNone(growth["total"])
+                if marked:
+                    rise = growth["total"]["typical_bytes"]
+                    self.assertEqual(rise / growth["steps_per_stretch"], 3 * MIB)
+
+    def test_warming_up_is_not_growth(self):
+        for marked, steps in [(True, 12), (False, 12), (False, 1)]:
+            with self.subTest(marked=marked, steps=steps):
+                growth = self.look(training(steps, lambda step: MIB * (step < 3), marked))["growth"]
+                self.assertEqual((growth["total"], growth["holders"]), (None, []))
+
+    def test_thinning_keeps_a_peak_of_one_event(self):
+        churn = "".join(f"alloc,a,{1000 + i},0\nfree,a,,\n" for i in range(10_001))
+        data = self.look(f"{HEADER}{churn}alloc,a,{64 * MIB},0\nfree,a,,\n{churn}".encode())
+        timeline = data["timeline"]
+        self.assertLess(len(timeline["moments"]), 17_000)
+        self.assertEqual(timeline["live"][timeline["moments"].index(20_003)], 64 * MIB)
+        self.assertEqual(max(timeline["forebay"]), data["peak_reserved_bytes"])
+        self.assertEqual(data["at_peak"]["sizes"][0]["bytes"], 64 * MIB)
+
+    def test_watching_the_replay_does_not_change_it(self):
+        trace = str(ROOT / "traces/resnet-train.csv.gz")
+        data = self.look(trace, "--moment", "12345")
+        replay = self.report("replay", trace)
+        for key in ["peak_live_bytes", "peak_reserved_bytes", "rows_played"]:
+            self.assertEqual(data[key], replay[key])
+        maps, timeline = data["maps"], data["timeline"]
+        self.assertIn(12345, maps["moments"])
+        live_at = dict(zip(timeline["moments"], timeline["live"], strict=True))
+        for moment, picture in zip(maps["moments"], maps["forebay"], strict=True):
+            shown = sum(span - free for _, span, free, *_ in picture["pieces"])
+            self.assertEqual(shown, live_at[moment])
+        self.assertEqual(sum(cohort["blocks"] for cohort in data["cohorts"]), data["allocations"])
+
+    def test_the_map_opens_where_the_replay_ran_out(self):
+        data = self.look(training(100, lambda _: 3 * MIB), "--capacity", "300MiB")
+        maps = data["maps"]
+        self.assertEqual(maps["first"], data["rows_played"])
+        self.assertEqual(maps["moments"][len(maps["forebay"]) - 1], data["rows_played"])
+
+    def test_the_files_own_allocator_is_shown(self):
+        data = self.look(fragmented_job().snapshot())
+        self.assertEqual(set(data["timeline"]["own"]), {800 * MIB})
+        self.assertEqual(data["maps"]["own"][-1]["largest_hole"], 40 * MIB)
+        tags = [(tag["name"], tag["bytes"]) for tag in data["at_peak"]["tags"]]
+        self.assertEqual(tags, [("model", 480 * MIB), ("", 320 * MIB)])
+
+
+class ReportFile(ReportTest):
+    def test_the_input_is_never_overwritten(self):
+        before = (self.folder / "small.csv").read_bytes()
+        os.link(self.trace, self.folder / "link")
+        for output in [self.trace, self.folder / "link"]:
+            self.assertEqual(run("report", self.trace, "-o", output).returncode, 2)
+        self.assertEqual((self.folder / "small.csv").read_bytes(), before)
+
+    def test_a_failed_write_leaves_the_old_page_and_nothing_else(self):
+        def fill_the_disk():
+            signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+            resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+
+        self.page.write_text("old")
+        result = run("report", self.trace, "-o", self.page, preexec_fn=fill_the_disk)
+        self.assertEqual(result.returncode, 1, result.stderr)
+        self.assertEqual(self.page.read_text(), "old")
+        self.assertEqual({path.name for path in self.folder.iterdir()}, {"page.html", "small.csv"})
+
+    def test_bad_usage_writes_nothing(self):
+        self.assert_refused(["report", self.trace], "-o")
+        self.assert_refused(["report", self.trace, "-o", self.page, "--moment", "99"], "22 events")
+        self.assert_refused(["report", self.folder / "none", "-o", self.page], "none")
+        self.assertFalse(self.page.exists())
+
+
+if __name__ == "__main__":
+    unittest.main()
