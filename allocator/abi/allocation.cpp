@@ -72,8 +72,9 @@ forebay_pool* InScope(forebay_pool* pool) {
 [[gnu::always_inline]] inline forebay_status AllocateAligned(forebay_pool* pool, size_t bytes,
                                                              size_t alignment, Stream stream,
                                                              void** pointer) {
-  if (pool != nullptr && std::has_single_bit(alignment) &&
-      alignment <= FromC(pool)->pool.settings().min_chunk) {
+  // std::has_single_bit would be a call on x86-64.
+  if (pool != nullptr && (alignment & (alignment - 1)) == 0 &&
+      alignment - 1 < FromC(pool)->pool.settings().min_chunk) {
     return AllocateFrom(pool, bytes, stream, pointer);
   }
   return AllocateInGeneral(pool, bytes, stream, pointer, alignment);
@@ -159,6 +160,18 @@ forebay_status forebay_allocate_aligned(forebay_pool* pool, size_t bytes, size_t
   }
   if (innermost_scope != nullptr) pool = InScope(pool);
   return AllocateAligned(pool, bytes, alignment, stream, pointer);
+}
+
+forebay_status forebay_allocate_for(forebay_tag tag, forebay_pool* pool, size_t bytes,
+                                    size_t alignment, forebay_stream stream, void** pointer) {
+  if (Inside::now() || innermost_scope != nullptr) return FOREBAY_IN_USE;
+  if (tag >= Service::tag_count()) return RefuseTag(tag);
+  const Tag outer = std::exchange(current_tag, tag);
+  const forebay_status status = Observers::any()
+                                    ? AllocateObserved(pool, bytes, alignment, stream, pointer)
+                                    : AllocateAligned(pool, bytes, alignment, stream, pointer);
+  current_tag = outer;
+  return status;
 }
 
 forebay_status forebay_free(void* pointer) {

@@ -149,7 +149,7 @@ Pool::Miss::Attempt Pool::Miss::TryChunk(GrowthState state) {
   const size_t exact = need <= state.room ? RoundUp(need, settings_.granularity) : 0;
   const size_t step = direct ? exact : Step(state, need);
   if (step == 0) return nullptr;
-  if (zone_ == kLargeZone) DropOutgrownChunks(step);
+  if (Block* freed = zone_ == kLargeZone ? DropOutgrownChunks(step) : nullptr) return freed;
   const Attempt chunk = pool_.chunks_.Acquire(step, shape_);
   if (!chunk.ok()) {
     FOREBAY_RETURN_IF_ERROR(NoteRefusal(chunk.status(), step, exact));
@@ -162,12 +162,15 @@ Pool::Miss::Attempt Pool::Miss::TryChunk(GrowthState state) {
   return Claim(pool_.fit_.FreeAndCarve(lane_.heaps[zone_], whole, place));
 }
 
-// Only large requests do this, or the two zones would take turns.
-void Pool::Miss::DropOutgrownChunks(size_t step) {
+// Only large requests do this, or the two zones would take turns. It returns a block instead,
+// if one that fits turns out to have come free.
+Block* Pool::Miss::DropOutgrownChunks(size_t step) {
   const size_t ceiling = ChunkCeiling(settings_, HighestLive());
-  if (pool_.budget_.held() + step <= ceiling || !pool_.MayRelease()) return;
+  if (pool_.budget_.held() + step <= ceiling || !pool_.MayRelease()) return nullptr;
   pool_.Observe(nullptr);
-  pool_.ReleaseComplete(SaturatingSub(ceiling, step));
+  Block* freed = purpose_ == Purpose::kDirect ? nullptr : pool_.TakeOwnHole(lane_, zone_, shape_);
+  if (freed == nullptr) pool_.ReleaseComplete(SaturatingSub(ceiling, step));
+  return freed;
 }
 
 Pool::Miss::Attempt Pool::Miss::TryPages(Runs runs, GrowthState state) {

@@ -54,7 +54,7 @@ class Pool::Miss {
   Runs FindRuns();
   Block* TakeRun(Runs runs);
   Attempt TryChunk(GrowthState state);
-  void DropOutgrownChunks(size_t step);
+  Block* DropOutgrownChunks(size_t step);
   Attempt TryPages(Runs runs, GrowthState state);
   absl::StatusOr<bool> GrowPages(GrowthState state, Site site, size_t need);
   absl::StatusOr<GrowthState> Survey();

@@ -18,6 +18,12 @@ FOREBAY_API forebay_status forebay_suggest_options(forebay_device* device, const
  * the calling thread does. Before freeing the block, record its streams or wait for them. */
 FOREBAY_API forebay_status forebay_get_idle_stream(forebay_device* device, forebay_stream* stream);
 
+/* forebay_allocate_aligned, with a tag from forebay_find_tag instead of the thread's. While
+ * forebay_thread_is_inside, it only returns FOREBAY_IN_USE. */
+FOREBAY_API forebay_status forebay_allocate_for(forebay_tag tag, forebay_pool* pool, size_t bytes,
+                                                size_t alignment, forebay_stream stream,
+                                                void** pointer);
+
 /* A plain value, which never grows. */
 typedef struct forebay_block {
   void* address;

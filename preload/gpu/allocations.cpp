@@ -18,8 +18,7 @@ size_t PitchOf(size_t width) {
 [[gnu::always_inline]] inline std::optional<Result> Interposer::Serve(const Request& request,
                                                                       void** pointer) {
   const auto& [gpu, kind, bytes, stream] = request;
-  if (gpu == nullptr || pointer == nullptr || bytes == 0 || contexts_.any_capture() ||
-      forebay_thread_is_inside() != 0) [[unlikely]] {
+  if (gpu == nullptr || pointer == nullptr || bytes == 0 || contexts_.any_capture()) [[unlikely]] {
     return std::nullopt;
   }
   const forebay_status status = gpu->source(kind).Allocate(bytes, stream, pointer);

@@ -29,6 +29,7 @@ forebay_status TellIfBadOption(forebay_status status) {
 }  // namespace
 
 forebay_status Source::Open() {
+  if (forebay_thread_is_inside() != 0) return FOREBAY_IN_USE;
   const std::lock_guard lock(gpu_.mutex_);
   if (open_) return FOREBAY_OK;
   FOREBAY_TRY(gpu_.Configure());
@@ -41,7 +42,6 @@ forebay_status Source::Open() {
     FOREBAY_TRY(forebay_find_tag((gpu_.name_ + kKindNames[kind_]).c_str(), &tag_));
     FOREBAY_TRY(TellIfBadOption(forebay_default_pool_of(gpu_.device_, MemoryOf(kind_), &pool_)));
     tally_ = gpu_.TallyOf(kind_);
-    always_aligned_ = kind_ < kPinned && gpu_.min_chunk_ >= kAlignment;
     by_tag[tag_] = this;
   }
   FOREBAY_TRY(forebay_get_idle_stream(gpu_.device_, &idle_stream_));
@@ -143,7 +143,6 @@ forebay_status Gpu::Configure() {
   FOREBAY_TRY(TellIfBadOption(forebay_get_config(device_, &config, sizeof config)));
   free_waits_ = config.free_waits != 0;
   native_ipc_ = config.native_ipc != 0;
-  min_chunk_ = config.min_chunk_bytes;
   configured_ = true;
   return FOREBAY_OK;
 }

@@ -35,14 +35,8 @@ class Source {
     if (!open_.load(std::memory_order_acquire)) [[unlikely]] {
       if (const forebay_status status = Open(); status != FOREBAY_OK) return status;
     }
-    forebay_tag outer = 0;
-    forebay_set_tag(tag_, &outer);
-    if (kind_ != kOrdered) stream = idle_stream_;
-    const forebay_status status =
-        always_aligned_
-            ? forebay_allocate(pool_, bytes, stream, pointer)
-            : forebay_allocate_aligned(pool_, bytes, AlignmentOf(bytes), stream, pointer);
-    forebay_set_tag(outer, nullptr);
+    const forebay_status status = forebay_allocate_for(
+        tag_, pool_, bytes, AlignmentOf(bytes), kind_ == kOrdered ? stream : idle_stream_, pointer);
     if (tally_ != nullptr && status == FOREBAY_OK) CountAllocation(bytes);
     return status;
   }
@@ -73,7 +67,6 @@ class Source {
   forebay_pool* pool_ = nullptr;
   forebay_stream idle_stream_ = nullptr;
   forebay_tag tag_ = 0;
-  bool always_aligned_ = false;  // so the quicker call will do
   Tally* tally_ = nullptr;
 };
 
@@ -130,7 +123,6 @@ class Gpu {
   bool configured_ = false;
   bool free_waits_ = true;
   bool native_ipc_ = false;
-  size_t min_chunk_ = 0;
   std::array<std::optional<Tally*>, 3> tallies_;  // by forebay_memory_kind
 };
 
