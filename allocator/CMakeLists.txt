@@ -2,12 +2,13 @@
 add_library(forebay_allocator OBJECT
   abi/allocation.cpp abi/debug.cpp abi/devices.cpp abi/errors.cpp abi/events.cpp abi/graphs.cpp
   abi/interposing.cpp abi/pools.cpp abi/segments.cpp abi/sharing.cpp abi/sim.cpp abi/targets.cpp
-  abi/work.cpp
+  abi/watch.cpp abi/work.cpp
   backing/address_claims.cpp backing/chunks.cpp backing/mappings.cpp backing/memory_driver.cpp backing/pages.cpp
   backing/saved_contents.cpp backing/stitch.cpp backing/supply.cpp backing/views.cpp
-  debug/annotator.cpp debug/call_stack.cpp debug/contents.cpp debug/debugger.cpp debug/nvtx.cpp
+  debug/annotator.cpp debug/call_stack.cpp debug/contents.cpp debug/debugger.cpp
   debug/report.cpp
   fit/buddy.cpp fit/fit.cpp fit/holes.cpp
+  nvtx.cpp
   order/branch.cpp order/captures.cpp order/events.cpp order/timeline.cpp
   pool/checkpoint.cpp pool/debugging.cpp pool/free.cpp pool/graphs.cpp pool/inspect.cpp
   pool/lane.cpp pool/miss.cpp pool/miss_views.cpp pool/pool.cpp pool/reset.cpp pool/run_finder.cpp
@@ -24,7 +25,7 @@ target_link_libraries(forebay_allocator PUBLIC
   absl::btree absl::cleanup absl::flat_hash_map absl::flat_hash_set absl::inlined_vector
   absl::leak_check absl::symbolize Threads::Threads)
 
-# NVTX is a header, in the CUDA toolkit or on its own. Only annotate=on on a GPU needs it.
+# NVTX is a header, in the CUDA toolkit or on its own. Only profilers' ranges and annotate=on need it.
 find_package(CUDAToolkit QUIET)
 find_path(FOREBAY_NVTX_INCLUDE_DIR nvtx3/nvToolsExtMem.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
 if(FOREBAY_NVTX_INCLUDE_DIR)

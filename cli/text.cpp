@@ -168,7 +168,7 @@ std::string TuneBounds(const TuneReport& report) {
   text += Row(
       "Capacity", capacity ? FormatSize(*capacity) : "unlimited",
       report.capacity_is_the_files ? absl::StrCat("from the file: --capacity ", *capacity) : "");
-  if (!report.fixed.empty()) text += Row("Your options", "", JoinOptions(report.fixed));
+  if (!report.fixed.empty()) text += Row("Your options", "", Printable(JoinOptions(report.fixed)));
   return text;
 }
 
@@ -319,11 +319,11 @@ std::string ToText(const TuneReport& report) {
       absl::StrCat(TraceHeading(report.path, report.trace), "\n", TuneBounds(report),
                    Assumptions(report.trace.details), "\n");
   if (!report.choice) return heading + Shortfall(report);
-  return absl::StrCat(heading, TradeTable(report, *report.choice),
-                      "\nThe figures are simulated, in ", Counted(report.trials, "trial"),
-                      ". Chunks cost calls, but no mapping time.\n",
-                      TuneVerdict(report, *report.choice),
-                      "\n\nFOREBAY_CONF=", report.Conf(report.choice->best.added), "\n");
+  return absl::StrCat(
+      heading, TradeTable(report, *report.choice), "\nThe figures are simulated, in ",
+      Counted(report.trials, "trial"), ". Chunks cost calls, but no mapping time.\n",
+      TuneVerdict(report, *report.choice),
+      "\n\nFOREBAY_CONF=", Printable(ShellWord(report.Conf(report.choice->best.added))), "\n");
 }
 
 std::string ToText(const ConfigReport& report) {

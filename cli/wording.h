@@ -30,7 +30,7 @@ inline std::string Counted(uint64_t count, const char* noun) {
 
 inline std::string ShellWord(const std::string& word) {
   const bool plain = std::ranges::all_of(
-      word, [](char c) { return absl::ascii_isalnum(c) || absl::StrContains("+-./:_", c); });
+      word, [](char c) { return absl::ascii_isalnum(c) || absl::StrContains("+,-./:=_", c); });
   return plain ? word : absl::StrCat("'", absl::StrReplaceAll(word, {{"'", "'\\''"}}), "'");
 }
 

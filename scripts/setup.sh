@@ -96,6 +96,20 @@ install_biome() {
 # The tests of the report's page are skipped without a browser.
 install_chromium() { apt_install chromium || echo "Chromium could not be installed" >&2; }
 
+# Only unpacked, because installing Debian's package would start a server.
+fetch_promtool() {
+  local folder status=0
+  have apt-get || return
+  folder=$(mktemp -d)
+  mkdir -p "$TOOLS/bin"
+  (
+    cd "$folder" &&
+      apt-get -qq download prometheus && dpkg --extract ./*.deb . && mv usr/bin/promtool "$TOOLS/bin"
+  ) 2>/dev/null || status=$?
+  rm -r "$folder"
+  return $status
+}
+
 cmake_is_recent() {
   printf '%s\n' "$CMAKE_MINIMUM" "$(cmake --version | awk 'NR == 1 { print $3 }')" | sort -CV
 }
@@ -118,6 +132,9 @@ if ! cmake_is_recent; then
 fi
 if [[ $level =~ python|lint|all ]]; then pip_install --requirement tests/python/requirements.txt; fi
 if [[ $level =~ python|all ]]; then pip_install --requirement tests/python/frameworks.txt; fi
+if [[ $level =~ python|all ]] && ! have promtool; then
+  fetch_promtool || echo "There is no promtool, so the test that needs it will be skipped."
+fi
 if [[ $level =~ lint|all ]]; then pip_install --requirement scripts/lint-requirements.txt; fi
 if [[ $level =~ lint|all ]] && ! have biome; then install_biome; fi
 if [[ $level =~ python|all ]] && ! have chromium; then install_chromium; fi

@@ -9,7 +9,7 @@
 #define FOREBAY_TELL_VALGRIND(request)
 #endif
 
-#include "allocator/debug/nvtx.h"
+#include "allocator/nvtx.h"
 
 namespace forebay {
 namespace {

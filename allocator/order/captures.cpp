@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/cleanup/cleanup.h"
+#include "allocator/nvtx.h"
 
 namespace forebay {
 namespace {
@@ -105,6 +106,7 @@ void Captures::UnlessForeseen(absl::FunctionRef<void()> call) {
 }
 
 absl::Status Captures::SynchronizeDevice() {
+  const nvtx::Scope scope("host wait");
   return CallOutside("wait for the device", [&] { return device_.Synchronize(); });
 }
 

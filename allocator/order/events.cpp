@@ -1,5 +1,7 @@
 #include "allocator/order/events.h"
 
+#include "allocator/nvtx.h"
+
 namespace forebay {
 namespace {
 
@@ -53,12 +55,14 @@ bool Events::IsIdle(Stream stream) {
 
 absl::Status Events::WaitOnStream(Stream stream, Event event) {
   if (captures_.IsIdleStream(stream)) return WaitOnHost(event);
+  const nvtx::Scope scope("stream wait");
   ++counters_.stream_waits;
   return device_.WaitEvent(stream, event);
 }
 
 absl::Status Events::WaitOnHost(Event event) {
   FOREBAY_RETURN_IF_ERROR(captures_.RequireNone("wait for the device"));
+  const nvtx::Scope scope("host wait");
   ++counters_.host_waits;
   return device_.SynchronizeEvent(event);
 }

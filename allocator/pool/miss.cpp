@@ -1,5 +1,7 @@
 #include "allocator/pool/miss.h"
 
+#include "allocator/nvtx.h"
+
 namespace forebay {
 
 Pool::Miss::Attempt Pool::Miss::TryAtOnce() {
@@ -18,6 +20,7 @@ Pool::Miss::Attempt Pool::Miss::TryAtOnce() {
 }
 
 absl::StatusOr<Block*> Pool::Miss::Serve() {
+  const nvtx::Scope scope("miss", shape_.size);
   if (Attempt block = TryAtOnce(); Settled(block)) return block;
 
   // When live blocks alone leave no room, waiting cannot help, and the cache is worth keeping.
@@ -150,6 +153,7 @@ Pool::Miss::Attempt Pool::Miss::TryChunk(GrowthState state) {
   const size_t step = direct ? exact : Step(state, need);
   if (step == 0) return nullptr;
   if (Block* freed = zone_ == kLargeZone ? DropOutgrownChunks(step) : nullptr) return freed;
+  const nvtx::Scope scope("grow", step);
   const Attempt chunk = pool_.chunks_.Acquire(step, shape_);
   if (!chunk.ok()) {
     FOREBAY_RETURN_IF_ERROR(NoteRefusal(chunk.status(), step, exact));
@@ -190,6 +194,7 @@ Pool::Miss::Attempt Pool::Miss::TryPages(Runs runs, GrowthState state) {
 absl::StatusOr<bool> Pool::Miss::GrowPages(GrowthState state, Site site, size_t need) {
   const size_t step = std::min(Step(state, need), site.room());
   if (step == 0) return false;
+  const nvtx::Scope scope("grow", step);
   const bool ends_inside = site.ends_inside && step == site.shortfall;
   const Attempt fresh = pool_.pages_.Grow(
       pool_.frontiers_[zone_], site, CutIntoHandles(settings_, pool_.capacity_, step, ends_inside));

@@ -3,6 +3,7 @@
 // What finally fills a pool with views is stranded bytes: the free edges of pages that are partly
 // live. A view can spend only two of them, so they cannot be collected when memory runs out. Thrift
 // starts earlier: while whole pages remain, each block goes wherever it spends the fewest of them.
+#include "allocator/nvtx.h"
 #include "allocator/pool/miss.h"
 
 namespace forebay {
@@ -103,6 +104,7 @@ Block* Pool::Miss::OpenKeptView(Runs runs, size_t whole_bytes) {
 }
 
 Pool::Miss::Attempt Pool::Miss::OpenNewView(Runs runs, const Stitch& stitch) {
+  const nvtx::Scope scope("make view", shape_.size);
   EvictViews(kViewHandlesAtLimit * pool_.pages_.count());
   Attempt window = pool_.views_.OpenNew(runs, stitch.pieces, shape_.alignment);
   if (window.ok()) return Claim(*window, Block::kViewed);

@@ -1,3 +1,4 @@
+#include "allocator/nvtx.h"
 #include "allocator/pool/fast_path.h"
 #include "allocator/pool/miss.h"
 #include "policies/units.h"
@@ -191,6 +192,7 @@ absl::StatusOr<Block*> Pool::FindRoomForSlab(Lane& lane, Stream stream, size_t b
     if (Block* block = TakeOwnHole(lane, ZoneFor(shape.size), shape)) return block;
     Miss miss(*this, lane, stream, shape, Miss::Purpose::kSlab);
     if (shape.size == kMinBlock) return miss.Serve();
+    const nvtx::Scope scope("miss", shape.size);
     if (auto block = miss.TryAtOnce(); !block.ok() || *block != nullptr) return block;
   }
 }

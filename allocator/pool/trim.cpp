@@ -1,5 +1,6 @@
 #include <mutex>
 
+#include "allocator/nvtx.h"
 #include "allocator/pool/pool.h"
 #include "policies/units.h"
 
@@ -44,6 +45,7 @@ void Pool::ReleaseIdle() {
   // A busy pool keeps the slack that it would only grow back.
   const size_t target = busy ? WithSlack(settings_, needed) : needed;
   if (budget_.held() < target + settings_.granularity && needed > 0) return;
+  const nvtx::Scope scope("trim", SaturatingSub(budget_.held(), target));
   SweepSlabs(!busy);
   Observe(nullptr);
   ReleaseComplete(RoundUp(target, settings_.granularity));
@@ -95,6 +97,7 @@ absl::Status Pool::Shrink(size_t target) {
   FOREBAY_RETURN_IF_ERROR(captures_.RequireNone("give memory back"));
   ReviewCaptures();
   if (budget_.held() <= target || !MayRelease()) return driver_.Settle();
+  const nvtx::Scope scope("trim", budget_.held() - target);
   Observe(nullptr);
   SweepSlabs(/*all=*/true);
   ReleaseComplete(target);

@@ -39,6 +39,8 @@ struct ServedPool : std::enable_shared_from_this<ServedPool> {
   // Returns whether that freed anything.
   bool EmptyQuarantine() const { return debugger != nullptr && debugger->EmptyQuarantine(); }
 
+  static inline constinit std::atomic<uint64_t> made{0};
+  const uint64_t id = made++;  // names need not be unique
   std::shared_ptr<ServedDevice> device;
   std::unique_ptr<Annotator> annotator;
   Supply supply;

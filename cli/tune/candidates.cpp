@@ -52,12 +52,11 @@ std::vector<OptionList> Steps(const OptionList& placement, uint64_t peak_live_by
 }  // namespace
 
 OptionList SplitOptions(const std::string& text) {
-  std::string bare = text;
-  std::erase_if(bare, absl::ascii_isspace);
   OptionList options;
-  for (const absl::string_view item : absl::StrSplit(bare, ',', absl::SkipEmpty())) {
-    const std::pair<std::string, std::string> parts = absl::StrSplit(item, '=');
-    options[absl::AsciiStrToLower(parts.first)] = parts.second;
+  for (const absl::string_view item : absl::StrSplit(text, ',', absl::SkipWhitespace())) {
+    const size_t equals = item.find('=');
+    options[absl::AsciiStrToLower(absl::StripAsciiWhitespace(item.substr(0, equals)))] =
+        std::string(absl::StripAsciiWhitespace(item.substr(equals + 1)));
   }
   return options;
 }

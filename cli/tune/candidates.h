@@ -8,7 +8,7 @@
 
 namespace forebay::cli {
 
-// Values by name, with no spaces, so that a shell takes them as they are.
+// Values by name.
 using OptionList = std::map<std::string, std::string>;
 
 // `text` is one that ParseOptions accepts.

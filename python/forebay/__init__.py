@@ -30,7 +30,9 @@ from forebay._errors import (
 )
 from forebay._native import include_dir
 from forebay._pool import Holding, Pool, tag
+from forebay._snapshot import dump_snapshot
 from forebay._streams import Stream
+from forebay._watch import stats_json, stats_prometheus
 
 __all__ = [
     "AsleepError",
@@ -54,9 +56,12 @@ __all__ = [
     "backends",
     "configure",
     "dump_flight",
+    "dump_snapshot",
     "include_dir",
     "load_plugin",
     "stats",
+    "stats_json",
+    "stats_prometheus",
     "tag",
     "trim",
     "version",

@@ -50,6 +50,11 @@ class SleepMode(enum.IntEnum):
     DISCARD_CONTENTS = 1
 
 
+class StatsFormat(enum.IntEnum):
+    STATS_JSON = 0
+    STATS_PROMETHEUS = 1
+
+
 class Struct(ctypes.Structure):
     def as_dict(self) -> dict[str, Any]:
         values = {field[0]: getattr(self, field[0]) for field in self._fields_}
@@ -160,6 +165,27 @@ class PoolSpec(Struct):
     )
 
 
+class Segment(Struct):
+    _fields_ = (
+        ("pool", c_void_p),
+        ("address", c_void_p),
+        ("bytes", c_size_t),
+        ("plain", c_int32),
+    )
+
+
+class LiveBlock(Struct):
+    _fields_ = (
+        ("address", c_void_p),
+        ("bytes", c_size_t),
+        ("tag_name", c_char_p),
+        ("pool_name", c_char_p),
+    )
+
+
+TextWriter = ctypes.CFUNCTYPE(None, c_void_p, c_char_p)
+SegmentVisitor = ctypes.CFUNCTYPE(None, c_void_p, POINTER(Segment))
+BlockVisitor = ctypes.CFUNCTYPE(None, c_void_p, POINTER(LiveBlock))
 TagVisitor = ctypes.CFUNCTYPE(None, c_void_p, c_char_p, c_uint64, c_uint64)
 PoolVisitor = ctypes.CFUNCTYPE(None, c_void_p, c_char_p, c_int, POINTER(Stats))
 
@@ -186,6 +212,9 @@ PARAMETERS: dict[str, tuple[Any, ...]] = {
     "forebay_pool_sleep": (c_void_p, c_int),
     "forebay_pool_wake": (c_void_p,),
     "forebay_visit_pools": (c_void_p, PoolVisitor, c_void_p),
+    "forebay_visit_segments": (c_void_p, SegmentVisitor, c_void_p),
+    "forebay_visit_blocks": (c_void_p, BlockVisitor, c_void_p),
+    "forebay_write_stats": (c_int, TextWriter, c_void_p),
     "forebay_allocate_aligned": (c_void_p, c_size_t, c_size_t, c_void_p, POINTER(c_void_p)),
     "forebay_record_stream": (c_void_p, c_void_p),
     "forebay_record_peer": (c_void_p, c_void_p),

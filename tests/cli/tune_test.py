@@ -54,7 +54,7 @@ class Tune(TuneTest):
             text=True,
             check=True,
         )
-        self.assertEqual(line, f"FOREBAY_CONF=headroom=1g,{report['best']['conf']}")
+        self.assertEqual(line, f"FOREBAY_CONF='headroom=1 g,{report['best']['conf']}'")
         self.assertIn(f'reserved_bytes": {report["best"]["peak_reserved_bytes"]},', pasted.stdout)
 
     def test_it_finds_what_fits_where_the_defaults_do_not(self):

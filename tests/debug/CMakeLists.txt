@@ -7,6 +7,9 @@ target_link_libraries(faulty PRIVATE forebay)
 set_target_properties(faulty PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 add_dependencies(faulty forebay_stand_in)
 set(environment FOREBAY_FAULTY=$<TARGET_FILE:faulty> FOREBAY_SANITIZE=${FOREBAY_SANITIZE})
+if(FOREBAY_BUILD_CLI)
+  list(APPEND environment FOREBAY_COMMAND=$<TARGET_FILE:forebay_cli>)
+endif()
 
 if(FOREBAY_NVTX_INCLUDE_DIR)
   add_library(nvtx_spy MODULE nvtx_spy.c)
@@ -15,7 +18,7 @@ if(FOREBAY_NVTX_INCLUDE_DIR)
   list(APPEND environment FOREBAY_NVTX_SPY=$<TARGET_FILE:nvtx_spy>)
 endif()
 
-foreach(class OnHost OnCuda CpuTools Nvtx)
+foreach(class OnHost OnCuda CpuTools Nvtx NvtxRanges)
   add_test(NAME Debug.${class}
            COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/debug_test.py -v ${class})
   set_tests_properties(Debug.${class} PROPERTIES TIMEOUT 300 ENVIRONMENT "${environment}"

@@ -1,6 +1,8 @@
 """Runs the faulty program, named by FOREBAY_FAULTY, under debug mode."""
 
+import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -8,6 +10,8 @@ import unittest
 
 FAULTY = os.environ["FOREBAY_FAULTY"]
 SANITIZERS = os.environ.get("FOREBAY_SANITIZE", "")
+COMMAND = os.environ.get("FOREBAY_COMMAND")
+MIB = 1 << 20
 NVTX_SPY = os.environ.get("FOREBAY_NVTX_SPY")
 
 
@@ -160,8 +164,7 @@ class Nvtx(unittest.TestCase):
         result = run("cuda", "none", "annotate=on", NVTX_INJECTION64_PATH=NVTX_SPY)
         self.assertEqual((result.returncode, result.stderr), (0, ""))
         heaps, regions, states = {}, {}, []
-        for line in result.stdout.splitlines():
-            _, verb, address, size = line.split()
+        for verb, address, size in re.findall(r"(?m)^nvtx (\w+) (\w+) (\d+)$", result.stdout):
             begin, size = int(address, 16), int(size)
             if verb == "heap":
                 heaps[begin] = size
@@ -189,6 +192,53 @@ class Nvtx(unittest.TestCase):
                 correct = run("cuda", "none", conf, tool)
                 self.assertEqual(correct.returncode, 0, correct.stdout + correct.stderr)
                 self.assertNotEqual(run("cuda", "overrun", conf, tool).returncode, 0)
+
+
+@unittest.skipUnless(NVTX_SPY and COMMAND, "it needs NVTX's header and the forebay command")
+class NvtxRanges(unittest.TestCase):
+    def replay(self, rows, conf=""):
+        """Each range with those around it, as in "miss,100/grow,200"; and the replay's report."""
+        result = subprocess.run(
+            [COMMAND, "replay", "-", "--json"],
+            input="op,id,bytes,stream\n" + "\n".join(rows) + "\n",
+            env={**os.environ, "FOREBAY_CONF": conf, "NVTX_INJECTION64_PATH": NVTX_SPY},
+            capture_output=True,
+            text=True,
+            check=True,
+        )
+        lines, brace, report = result.stdout.partition("{")
+        ranges, stack = [], []
+        for line in lines.splitlines():
+            if line == "pop":
+                stack.pop()
+            else:
+                stack.append(line.removeprefix("push "))
+                ranges.append("/".join(stack))
+        self.assertEqual(stack, [])
+        return ranges, json.loads(brace + report)
+
+    def test_a_warm_pair_has_none(self):
+        step = ["alloc,a,100,0", f"alloc,b,{8 * MIB},0", "free,a,,", "free,b,,"]
+        for conf in ("", "backing=chunks"):
+            cold, _ = self.replay(step, conf)
+            self.assertRegex("\n".join(cold), rf"(?m)^miss,{8 * MIB}/grow,[1-9]")
+            self.assertEqual(self.replay(20 * step, conf)[0], cold)
+
+    def test_views_and_trims(self):
+        rows = [f"alloc,{name},{64 * MIB},0" for name in "abc"]
+        ranges, report = self.replay(
+            [*rows, "free,a,,", "free,c,,", f"alloc,d,{128 * MIB},0"], "limit=192M"
+        )
+        self.assertEqual(report["views_made"], 1)
+        self.assertEqual(sum(each.endswith(f"make view,{128 * MIB}") for each in ranges), 1)
+        self.assertIn(f"trim,{192 * MIB}", ranges)
+
+    def test_waits(self):
+        rows = [f"alloc,a,{64 * MIB},0", "free,a,,", f"alloc,b,{64 * MIB},1"]
+        self.assertIn(f"miss,{64 * MIB}/stream wait,0", self.replay(rows, "limit=64M")[0])
+        rows[-1] = f"alloc,b,{80 * MIB},0"
+        ranges, _ = self.replay(rows, "limit=80M,backing=chunks")
+        self.assertRegex("\n".join(ranges), rf"(?m)^miss,{80 * MIB}/trim,\d+/host wait,0$")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
-/* Stands where compute-sanitizer does, and prints what NVTX's memory API tells it. */
+/* Stands where compute-sanitizer and profilers do, and prints what NVTX tells it. */
 #define NVTX_NO_IMPL
+#include <nvtx3/nvToolsExt.h>
 #include <nvtx3/nvToolsExtMem.h>
 #include <stdio.h>
 
@@ -34,6 +35,29 @@ static void remove_regions(nvtxDomainHandle_t domain,
   for (size_t i = 0; i < batch->refCount; ++i) {
     printf("nvtx unregion %p 0\n", batch->refElements[i].pointer);
   }
+}
+
+static int push_range(nvtxDomainHandle_t domain, const nvtxEventAttributes_t* range) {
+  (void)domain;
+  printf("push %s,%llu\n", range->message.ascii, (unsigned long long)range->payload.ullValue);
+  return 0;
+}
+
+static int pop_range(nvtxDomainHandle_t domain) {
+  (void)domain;
+  puts("pop");
+  return 0;
+}
+
+/* NOLINTNEXTLINE(readability-identifier-naming,misc-use-internal-linkage): NVTX looks it up */
+int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_table) {
+  const NvtxExportTableCallbacks* callbacks = get_table(NVTX_ETID_CALLBACKS);
+  NvtxFunctionTable slots = NULL;
+  unsigned int size = 0;
+  if (!callbacks->GetModuleFunctionTable(NVTX_CB_MODULE_CORE2, &slots, &size)) return 0;
+  *slots[NVTX_CBID_CORE2_DomainRangePushEx] = (NvtxFunctionPointer)push_range;
+  *slots[NVTX_CBID_CORE2_DomainRangePop] = (NvtxFunctionPointer)pop_range;
+  return 1;
 }
 
 /* NOLINTNEXTLINE(readability-identifier-naming,misc-use-internal-linkage): NVTX looks it up */

@@ -4,6 +4,7 @@
 #include "forebay/forebay.h"
 #include "forebay/plugin.h"
 #include "forebay/sim.h"
+#include "forebay/watch.h"
 
 int main(void) {
   const forebay_sim_config config = FOREBAY_SIM_DEFAULTS;

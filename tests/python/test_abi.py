@@ -15,14 +15,17 @@ STRUCTS = {
     "forebay_backend_info": _native.BackendInfo,
     "forebay_config": _native.Config,
     "forebay_device_info": _native.DeviceInfo,
+    "forebay_live_block": _native.LiveBlock,
     "forebay_pool_spec": _native.PoolSpec,
     "forebay_properties": _native.Properties,
+    "forebay_segment": _native.Segment,
     "forebay_stats": _native.Stats,
 }
 PRELUDE = """
 #include <forebay/devices.h>
 #include <forebay/events.h>
 #include <forebay/pools.h>
+#include <forebay/watch.h>
 #include <forebay/work.h>
 #include <cstddef>
 #include <type_traits>
@@ -46,7 +49,7 @@ def shape(ctype):
 
 def claims():
     """Structs only grow at their end, so the package may know fewer fields than the header."""
-    for enumeration in forebay.Status, _native.MemoryKind, _native.SleepMode:
+    for enumeration in forebay.Status, _native.MemoryKind, _native.SleepMode, _native.StatsFormat:
         for member in enumeration:
             yield f"FOREBAY_{member.name} == {member.value}"
     for name, struct in STRUCTS.items():

@@ -117,7 +117,11 @@ class SnapshotReader {
       uint64_t bytes = Number(block, "requested_size").value_or(0);
       if (bytes == 0) bytes = Number(origin, "real_size").value_or(size);
       recording_.end_state.push_back(
-          {kAlloc, address, bytes, stream, {.address = address, .stack = StackOf(origin)}});
+          {kAlloc,
+           address,
+           bytes,
+           stream,
+           {.address = address, .tag = TagOf(block), .stack = StackOf(origin)}});
       streams_.insert(stream);
     }
     reserved_at_end_ += Number(segment, "total_size").value_or(offset);

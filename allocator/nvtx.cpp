@@ -1,6 +1,7 @@
-#include "allocator/debug/nvtx.h"
+#include "allocator/nvtx.h"
 
 #if defined(FOREBAY_HAVE_NVTX)
+#include <nvtx3/nvToolsExt.h>
 #include <nvtx3/nvToolsExtMem.h>
 #endif
 
@@ -25,6 +26,19 @@ Description Blank() {
 }  // namespace
 
 bool IsBuiltIn() { return true; }
+
+Scope::Scope(const char* name, size_t bytes) {
+  nvtxEventAttributes_t range{};
+  range.version = NVTX_VERSION;
+  range.size = sizeof range;
+  range.messageType = NVTX_MESSAGE_TYPE_ASCII;
+  range.message.ascii = name;
+  range.payloadType = bytes > 0 ? NVTX_PAYLOAD_TYPE_UNSIGNED_INT64 : NVTX_PAYLOAD_UNKNOWN;
+  range.payload.ullValue = bytes;
+  nvtxDomainRangePushEx(Domain(), &range);
+}
+
+Scope::~Scope() { nvtxDomainRangePop(Domain()); }
 
 void* RegisterHeap(Range range) {
   const nvtxMemVirtualRangeDesc_t addresses{range.size(), ToPointer(range.begin)};
@@ -64,6 +78,8 @@ void UnregisterRegion(Range range) {
 #else
 
 bool IsBuiltIn() { return false; }
+Scope::Scope(const char* /*name*/, size_t /*bytes*/) {}
+Scope::~Scope() = default;
 void* RegisterHeap(Range /*range*/) { return nullptr; }
 void UnregisterHeap(void* /*heap*/) {}
 void RegisterRegion(void* /*heap*/, Range /*range*/) {}

@@ -1,0 +1,58 @@
+// What the pools hold, for monitors and viewers.
+#include "forebay/watch.h"
+
+#include "allocator/abi/boundary.h"
+#include "stats/exposition.h"
+
+using namespace forebay;  // NOLINT(google-build-using-namespace): the C ABI has no namespace
+
+namespace {
+
+std::vector<PoolReading> ReadAllPools() {
+  Service& service = Service::Get();
+  std::vector<PoolReading> readings;
+  for (const SharedPool& served : service.AllPools()) {
+    if (!served->CheckUsable().ok()) continue;  // this is a forked child, and the pool its parent's
+    readings.push_back({.device = served->device->name(),
+                        .name = served->pool.name(),
+                        .id = served->id,
+                        .kind = served->kind(),
+                        .stats = served->Stats(),
+                        .holders = service.RankHolders(served->pool)});
+  }
+  return readings;
+}
+
+}  // namespace
+
+forebay_status forebay_write_stats(forebay_stats_format format,
+                                   void (*write)(void* context, const char* text), void* context) {
+  return Guard([&]() -> absl::Status {
+    FOREBAY_REQUIRE(write);
+    if (format != FOREBAY_STATS_JSON && format != FOREBAY_STATS_PROMETHEUS) {
+      return Error(FOREBAY_INVALID_ARGUMENT, "%d is no format of statistics",
+                   static_cast<int>(format));
+    }
+    FOREBAY_RETURN_IF_ERROR(Supply::CheckOutsideUsersFunctions());
+    const auto as_text = format == FOREBAY_STATS_JSON ? StatsAsJson : StatsAsPrometheus;
+    const std::string text = as_text(ReadAllPools());
+    write(context, text.c_str());
+    return absl::OkStatus();
+  });
+}
+
+forebay_status forebay_visit_blocks(forebay_device* device,
+                                    void (*visit)(void* context, const forebay_live_block* block),
+                                    void* context) {
+  return WithDevice(device, [&](ServedDevice& served) -> absl::Status {
+    FOREBAY_REQUIRE(visit);
+    for (const SharedPool& each : served.Pools(FOREBAY_DEVICE_MEMORY)) {
+      for (const auto& [address, bytes, tag] : each->LiveBlocks()) {
+        const std::string tag_name = Service::Get().NameOfTag(tag);
+        const forebay_live_block block{address, bytes, tag_name.c_str(), each->pool.name().c_str()};
+        visit(context, &block);
+      }
+    }
+    return absl::OkStatus();
+  });
+}

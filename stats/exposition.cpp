@@ -1,0 +1,157 @@
+#include "stats/exposition.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <map>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+
+namespace forebay {
+namespace {
+
+constexpr int kExpositionVersion = 1;
+constexpr std::array kKindNames = {"device", "pinned", "managed"};
+
+struct Metric {
+  enum Type : uint8_t { kGauge, kCounter };
+
+  const char* name;
+  uint64_t forebay_stats::* field;
+  Type type;
+  const char* help;
+};
+
+#define FOREBAY_METRIC(field, type, help) \
+  Metric { #field, &forebay_stats::field, Metric::type, help }
+constexpr std::array kMetrics = {
+    FOREBAY_METRIC(requested_bytes, kGauge, "Live blocks, as asked for."),
+    FOREBAY_METRIC(peak_requested_bytes, kGauge, "The most requested since the peaks were reset."),
+    FOREBAY_METRIC(live_bytes, kGauge, "Live blocks, padded and rounded."),
+    FOREBAY_METRIC(peak_live_bytes, kGauge, "The most live since the peaks were reset."),
+    FOREBAY_METRIC(reserved_bytes, kGauge, "Held from the device, cache included."),
+    FOREBAY_METRIC(peak_reserved_bytes, kGauge, "The most reserved since the peaks were reset."),
+    FOREBAY_METRIC(live_blocks, kGauge, "Blocks allocated and not yet freed."),
+    FOREBAY_METRIC(allocations, kCounter, "Requests served."),
+    FOREBAY_METRIC(failed_allocations, kCounter, "Requests that failed."),
+    FOREBAY_METRIC(memory_calls, kCounter, "Driver calls that get, map or return memory."),
+    FOREBAY_METRIC(event_records, kCounter, "Events recorded."),
+    FOREBAY_METRIC(event_queries, kCounter, "Queries of events and of streams."),
+    FOREBAY_METRIC(stream_waits, kCounter, "Times that a stream was made to wait for another."),
+    FOREBAY_METRIC(host_waits, kCounter, "Times that a thread waited for the device."),
+    FOREBAY_METRIC(handles, kGauge, "Physical handles held by the pages backing."),
+    FOREBAY_METRIC(views, kGauge, "Views mapped now, idle ones included."),
+    FOREBAY_METRIC(view_handles, kGauge, "Handles mapped for those views."),
+    FOREBAY_METRIC(views_made, kCounter, "Views made."),
+    FOREBAY_METRIC(sleeping_bytes, kGauge, "What a sleeping pool needs to wake."),
+};
+#undef FOREBAY_METRIC
+static_assert(kMetrics.size() * sizeof(uint64_t) == sizeof(forebay_stats), "a field has no metric");
+
+// The length of the UTF-8 character that `bytes` starts with, or 0 if it starts with none.
+size_t CharacterLength(absl::string_view bytes) {
+  const auto lead = static_cast<uint8_t>(bytes.front());
+  const size_t length = std::countl_one(lead);
+  if (length == 0) return 1;
+  if (length == 1 || length > 4 || length > bytes.size()) return 0;
+  uint32_t code = lead & (0x7FU >> length);
+  for (const uint8_t next : bytes.substr(1, length - 1)) {
+    if (std::countl_one(next) != 1) return 0;
+    code = (code << 6) | (next & 0x3FU);
+  }
+  constexpr std::array<uint32_t, 5> kLeastOfLength = {0, 0, 0x80, 0x800, 0x10000};
+  const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
+  return code >= kLeastOfLength[length] && code <= 0x10FFFF && !surrogate ? length : 0;
+}
+
+// A quoted string that is valid in both formats. They share no escape for a control character
+// other than a line feed, so those are spelled out as \xNN, like bytes that are not UTF-8.
+std::string QuotedName(absl::string_view bytes) {
+  std::string text;
+  while (!bytes.empty()) {
+    const auto first = static_cast<uint8_t>(bytes.front());
+    const size_t length = first < ' ' && first != '\n' ? 0 : CharacterLength(bytes);
+    absl::StrAppend(&text,
+                    length > 0 ? bytes.substr(0, length) : absl::StrFormat("\\x%02x", first));
+    bytes.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return absl::StrCat(
+      "\"", absl::StrReplaceAll(text, {{"\\", "\\\\"}, {"\"", "\\\""}, {"\n", "\\n"}}), "\"");
+}
+
+// Tags that come out as the same text are summed, since neither format allows a key twice.
+std::map<std::string, Holding> ByQuotedTag(const PoolReading& pool) {
+  std::map<std::string, Holding> tags;
+  for (const auto& [name, holding] : pool.holders) {
+    Holding& sum = tags[QuotedName(name)];
+    sum.live_bytes += holding.live_bytes;
+    sum.blocks += holding.blocks;
+  }
+  return tags;
+}
+
+std::string JsonOfPool(const PoolReading& pool) {
+  std::string stats;
+  for (const Metric& metric : kMetrics) {
+    absl::StrAppendFormat(&stats, R"(%s"%s":%d)", stats.empty() ? "" : ",", metric.name,
+                          pool.stats.*metric.field);
+  }
+  std::string tags;
+  for (const auto& [tag, holding] : ByQuotedTag(pool)) {
+    absl::StrAppendFormat(&tags, R"(%s%s:{"live_bytes":%d,"blocks":%d})", tags.empty() ? "" : ",",
+                          tag, holding.live_bytes, holding.blocks);
+  }
+  return absl::StrFormat(R"({"device":%s,"name":%s,"id":%d,"kind":"%s","stats":{%s},"tags":{%s}})",
+                         QuotedName(pool.device), QuotedName(pool.name), pool.id,
+                         kKindNames[pool.kind], stats, tags);
+}
+
+std::string LabelsOf(const PoolReading& pool) {
+  return absl::StrFormat(R"(device=%s,pool=%s,pool_id="%d",kind="%s")", QuotedName(pool.device),
+                         QuotedName(pool.name), pool.id, kKindNames[pool.kind]);
+}
+
+std::string MetricHeading(absl::string_view name, Metric::Type type, const char* help) {
+  return absl::StrFormat("# HELP forebay_%s %s\n# TYPE forebay_%s %s\n", name, help, name,
+                         type == Metric::kCounter ? "counter" : "gauge");
+}
+
+}  // namespace
+
+std::string StatsAsJson(const std::vector<PoolReading>& pools) {
+  std::string list;
+  for (const PoolReading& pool : pools) {
+    absl::StrAppend(&list, list.empty() ? "" : ",", JsonOfPool(pool));
+  }
+  return absl::StrFormat("{\"version\":%d,\"pools\":[%s]}\n", kExpositionVersion, list);
+}
+
+std::string StatsAsPrometheus(const std::vector<PoolReading>& pools) {
+  std::string text = MetricHeading("stats_version", Metric::kGauge, "The version of this format.");
+  absl::StrAppend(&text, "forebay_stats_version ", kExpositionVersion, "\n");
+  for (const Metric& metric : kMetrics) {
+    const std::string name =
+        absl::StrCat(metric.name, metric.type == Metric::kCounter ? "_total" : "");
+    text += MetricHeading(name, metric.type, metric.help);
+    for (const PoolReading& pool : pools) {
+      absl::StrAppendFormat(&text, "forebay_%s{%s} %d\n", name, LabelsOf(pool),
+                            pool.stats.*metric.field);
+    }
+  }
+  std::string bytes = MetricHeading("tag_live_bytes", Metric::kGauge, "Live bytes with the tag.");
+  std::string blocks = MetricHeading("tag_blocks", Metric::kGauge, "Live blocks with the tag.");
+  for (const PoolReading& pool : pools) {
+    const std::string labels = LabelsOf(pool);
+    for (const auto& [tag, holding] : ByQuotedTag(pool)) {
+      absl::StrAppendFormat(&bytes, "forebay_tag_live_bytes{%s,tag=%s} %d\n", labels, tag,
+                            holding.live_bytes);
+      absl::StrAppendFormat(&blocks, "forebay_tag_blocks{%s,tag=%s} %d\n", labels, tag,
+                            holding.blocks);
+    }
+  }
+  return absl::StrCat(text, bytes, blocks);
+}
+
+}  // namespace forebay
