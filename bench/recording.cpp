@@ -17,7 +17,7 @@
 
 namespace {
 
-constexpr int kRounds = 7;
+constexpr int kRounds = 9;
 
 struct Way {
   const char* options;

@@ -126,7 +126,7 @@ forebay_pool* InScope(forebay_pool* pool) {
 }
 
 [[gnu::noinline]] forebay_status FreeObserved(void* pointer, LiveStream stream) {
-  Observers::Freeing(pointer, stream);
+  if (pointer != nullptr) Observers::Freeing(pointer, stream);
   return stream ? FreeOn(pointer, *stream)
                 : FreeEntry(pointer, AddressMap::Find(ToAddress(pointer)));
 }

@@ -41,6 +41,11 @@ forebay_status forebay_find_block(const void* pointer, forebay_block* block) {
   return FindBlockInGeneral(pointer, block);
 }
 
+int forebay_seems_on_stream(const void* pointer, forebay_stream stream) {
+  const AddressMap::Entry entry = AddressMap::Find(ToAddress(pointer));
+  return !entry.empty() && Pool::LaneOf(entry).IsOpenTo(stream) ? 1 : 0;
+}
+
 forebay_status forebay_charge(forebay_device* device, uint64_t bytes) {
   return WithDevice(device, [&](ServedDevice& served) { return served.Charge(bytes); });
 }

@@ -1,6 +1,7 @@
 // The time of a record. The system's clock would cost as much as the allocation does.
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 
@@ -17,6 +18,42 @@ inline uint64_t Ticks() {
   return std::chrono::steady_clock::now().time_since_epoch().count();
 #endif
 }
+
+// Even the counter costs half a call. So while a program does nothing but allocate, only one record
+// in sixteen reads it, and the others take that one's time. The first pause ends that.
+class Stamper {
+ public:
+  uint64_t TimeOf(uint64_t index) {
+    if (hurried_.load(std::memory_order_relaxed) && index % kStride != 0) {
+      return latest_.load(std::memory_order_relaxed);
+    }
+    const uint64_t now = Ticks();
+    if (index % kStride == 0) Review(now);
+    return now;
+  }
+
+ private:
+  static constexpr uint64_t kStride = 16;
+  static constexpr uint32_t kQuickStridesToHurry = 256;
+#if defined(__x86_64__)
+  static constexpr uint64_t kQuickStrideTicks = 10'000;  // some 200 ns a record
+#else
+  static constexpr uint64_t kQuickStrideTicks = 100;  // the counter may run as slowly as 25 MHz
+#endif
+
+  // Threads may race here, which costs only precision.
+  void Review(uint64_t now) {
+    const bool quick = now - latest_.load(std::memory_order_relaxed) < kQuickStrideTicks;
+    const uint32_t strides = quick ? quick_strides_.load(std::memory_order_relaxed) + 1 : 0;
+    quick_strides_.store(strides, std::memory_order_relaxed);
+    hurried_.store(strides >= kQuickStridesToHurry, std::memory_order_relaxed);
+    latest_.store(now, std::memory_order_relaxed);
+  }
+
+  std::atomic<bool> hurried_{false};
+  std::atomic<uint32_t> quick_strides_{0};
+  std::atomic<uint64_t> latest_{0};
+};
 
 // Turns ticks into nanoseconds since it was made.
 class Clock {

@@ -34,9 +34,9 @@ class Recorder {
   bool has_flight() const { return !plan_.flight.empty(); }
   bool keeps_stacks() const { return has_flight() && plan_.stacks != Stacks::kOff; }
 
-  void Add(Record record) {
-    record.time = Ticks();
+  [[gnu::always_inline]] void Add(Record record) {
     const uint64_t index = ring_.Claim();
+    record.time = stamper_.TimeOf(index);
     if (index >= alarm_.load(std::memory_order_acquire)) [[unlikely]] {
       AwaitRoom(index);
     }
@@ -65,8 +65,9 @@ class Recorder {
   Ring ring_;
   // A record from here on wakes the writer, or waits for it.
   alignas(64) std::atomic<uint64_t> alarm_{UINT64_MAX};
+  Stamper stamper_;
 
-  std::mutex mutex_;
+  alignas(64) std::mutex mutex_;
   std::condition_variable changed_;
   bool writing_ = false;
   bool hurry_ = false;

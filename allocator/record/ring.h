@@ -22,6 +22,8 @@ class Ring {
 
   void Put(uint64_t index, const Record& record) {
     Slot& slot = slots_[index & (size_ - 1)];
+    // The next atomic operation would wait for a line that the reader's core has.
+    PrefetchToWrite(&slots_[(index + kAhead) & (size_ - 1)]);
     slot.stamp.store(0, std::memory_order_relaxed);
     // Whoever reads one of these also sees that the old stamp has gone.
     slot.time.store(record.time, std::memory_order_release);
@@ -50,6 +52,18 @@ class Ring {
   }
 
  private:
+  static constexpr size_t kAhead = 16;
+
+  static void PrefetchToWrite(const void* address) {
+#if defined(__x86_64__)
+    asm volatile("prefetchw (%0)"
+                 :
+                 : "r"(address));  // the builtin's is for reading, without -mprfchw
+#else
+    __builtin_prefetch(address, 1);
+#endif
+  }
+
   struct Slot {
     std::atomic<uint64_t> stamp;  // the index and the op; 0 while it is being written
     std::atomic<uint64_t> time, address, stream, bytes, names;

@@ -40,10 +40,11 @@ void Quietly(Body body) noexcept {
 }
 
 // A forked child starts its own with its first allocation, so most never do.
-Recorder* TheRecorder() {
+[[gnu::noinline]] Recorder* TheRecorder() {
   if (parents_recorder.load(std::memory_order_relaxed) != nullptr) [[unlikely]] {
     if (const Recorder* parents = parents_recorder.exchange(nullptr)) {
       own_recorder = new Recorder(parents->plan());
+      Observers::Review();
     }
   }
   return own_recorder.load(std::memory_order_acquire);
@@ -155,6 +156,7 @@ absl::Status Observers::Record(const Options& options) {
   own_recorder = new Recorder(std::move(plan));
   pthread_atfork(nullptr, nullptr, [] {
     if (Recorder* const parents = own_recorder.exchange(nullptr)) parents_recorder = parents;
+    Review();
   });
   is_recording = true;
   Review();
@@ -207,7 +209,8 @@ absl::Status Observers::DumpFlight(std::string path, std::string_view explanatio
   return recorder->DumpFlight(std::move(path), std::move(state), explanation);
 }
 
-void Observers::Allocated(Pool& pool, const forebay_block& block, Stream stream) noexcept {
+[[gnu::noinline]] void Observers::AllocatedInGeneral(Pool& pool, forebay_block block,
+                                                     Stream stream) noexcept {
   Quietly([&] {
     TellIfResized(pool);
     if (Recorder* const recorder = TheRecorder()) {
@@ -243,17 +246,10 @@ void Observers::Failed(Pool& pool, const Request& request, const char* explanati
   });
 }
 
-// A whole recording has the block's allocation, so it can do without looking the block up.
-void Observers::Freeing(void* pointer, LiveStream stream) noexcept {
-  if (pointer == nullptr) return;
+[[gnu::noinline]] void Observers::FreeingInGeneral(void* pointer, LiveStream stream) noexcept {
   Quietly([&] {
-    Recorder* const recorder = own_recorder.load(std::memory_order_acquire);
-    if (recorder != nullptr && !recorder->has_flight() && !HasHooks()) {
-      recorder->Add({.op = stream ? Op::kFreeOn : Op::kFree,
-                     .address = ToAddress(pointer),
-                     .stream = ToAddress(stream.value_or(nullptr))});
-    } else if (forebay_block block{}; Pool* const pool = LookUp(pointer, block)) {
-      TellOfFree(recorder, *pool, block, stream);
+    if (forebay_block block{}; Pool* const pool = LookUp(pointer, block)) {
+      TellOfFree(own_recorder.load(std::memory_order_acquire), *pool, block, stream);
     }
   });
 }
@@ -279,10 +275,15 @@ void Observers::Resized(Pool& pool) noexcept {
 
 // Of two threads that race here, the one that stores last has seen both changes, or goes again.
 void Observers::Review() {
-  const auto wanted = [] { return is_recording || hook_count > 0; };
+  const auto wanted = [] {
+    Recorder* const recorder = own_recorder;
+    const bool alone =
+        recorder != nullptr && hook_count == 0 && recorder->plan().stacks == Stacks::kOff;
+    return std::pair{is_recording || hook_count > 0, alone ? recorder : nullptr};
+  };
   do {
-    anybody = wanted();
-  } while (anybody != wanted());
+    std::tie(anybody, sole_recorder) = wanted();
+  } while (std::pair{anybody.load(), sole_recorder.load()} != wanted());
 }
 
 }  // namespace forebay

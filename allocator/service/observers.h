@@ -2,6 +2,7 @@
 // pays for `any` alone.
 #pragma once
 
+#include "allocator/record/glossary.h"
 #include "allocator/record/recorder.h"
 #include "allocator/service/served_pool.h"
 #include "forebay/events.h"
@@ -21,18 +22,52 @@ class Observers {
 
   // The rest are called with no lock held.
 
-  static void Allocated(Pool& pool, const forebay_block& block, Stream stream) noexcept;
+  [[gnu::always_inline]] static void Allocated(Pool& pool, forebay_block block, Stream stream) {
+    recording::Recorder* const recorder = sole_recorder.load(std::memory_order_acquire);
+    const recording::Memory* const memory = pool.recorded_as().load(std::memory_order_acquire);
+    if (recorder == nullptr || memory == nullptr || block.tag >= recording::Glossary::tag_count() ||
+        memory->reserved_bytes.load(std::memory_order_relaxed) != pool.device_budget().held())
+        [[unlikely]] {
+      AllocatedInGeneral(pool, block, stream);
+      return;
+    }
+    recorder->Add({.op = recording::Op::kAlloc,
+                   .address = ToAddress(block.address),
+                   .stream = ToAddress(stream),
+                   .bytes = block.bytes,
+                   .memory = memory->number,
+                   .tag = block.tag});
+  }
+
+  // A whole recording has the block's allocation, so it can do without looking the block up.
+  [[gnu::always_inline]] static void Freeing(void* pointer, LiveStream stream) {
+    recording::Recorder* const recorder = sole_recorder.load(std::memory_order_acquire);
+    if (recorder == nullptr || recorder->has_flight()) {
+      FreeingInGeneral(pointer, stream);
+      return;
+    }
+    recorder->Add({.op = stream ? recording::Op::kFreeOn : recording::Op::kFree,
+                   .address = ToAddress(pointer),
+                   .stream = ToAddress(stream.value_or(nullptr))});
+  }
+
   static void Failed(Pool& pool, const Request& request, const char* explanation) noexcept;
-  static void Freeing(void* pointer, LiveStream stream) noexcept;
   // For a block that has gone in another way.
   static void Freed(Pool& pool, const forebay_block& block) noexcept;
   static void Used(void* pointer, Stream stream) noexcept;
   static void Resized(Pool& pool) noexcept;
 
- private:
+  // After a change of the hooks or the recorder.
   static void Review();
 
+ private:
+  static void AllocatedInGeneral(Pool& pool, forebay_block block, Stream stream) noexcept;
+  static void FreeingInGeneral(void* pointer, LiveStream stream) noexcept;
+
   static inline constinit std::atomic<bool> anybody{false};
+  // Null unless it is the only observer, and takes no stacks.
+  static inline constinit std::atomic<recording::Recorder*> sole_recorder{nullptr};
+};
 };
 
 }  // namespace forebay

@@ -35,6 +35,10 @@ typedef struct forebay_block {
  * none. It is quick for the start of a block. */
 FOREBAY_API forebay_status forebay_find_block(const void* pointer, forebay_block* block);
 
+/* A hint that takes no lock. If it is nonzero and a live block starts at the pointer, the block was
+ * allocated on this registered stream, and no capture is going on. */
+FOREBAY_API int forebay_seems_on_stream(const void* pointer, forebay_stream stream);
+
 /* Counts memory that the caller gets from the driver toward the device's `limit`, trimming pools to
  * make room. FOREBAY_OUT_OF_MEMORY if live blocks leave none. */
 FOREBAY_API forebay_status forebay_charge(forebay_device* device, uint64_t bytes);

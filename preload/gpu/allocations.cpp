@@ -15,26 +15,33 @@ size_t PitchOf(size_t width) {
 }  // namespace
 
 // Under a capture, only the driver knows whether the call is allowed, or makes a graph's node.
-[[gnu::always_inline]] inline std::optional<Result> Interposer::Serve(const Request& request,
-                                                                      void** pointer) {
+[[gnu::always_inline]] inline forebay_status Interposer::Serve(const Request& request,
+                                                               void** pointer) {
   const auto& [gpu, kind, bytes, stream] = request;
-  if (gpu == nullptr || pointer == nullptr || bytes == 0 || contexts_.any_capture()) [[unlikely]] {
-    return std::nullopt;
+  if (gpu == nullptr || bytes == 0 || contexts_.any_capture()) [[unlikely]] {
+    return FOREBAY_UNIMPLEMENTED;
   }
-  const forebay_status status = gpu->source(kind).Allocate(bytes, stream, pointer);
-  if (status == FOREBAY_OK) [[likely]] {
-    return Result::kSuccess;
-  }
-  if (status != FOREBAY_OUT_OF_MEMORY && status != FOREBAY_BAD_OPTION) return std::nullopt;
-  return vendor_.Refuse(ResultOf(status));
+  return gpu->source(kind).Allocate(kind, bytes, stream, pointer);
 }
 
 [[gnu::always_inline]] inline Result Interposer::ServeOrPass(const Call& call,
                                                              const Request& request,
                                                              void** pointer) {
-  const std::optional<Result> served = Serve(request, pointer);
+  const forebay_status status = Serve(request, pointer);
+  if (status == FOREBAY_OK) [[likely]] {
+    return Result::kSuccess;
+  }
   // With a copy, the request itself stays in registers.
-  return served ? *served : Pass(call, Request(request), pointer);
+  return RefuseOrPass(status, call, Request(request), pointer);
+}
+
+// For any other trouble than these, the driver has the right answer.
+[[gnu::noinline]] Result Interposer::RefuseOrPass(forebay_status failure, const Call& call,
+                                                  const Request& request, void** pointer) {
+  if (failure == FOREBAY_OUT_OF_MEMORY || failure == FOREBAY_BAD_OPTION) {
+    return vendor_.Refuse(ResultOf(failure));
+  }
+  return Pass(call, request, pointer);
 }
 
 Result Interposer::Allocate(const Call& call, void** pointer, size_t bytes) {
@@ -50,9 +57,10 @@ Result Interposer::AllocateRows(const Call& call, void** pointer, size_t* pitch,
                                 size_t rows) {
   if (pitch == nullptr) return call.Pass();
   const Request request{contexts_.Current(), kPlain, Product({PitchOf(width), rows})};
-  const std::optional<Result> served = Serve(request, pointer);
-  if (served == Result::kSuccess) *pitch = PitchOf(width);
-  return served ? *served : Pass(call, request, pointer);
+  const forebay_status status = Serve(request, pointer);
+  if (status != FOREBAY_OK) return RefuseOrPass(status, call, request, pointer);
+  *pitch = PitchOf(width);
+  return Result::kSuccess;
 }
 
 Result Interposer::AllocateElements(const Call& call, void** pointer, size_t* pitch, size_t width,
@@ -100,23 +108,53 @@ Result Interposer::AllocateOrdered(const Call& call, void** pointer, size_t byte
   return ServeOrPass(call, request, pointer);
 }
 
+// The common case needs no look at the block: there is one GPU, and only the interposer's plain
+// blocks are on its idle stream.
+[[gnu::always_inline]] inline Result Interposer::FreeTaking(Takes takes, const Call& call,
+                                                            void* pointer) {
+  Gpu* const gpu = contexts_.only_gpu();
+  if (gpu == nullptr || !gpu->source(kPlain).SeemsToHold(pointer) || !gpu->free_waits())
+      [[unlikely]] {
+    return FreeInGeneral(takes, call, pointer);
+  }
+  if (const Result waited = contexts_.Await(*gpu); waited != Result::kSuccess) return waited;
+  return FreeNow(call, pointer, gpu->source(kPlain));
+}
+
+// The pointer may yet turn out to be the driver's, just beside Forebay's memory.
+[[gnu::always_inline]] inline Result Interposer::FreeNow(const Call& call, void* pointer,
+                                                         const Source& source) {
+  shares_.Forget(pointer);
+  const forebay_status status = forebay_free(pointer);
+  if (status == FOREBAY_FOREIGN_POINTER) [[unlikely]] {
+    return FreeUnserved(call, pointer, {});
+  }
+  return Conclude(source, status);
+}
+
 Result Interposer::Free(const Call& call, void* pointer) {
-  const Found found = Identify(pointer);
-  if (found.source != nullptr && found.source->kind() == kPinned) return Result::kInvalidValue;
-  return FreeFound(call, pointer, found);
+  return FreeTaking(Takes::kUnpinned, call, pointer);
 }
 
 Result Interposer::FreePinned(const Call& call, void* pointer) {
-  const Found found = Identify(pointer);
-  if (found.source != nullptr && found.source->kind() != kPinned) return Result::kInvalidValue;
-  return FreeFound(call, pointer, found);
+  return FreeInGeneral(Takes::kPinned, call, pointer);
 }
 
 Result Interposer::FreeAny(const Call& call, void* pointer) {
-  return FreeFound(call, pointer, Identify(pointer));
+  return FreeTaking(Takes::kAny, call, pointer);
 }
 
 Result Interposer::FreeOrdered(const Call& call, void* pointer, forebay_stream stream) {
+  stream = call.Resolve(stream);
+  Gpu* const gpu = contexts_.only_gpu();
+  if (gpu != nullptr && forebay_seems_on_stream(pointer, stream) != 0) [[likely]] {
+    return FreeNow(call, pointer, gpu->source(kOrdered));
+  }
+  return FreeOrderedInGeneral(call, pointer, stream);
+}
+
+[[gnu::noinline]] Result Interposer::FreeOrderedInGeneral(const Call& call, void* pointer,
+                                                          forebay_stream stream) {
   const Found found = Identify(pointer);
   if (found.source == nullptr || found.block.address != pointer) [[unlikely]] {
     return FreeUnserved(call, pointer, found);
@@ -124,7 +162,6 @@ Result Interposer::FreeOrdered(const Call& call, void* pointer, forebay_stream s
   if (found.source->kind() == kPinned && vendor_.has_contexts()) [[unlikely]] {
     return Result::kInvalidValue;  // as from CUDA, though HIP takes it
   }
-  stream = call.Resolve(stream);
   // A graph may free only what a graph has allocated.
   if (contexts_.any_capture() && vendor_.IsCapturing(stream)) [[unlikely]] {
     return vendor_.Refuse(Result::kInvalidValue);
@@ -140,22 +177,22 @@ Result Interposer::FreeOrdered(const Call& call, void* pointer, forebay_stream s
   return Conclude(source, status == FOREBAY_OK ? forebay_free(pointer) : status);
 }
 
-[[gnu::always_inline]] inline Result Interposer::FreeFound(const Call& call, void* pointer,
-                                                           const Found& found) {
-  if (found.source == nullptr || found.block.address != pointer) [[unlikely]] {
+[[gnu::noinline]] Result Interposer::FreeInGeneral(Takes takes, const Call& call, void* pointer) {
+  const Found found = Identify(pointer);
+  if (found.source == nullptr || found.block.address != pointer) {
     return FreeUnserved(call, pointer, found);
   }
   const Source& source = *found.source;
-  const bool simple =
-      contexts_.has_one_gpu() && source.gpu().free_waits() && source.kind() < kPinned;
-  const Result waited = simple ? contexts_.Await(source.gpu()) : AwaitUsers(pointer, source);
-  if (waited != Result::kSuccess) return waited;
-  shares_.Forget(pointer);
-  return Conclude(source, forebay_free(pointer));
+  if (takes == (source.kind() == kPinned ? Takes::kUnpinned : Takes::kPinned)) {
+    return Result::kInvalidValue;
+  }
+  const Result waited = AwaitUsers(pointer, source);
+  return waited == Result::kSuccess ? FreeNow(call, pointer, source) : waited;
 }
 
 // The driver must never see a wrong pointer of Forebay's: it may be the start of a whole chunk.
-Result Interposer::FreeUnserved(const Call& call, void* pointer, const Found& found) {
+[[gnu::noinline]] Result Interposer::FreeUnserved(const Call& call, void* pointer,
+                                                  const Found& found) {
   if (found.source == nullptr && !found.freed) {
     return ledger_.Release(call, {Ledger::Sort::kPointer, ToWord(pointer)});
   }

@@ -184,7 +184,7 @@ Contexts::Member& Contexts::Join(forebay_device* device, int ordinal, std::strin
   if (const auto known = members_.find(device); known != members_.end()) return known->second;
   auto gpu = std::make_unique<Gpu>(vendor_, device, ordinal, std::move(name));
   Member& member = members_[device] = {.gpu = std::move(gpu)};
-  count_ = members_.size();
+  only_gpu_ = any_gpu_.exchange(true) ? nullptr : member.gpu.get();
   Expect(member, !captures_.empty());
   return member;
 }

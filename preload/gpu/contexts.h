@@ -21,7 +21,7 @@ class Contexts {
       : vendor_(vendor), serves_(serves), on_reset_(std::move(on_reset)) {}
 
   // Whether a forked child could use the driver.
-  bool untouched() const { return serves_ && count_ == 0; }
+  bool untouched() const { return serves_ && !any_gpu_; }
 
   Gpu* Of(Context context) {
     Gpu* const gpu = contexts_.FindQuickly(static_cast<Word>(context));
@@ -39,7 +39,8 @@ class Contexts {
 
   // ---- Who may be using a block.
 
-  bool has_one_gpu() const { return count_.load(std::memory_order_relaxed) == 1; }
+  // Null unless there is exactly one.
+  Gpu* only_gpu() const { return only_gpu_.load(std::memory_order_acquire); }
   // The GPUs that can reach the source's memory, its own first.
   std::vector<Gpu*> UsersOf(const Source& source);
   Result Await(const Gpu& gpu) {
@@ -107,7 +108,8 @@ class Contexts {
   const Vendor& vendor_;
   const bool serves_;
   const std::function<void(Gpu&)> on_reset_;
-  std::atomic<size_t> count_{0};
+  std::atomic<bool> any_gpu_{false};
+  std::atomic<Gpu*> only_gpu_{nullptr};
   Routes contexts_;
   Routes streams_;
   CaptureGate gate_;

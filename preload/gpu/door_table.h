@@ -169,6 +169,7 @@
 
 #define FOREBAY_DECLARED(type, name) forebay::preload::type name
 #define FOREBAY_PASSED(type, name) name
+#define FOREBAY_AND(...) __VA_OPT__(,) __VA_ARGS__
 // clang-format on
 
 namespace forebay::preload {

@@ -57,12 +57,11 @@ template <class... Parameters, class... Arguments>
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define FOREBAY_WITH(...) __VA_OPT__(, ) __VA_ARGS__
-#define FOREBAY_ENTRY(vendor, name, suffix, since, parameters, handler)           \
-  Result Enter_##name##suffix(FOREBAY_##parameters(FOREBAY_DECLARED)) noexcept {  \
-    constexpr bool kPerThread = IsPerThread(#name #suffix);                       \
-    return Handle(&Interposer::handler, vendor, k_##name##suffix,                 \
-                  kPerThread FOREBAY_WITH(FOREBAY_##parameters(FOREBAY_PASSED))); \
+#define FOREBAY_ENTRY(vendor, name, suffix, since, parameters, handler)          \
+  Result Enter_##name##suffix(FOREBAY_##parameters(FOREBAY_DECLARED)) noexcept { \
+    constexpr bool kPerThread = IsPerThread(#name #suffix);                      \
+    return Handle(&Interposer::handler, vendor, k_##name##suffix,                \
+                  kPerThread FOREBAY_AND(FOREBAY_##parameters(FOREBAY_PASSED))); \
   }
 FOREBAY_DOORS(FOREBAY_ENTRY)
 #undef FOREBAY_ENTRY

@@ -31,19 +31,25 @@ class Source {
   Kind kind() const { return kind_; }
 
   // `stream` matters to kOrdered alone. FOREBAY_UNIMPLEMENTED if the kind is left to the driver.
-  forebay_status Allocate(size_t bytes, forebay_stream stream, void** pointer) {
+  // `kind` is the source's own, which the caller knows at compile time.
+  forebay_status Allocate(Kind kind, size_t bytes, forebay_stream stream, void** pointer) {
     if (!open_.load(std::memory_order_acquire)) [[unlikely]] {
       if (const forebay_status status = Open(); status != FOREBAY_OK) return status;
     }
-    const forebay_status status = forebay_allocate_for(
-        tag_, pool_, bytes, AlignmentOf(bytes), kind_ == kOrdered ? stream : idle_stream_, pointer);
+    const forebay_status status =
+        forebay_allocate_for(tag_, pool_, bytes, AlignmentOf(kind, bytes),
+                             kind == kOrdered ? stream : idle_stream_, pointer);
     if (tally_ != nullptr && status == FOREBAY_OK) CountAllocation(bytes);
     return status;
   }
 
-  forebay_stream idle_stream() const { return idle_stream_; }
+  bool SeemsToHold(const void* pointer) const {
+    return open_.load(std::memory_order_acquire) &&
+           forebay_seems_on_stream(pointer, idle_stream_) != 0;
+  }
+
   void CountFree() const {
-    if (tally_ != nullptr) ++tally_->frees;
+    if (open_.load(std::memory_order_acquire) && tally_ != nullptr) ++tally_->frees;
   }
 
  private:
@@ -52,8 +58,8 @@ class Source {
   // Programs rely on what drivers give: a texture's alignment, and whole pages on the host.
   static constexpr size_t kAlignment = 512;
   static constexpr size_t kPage = 4096;
-  size_t AlignmentOf(size_t bytes) const {
-    return kind_ >= kPinned && bytes >= kPage ? kPage : kAlignment;
+  static size_t AlignmentOf(Kind kind, size_t bytes) {
+    return kind >= kPinned && bytes >= kPage ? kPage : kAlignment;
   }
 
   forebay_status Open();

@@ -134,10 +134,17 @@ class Interposer {
     forebay_stream stream = nullptr;
   };
 
-  // allocations.cpp. Serve gives nothing if the request is the driver's to answer.
-  std::optional<Result> Serve(const Request& request, void** pointer);
+  enum class Takes : uint8_t { kUnpinned, kPinned, kAny };
+
+  // allocations.cpp
+  forebay_status Serve(const Request& request, void** pointer);
   Result ServeOrPass(const Call& call, const Request& request, void** pointer);
-  Result FreeFound(const Call& call, void* pointer, const Found& found);
+  Result RefuseOrPass(forebay_status failure, const Call& call, const Request& request,
+                      void** pointer);
+  Result FreeTaking(Takes takes, const Call& call, void* pointer);
+  Result FreeNow(const Call& call, void* pointer, const Source& source);
+  Result FreeInGeneral(Takes takes, const Call& call, void* pointer);
+  Result FreeOrderedInGeneral(const Call& call, void* pointer, forebay_stream stream);
   Result FreeUnserved(const Call& call, void* pointer, const Found& found);
   Result AwaitUsers(void* pointer, const Source& source);
   Result Conclude(const Source& source, forebay_status freed) const;

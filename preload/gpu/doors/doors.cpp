@@ -32,7 +32,7 @@ Bind* LoadInterposer() {
   return nullptr;
 }
 
-[[gnu::cold, gnu::noinline]] void* Open(Door door, VendorId vendor, const char* symbol) {
+void* Open(Door door, VendorId vendor, const char* symbol) {
   void* const real = FindInDriver(vendor, symbol);
   if (real == nullptr) return reinterpret_cast<void*>(NoDriver);
   Bind* const bind = LoadInterposer();
@@ -41,14 +41,27 @@ Bind* LoadInterposer() {
   return function;
 }
 
+// It is apart, so that a door that is open is only a jump.
+template <class... Arguments>
+[[gnu::cold, gnu::noinline]] Result OpenAndEnter(Door door, VendorId vendor, const char* symbol,
+                                                 Arguments... arguments) {
+  return reinterpret_cast<Result (*)(Arguments...)>(Open(door, vendor, symbol))(arguments...);
+}
+
+template <Door kDoor, class... Arguments>
+[[gnu::always_inline]] inline Result Enter(VendorId vendor, const char* symbol,
+                                           Arguments... arguments) {
+  void* const function = behind[kDoor].load(std::memory_order_acquire);
+  if (function == nullptr) return OpenAndEnter(kDoor, vendor, symbol, arguments...);
+  return reinterpret_cast<Result (*)(Arguments...)>(function)(arguments...);
+}
+
 }  // namespace
 
-#define FOREBAY_DOOR(vendor, name, suffix, since, parameters, handler)                 \
-  FOREBAY_EXPORTED Result name##suffix(FOREBAY_##parameters(FOREBAY_DECLARED)) {       \
-    void* function = behind[k_##name##suffix].load(std::memory_order_acquire);         \
-    if (function == nullptr) function = Open(k_##name##suffix, vendor, #name #suffix); \
-    return reinterpret_cast<decltype(&name##suffix)>(function)(                        \
-        FOREBAY_##parameters(FOREBAY_PASSED));                                         \
+#define FOREBAY_DOOR(vendor, name, suffix, since, parameters, handler)            \
+  FOREBAY_EXPORTED Result name##suffix(FOREBAY_##parameters(FOREBAY_DECLARED)) {  \
+    return Enter<k_##name##suffix>(                                               \
+        vendor, #name #suffix FOREBAY_AND(FOREBAY_##parameters(FOREBAY_PASSED))); \
   }
 FOREBAY_DOORS(FOREBAY_DOOR)
 #undef FOREBAY_DOOR
