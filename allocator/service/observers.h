@@ -68,6 +68,5 @@ class Observers {
   // Null unless it is the only observer, and takes no stacks.
   static inline constinit std::atomic<recording::Recorder*> sole_recorder{nullptr};
 };
-};
 
 }  // namespace forebay
