@@ -215,7 +215,8 @@ void ReadFlags(const std::vector<const Flag*>& given, Request& request) {
   request.plugins = absl::StrSplit(absl::GetFlag(FLAGS_plugin), ':', absl::SkipEmpty());
   request.trace_device = absl::GetFlag(FLAGS_trace_device);
   request.output_path = absl::GetFlag(FLAGS_output);
-  if (request.output_path == "-") request.output_path.clear();
+  if (request.output_path == "-" || request.output_path == "/dev/stdout")
+    request.output_path.clear();
   if (Contains(given, "moment")) request.moment = absl::GetFlag(FLAGS_moment).value;
   request.rule = absl::GetFlag(FLAGS_rule);
   request.host = absl::GetFlag(FLAGS_host);

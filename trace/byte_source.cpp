@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <zlib.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <system_error>
@@ -11,7 +12,9 @@
 namespace forebay {
 namespace {
 
-constexpr size_t kReadBytes = 256 << 10;
+// Reads grow with the file, so that a small one costs little.
+constexpr uint64_t kFirstReadBytes = 4 << 10;
+constexpr uint64_t kMostReadBytes = 256 << 10;
 constexpr absl::string_view kGzipMagic = "\x1F\x8B";
 
 std::string SystemErrorText() { return std::generic_category().message(errno); }
@@ -63,9 +66,9 @@ void ByteSource::Buffer(size_t count) {
   buffer_.erase(0, std::exchange(consumed_, 0));
   while (buffer_.size() < count && !at_end_ && status_.ok()) {
     const size_t kept = buffer_.size();
-    buffer_.resize(kept + kReadBytes);
-    const size_t added =
-        gzip_ ? Inflate(&buffer_[kept], kReadBytes) : ReadFile(&buffer_[kept], kReadBytes);
+    const size_t room = std::clamp(total_bytes_, kFirstReadBytes, kMostReadBytes);
+    buffer_.resize(kept + room);
+    const size_t added = gzip_ ? Inflate(&buffer_[kept], room) : ReadFile(&buffer_[kept], room);
     buffer_.resize(kept + added);
     at_end_ = added == 0;
     total_bytes_ += added;

@@ -1,5 +1,6 @@
 #include "trace/reader.h"
 
+#include <new>
 #include <utility>
 
 #include "trace/formats/chrome_json.h"
@@ -53,9 +54,7 @@ absl::StatusOr<Trace> Blame(const std::string& place, absl::StatusOr<Trace> trac
   return Error(kBadTrace, "%s: %s", place, trace.status().message());
 }
 
-}  // namespace
-
-absl::StatusOr<Trace> ReadTrace(const std::string& path, const ReadOptions& options) {
+absl::StatusOr<Trace> ReadAnyFormat(const std::string& path, const ReadOptions& options) {
   ByteSource source(path, options.limits, options.progress);
   if (!source.is_open()) return Blame(path, source.status());
   const absl::string_view start = source.Peek(kTellingBytes);
@@ -66,6 +65,14 @@ absl::StatusOr<Trace> ReadTrace(const std::string& path, const ReadOptions& opti
   absl::StatusOr<Trace> trace = ReadCsv(lines, options.limits);
   if (trace.ok()) return Blame(path, CheckDevice(*std::move(trace), options.device));
   return Blame(absl::StrFormat("%s:%d", path, lines.line_number()), std::move(trace));
+}
+
+}  // namespace
+
+absl::StatusOr<Trace> ReadTrace(const std::string& path, const ReadOptions& options) try {
+  return ReadAnyFormat(path, options);
+} catch (const std::bad_alloc&) {
+  return Error(kBadTrace, "%s: the trace is too large for the host's memory", path);
 }
 
 }  // namespace forebay

@@ -42,7 +42,10 @@ class Reconstruction {
     FOREBAY_RETURN_IF_ERROR(AllocateWhatCameBefore());
     for (const RecordedEvent& event : recording_.events) FOREBAY_RETURN_IF_ERROR(Play(event));
     if (assembler_.so_far().allocations == 0) {
-      return Error(kBadTrace, "the %s shows no memory in use", recording_.source.format);
+      const TraceSource& source = recording_.source;
+      return Error(
+          kBadTrace, "the %s shows no memory in use%s", source.format,
+          source.devices.size() > 1 ? " on this device; --trace_device picks another" : "");
     }
     recording_.AssumeOf(empty_allocs_, "Allocations of 0 bytes", "They are left out.");
     recording_.AssumeOf(lost_frees_, "Allocations of a buffer that was still live",

@@ -159,7 +159,7 @@ class Snapshots(FormatTest):
         for protocol in range(2, 6):
             content = pickle.dumps(SNAPSHOT, protocol)
             self.assertEqual(self.convert(content), expected)
-            with open(self.file(gzip.compress(content))) as stream:
+            with Path(self.file(gzip.compress(content))).open() as stream:
                 self.assertEqual(run("convert", "-", stdin=stream).stdout, expected)
 
     def test_old_snapshots_are_a_list_of_segments_with_history(self):
@@ -171,7 +171,7 @@ class Snapshots(FormatTest):
         self.assert_assumed(pickle.dumps(old), "no history")
 
     def test_free_completed_serves_where_requests_were_not_recorded(self):
-        events = [event("alloc", 1, 8), event("free_completed", 1, 8), event("alloc", 2, 9)]
+        events = [event("alloc", 1, 8), event("free_completed", 1, None), event("alloc", 2, 9)]
         self.assertEqual(self.sizes(pickle.dumps({"device_traces": [events]})), [8, -8, 9])
 
     def test_annotations_give_tags_and_steps(self):
@@ -252,6 +252,7 @@ class Profiles(FormatTest):
         expected = self.convert(json.dumps({"traceEvents": PROFILE}))
         for content in [
             json.dumps(PROFILE),
+            json.dumps([[{"Bytes": 1}, 2], *PROFILE]),
             "\ufeff\r\n" + json.dumps(PROFILE, indent=1, sort_keys=True),
             json.dumps({"other": [memory(1, 8)], "deep": {"a": [{}]}, "traceEvents": PROFILE}),
             json.dumps(
@@ -259,6 +260,10 @@ class Profiles(FormatTest):
             ),
         ]:
             self.assertEqual(self.convert(content), expected)
+
+    def test_a_free_that_the_profiler_missed_is_told_of(self):
+        content = json.dumps([memory(time, 8, time, total_allocated=8) for time in (1, 2)])
+        self.assert_assumed(content, "no event explains: 1.", "the peak was 8 bytes")
 
     def test_without_addresses_frees_are_matched_by_size(self):
         content = json.dumps([memory(time, size) for time, size in enumerate([8, 16, 8, -8, -32])])
@@ -357,7 +362,8 @@ class Convert(FormatTest):
         self.assert_refused(["convert", self.file("prose"), "-o", output], "no header")
         self.assert_refused(["convert", self.trace, "-o", f"{output}/a"], "cannot write")
         self.assertEqual(Path(output).read_text(), "old")
-        self.assertEqual(sorted(os.listdir(self.folder)), ["input", "out.csv", "small.csv"])
+        names = {path.name for path in self.folder.iterdir()}
+        self.assertEqual(names, {"input", "out.csv", "small.csv"})
 
     def test_text_from_a_file_cannot_drive_the_terminal(self):
         notes = "#@ format \\033[2J\n#@ assumed \\033[2J \\302\\2332J\n"

@@ -76,7 +76,6 @@ class ChromeParser final : public nlohmann::json::json_sax_t, private std::strea
       list_depth_ = depth_ + 1;
       record_.list = depth_ == 0 ? std::string(kChromeEvents) : key_;
     }
-    key_.clear();
     return Descend();
   }
 
@@ -86,6 +85,7 @@ class ChromeParser final : public nlohmann::json::json_sax_t, private std::strea
   }
 
   bool start_object(size_t /*size*/) override {
+    if (list_depth_ > 0 && depth_ == list_depth_) in_record_ = true;
     if (InRecord()) in_arguments_ = key_ == "args";
     return Descend();
   }
@@ -95,6 +95,7 @@ class ChromeParser final : public nlohmann::json::json_sax_t, private std::strea
     if (InRecord()) {
       status_ = visit_(record_);
       ClearRecord();
+      in_record_ = false;
     }
     --depth_;
     return status_.ok();
@@ -134,7 +135,7 @@ class ChromeParser final : public nlohmann::json::json_sax_t, private std::strea
     return false;
   }
 
-  bool InRecord() const { return list_depth_ > 0 && depth_ == list_depth_ + 1; }
+  bool InRecord() const { return in_record_ && depth_ == list_depth_ + 1; }
   bool InArguments() const { return in_arguments_ && depth_ == list_depth_ + 2; }
 
   std::string* TextField() {
@@ -178,6 +179,7 @@ class ChromeParser final : public nlohmann::json::json_sax_t, private std::strea
   size_t depth_ = 0;
   size_t list_depth_ = 0;  // 0 outside a top-level list
   size_t bytes_without_key_ = 0;
+  bool in_record_ = false;
   bool in_arguments_ = false;
   bool at_end_ = false;
 };

@@ -13,10 +13,10 @@ std::string Escape(absl::string_view text, Place place) {
   for (size_t i = 0; i < text.size(); ++i) {
     const char c = text[i];
     const bool is_prose_comma = place == Place::kNote && text.substr(i, 2) == ", ";
-    const bool is_plain = absl::ascii_isprint(c) && !absl::StrContains("\\\",;", c) &&
-                          !(i == 0 && absl::StrContains(" #=+-@", c)) &&
-                          !(i + 1 == text.size() && c == ' ');
-    if (is_plain || is_prose_comma) {
+    const bool is_special = !absl::ascii_isprint(c) || absl::StrContains("\\\",;", c) ||
+                            (i == 0 && absl::StrContains(" #=+-@", c)) ||
+                            (i + 1 == text.size() && c == ' ');
+    if (!is_special || is_prose_comma) {
       escaped += c;
     } else {
       absl::StrAppendFormat(&escaped, "\\%03o", c & 0xFF);

@@ -225,6 +225,7 @@ class ForebayCsvReader {
 }  // namespace
 
 absl::Status CsvDialect::ReadComment(absl::string_view line) {
+  if (!absl::StrContains(line, csv::kSignature)) return absl::OkStatus();
   const std::vector<absl::string_view> words =
       absl::StrSplit(line, absl::ByAnyChar(absl::StrCat("#", kCommentPadding)), absl::SkipEmpty());
   if (words.size() < 2 || words[0] != csv::kSignature) return absl::OkStatus();

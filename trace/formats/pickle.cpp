@@ -106,51 +106,52 @@ class Pickle::Machine {
     using enum Opcode;
     switch (opcode) {
         // clang-format off
-      case kProto: return CheckProtocol(Unsigned(1));
-      case kFrame: Take(8); return;
-      case kMark: return Mark();
-      case kPop: return stack_.resize(Last(1));
-      case kPopMark: return stack_.resize(PopMark());
-      case kDup: return Push(Top());
+      case kProto: CheckProtocol(Unsigned(1)); break;
+      case kFrame: Take(8); break;
+      case kMark: Mark(); break;
+      case kPop: stack_.resize(Last(1)); break;
+      case kPopMark: stack_.resize(PopMark()); break;
+      case kDup: Push(Top()); break;
 
-      case kNone: return Push({});
-      case kNewTrue: case kNewFalse: return Push({.type = Type::kOther});
-      case kBinFloat: Take(8); return Push({.type = Type::kOther});
-      case kBinInt1: return Push({.type = Type::kInteger, .bits = Unsigned(1)});
-      case kBinInt2: return Push({.type = Type::kInteger, .bits = Unsigned(2)});
-      case kBinInt: return Push(SignedInteger(Take(4)));
-      case kLong1: return Push(SignedInteger(Counted(1)));
-      case kLong4: return Push(SignedInteger(Counted(4)));
-      case kShortBinUnicode: case kShortBinBytes: case kShortBinString: return PushText(Counted(1));
-      case kBinUnicode: case kBinBytes: case kBinString: return PushText(Counted(4));
-      case kBinUnicode8: case kBinBytes8: case kByteArray8: return PushText(Counted(8));
+      case kNone: Push({}); break;
+      case kNewTrue: case kNewFalse: Push({.type = Type::kOther}); break;
+      case kBinFloat: Take(8); Push({.type = Type::kOther}); break;
+      case kBinInt1: Push({.type = Type::kInteger, .bits = Unsigned(1)}); break;
+      case kBinInt2: Push({.type = Type::kInteger, .bits = Unsigned(2)}); break;
+      case kBinInt: Push(SignedInteger(Take(4))); break;
+      case kLong1: Push(SignedInteger(Counted(1))); break;
+      case kLong4: Push(SignedInteger(Counted(4))); break;
+      case kShortBinUnicode: case kShortBinBytes: case kShortBinString:
+        PushText(Counted(1)); break;
+      case kBinUnicode: case kBinBytes: case kBinString: PushText(Counted(4)); break;
+      case kBinUnicode8: case kBinBytes8: case kByteArray8: PushText(Counted(8)); break;
 
-      case kEmptyList: case kEmptyTuple: case kEmptySet: return Collect(Type::kList, Last(0));
-      case kTuple1: return Collect(Type::kList, Last(1));
-      case kTuple2: return Collect(Type::kList, Last(2));
-      case kTuple3: return Collect(Type::kList, Last(3));
-      case kList: case kTuple: case kFrozenSet: return Collect(Type::kList, PopMark());
-      case kEmptyDict: return Collect(Type::kDict, Last(0));
-      case kDict: return Collect(Type::kDict, PopMark());
-      case kAppend: return Extend(Type::kList, Last(1));
-      case kAppends: case kAddItems: return Extend(Type::kList, PopMark());
-      case kSetItem: return Extend(Type::kDict, Last(2));
-      case kSetItems: return Extend(Type::kDict, PopMark());
+      case kEmptyList: case kEmptyTuple: case kEmptySet: Collect(Type::kList, Last(0)); break;
+      case kTuple1: Collect(Type::kList, Last(1)); break;
+      case kTuple2: Collect(Type::kList, Last(2)); break;
+      case kTuple3: Collect(Type::kList, Last(3)); break;
+      case kList: case kTuple: case kFrozenSet: Collect(Type::kList, PopMark()); break;
+      case kEmptyDict: Collect(Type::kDict, Last(0)); break;
+      case kDict: Collect(Type::kDict, PopMark()); break;
+      case kAppend: Extend(Type::kList, Last(1)); break;
+      case kAppends: case kAddItems: Extend(Type::kList, PopMark()); break;
+      case kSetItem: Extend(Type::kDict, Last(2)); break;
+      case kSetItems: Extend(Type::kDict, PopMark()); break;
 
-      case kMemoize: return Remember(memo_.size());
-      case kBinPut: return Remember(Unsigned(1));
-      case kLongBinPut: return Remember(Unsigned(4));
-      case kBinGet: return Recall(Unsigned(1));
-      case kLongBinGet: return Recall(Unsigned(4));
-      case kStop: return;
+      case kMemoize: Remember(memo_.size()); break;
+      case kBinPut: Remember(Unsigned(1)); break;
+      case kLongBinPut: Remember(Unsigned(4)); break;
+      case kBinGet: Recall(Unsigned(1)); break;
+      case kLongBinGet: Recall(Unsigned(4)); break;
+      default: Refuse(static_cast<char>(opcode));
         // clang-format on
     }
-    Refuse(static_cast<char>(opcode));
   }
 
   void Refuse(char opcode) {
     if (kOpcodesThatRunCode.find(opcode) == absl::string_view::npos) {
-      return Fail(absl::StrFormat("0x%02x is no opcode of plain data", opcode & 0xFF));
+      Fail(absl::StrFormat("0x%02x is no opcode of plain data", opcode & 0xFF));
+      return;
     }
     status_.Update(Error(kBadTrace,
                          "the pickle asks to import or call Python code at byte %d; a snapshot is "
@@ -241,13 +242,19 @@ class Pickle::Machine {
 
   // Moves the values from `first` on into the container below them.
   void Extend(Type type, size_t first) {
-    if (first == 0 || stack_[first - 1].type != type) return Fail("items have no container");
+    if (first == 0 || stack_[first - 1].type != type) {
+      Fail("items have no container");
+      return;
+    }
     MoveInto(stack_[first - 1], first);
   }
 
   void MoveInto(PickleValue target, size_t first) {
     const std::span<const PickleValue> items = std::span(stack_).subspan(first);
-    if (target.type == Type::kDict && items.size() % 2 != 0) return Fail("a key has no value");
+    if (target.type == Type::kDict && items.size() % 2 != 0) {
+      Fail("a key has no value");
+      return;
+    }
     Container& container = pickle_.containers_[target.bits];
     for (const PickleValue& item : items) {
       if (!item.is_container() || item.bits == target.bits) continue;
@@ -260,13 +267,19 @@ class Pickle::Machine {
 
   void Remember(uint64_t index) {
     // Writers count up from 0, so an index beyond this could only exhaust memory.
-    if (index > source_.position() + UINT8_MAX) return Fail("a memo index is out of range");
+    if (index > source_.position() + UINT8_MAX) {
+      Fail("a memo index is out of range");
+      return;
+    }
     if (index >= memo_.size()) memo_.resize(index + 1);
     memo_[index] = Top();
   }
 
   void Recall(uint64_t index) {
-    if (index >= memo_.size() || !memo_[index]) return Fail("a reference leads nowhere");
+    if (index >= memo_.size() || !memo_[index]) {
+      Fail("a reference leads nowhere");
+      return;
+    }
     Push(*memo_[index]);
   }
 

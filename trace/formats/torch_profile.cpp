@@ -147,6 +147,7 @@ class ProfileReader {
   // Each record has PyTorch's own live total after it, which tells of what the profiler missed.
   void ReadTotals(const std::vector<MemoryRecord>& records) {
     std::optional<uint64_t> total;
+    int64_t highest = 0;
     size_t jumps = 0;
     for (const MemoryRecord& record : records) {
       if (record.failed || !record.total_allocated) continue;
@@ -154,13 +155,15 @@ class ProfileReader {
       if (!total && before <= INT64_MAX) recording_.live_bytes_at_start = before;
       jumps += total && total != before;
       total = record.total_allocated;
+      highest = std::max(highest, *record.total_allocated);
     }
     if (!total) {
       recording_.Assume(
           "The file has no totals, so memory that was live throughout the profile is not counted.");
     }
-    recording_.AssumeOf(jumps, "Jumps in \"Total Allocated\" that no event explains",
-                        "The events are believed, so the run's real peak may differ.");
+    recording_.AssumeOf(
+        jumps, "Jumps in Total Allocated that no event explains",
+        absl::StrCat("The events are believed; by that total, the peak was ", highest, " bytes."));
   }
 
   void EndStepsBefore(int64_t time_ns, uint32_t line) {
@@ -178,7 +181,10 @@ class ProfileReader {
                         .bytes = static_cast<uint64_t>(std::abs(record.bytes)),
                         .notes = {record.line, record.time_ns}};
     if (event.kind == kAlloc) stacks.Describe(record.thread, record.time_ns, event.notes);
-    if (record.failed) return recording_.AddFailure(event, {});
+    if (record.failed) {
+      recording_.AddFailure(event, {});
+      return;
+    }
     event.notes.address = record.address.value_or(0);
     event.id = record.address ? *record.address : InventId(event);
     recording_.events.push_back(event);

@@ -164,7 +164,7 @@ class SnapshotReader {
 
   absl::Status ReadEvents(std::span<const PickleValue> events) {
     FOREBAY_RETURN_IF_ERROR(CheckEventCount(events.size(), limits_));
-    // A recording can be told to skip either.
+    // A recording can be told to skip the requests.
     const bool has_requests = std::ranges::any_of(
         events, [&](PickleValue event) { return Text(event, "action") == "free_requested"; });
     free_action_ = has_requests ? "free_requested" : "free_completed";
@@ -190,7 +190,9 @@ class SnapshotReader {
       return absl::OkStatus();
     }
     RecordedEvent event{.notes = {.line = line, .time_ns = TimeNs(dict)}};
-    FOREBAY_ASSIGN_OR_RETURN(event.bytes, Required(dict, "size", "it"));
+    const absl::StatusOr<uint64_t> bytes = Required(dict, "size", "it");
+    if (!frees) FOREBAY_RETURN_IF_ERROR(bytes.status());
+    event.bytes = bytes.value_or(0);
     if (event.notes.time_ns) PassAnnotations(*event.notes.time_ns, line);
     if (grows || shrinks) {
       reserved_growth_ += grows ? event.bytes : -event.bytes;

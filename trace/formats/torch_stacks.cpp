@@ -32,8 +32,8 @@ uint32_t TorchStacks::Number(PickleValue frames) {
   const bool has_python = std::ranges::any_of(
       items, [&](PickleValue item) { return Read(item).origin == Origin::kPython; });
   stack = 0;
-  for (auto item = items.rbegin(); item != items.rend(); ++item) {
-    const Frame frame = Read(*item);
+  for (size_t depth = items.size(); depth > 0; --depth) {
+    const Frame frame = Read(items[depth - 1]);
     if (frame.origin == (has_python ? Origin::kPython : Origin::kNative)) {
       stack = names_.NumberFrame(*stack, frame.text);
     }
