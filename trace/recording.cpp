@@ -206,7 +206,7 @@ absl::StatusOr<Trace> Reconstruct(Recording recording, const TraceLimits& limits
       CheckEventCount(recording.events.size() + recording.end_state.size(), limits));
   if (recording.sort_by_time) recording.AssumeSorted(SortByTime(recording.events));
   recording.AssumeOf(recording.failures.size(), "Requests that ran out of memory",
-                     "They are not replayed.");
+                     "They are not among the events.");
   return Reconstruction(recording, limits).Run();
 }
 

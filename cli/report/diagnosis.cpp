@@ -4,6 +4,8 @@
 #include <span>
 #include <vector>
 
+#include "absl/strings/match.h"
+
 namespace forebay::cli::report {
 namespace {
 
@@ -24,9 +26,15 @@ uint64_t CachedByOtherStreams(const Trace& trace, const TraceDetails::Failure& f
   return bytes;
 }
 
+// Forebay's own recordings count an option's bound as the end of the room, and say so.
+bool BlamesAnOption(const TraceDetails::Failure& failure) {
+  return absl::StrContains(failure.explanation, "Cause: the limit of") ||
+         absl::StrContains(failure.explanation, "is kept free for others");
+}
+
 Cause WhyTooLarge(const Diagnosis& facts, const Growth& growth) {
   const uint64_t missing = facts.needed_bytes - facts.room_bytes;
-  if (growth.total && growth.total->bytes() >= missing) return Cause::kGrowth;
+  if (growth.in_steps && growth.total && growth.total->bytes() >= missing) return Cause::kGrowth;
   return facts.outside_bytes >= missing ? Cause::kOutside : Cause::kLiveData;
 }
 
@@ -69,7 +77,9 @@ Diagnosis Diagnose(const History& history, const Growth& growth, const Simulatio
     facts.other_stream_bytes =
         std::min(facts.cached_bytes, CachedByOtherStreams(history.trace, *failure));
   }
-  if (facts.room_bytes > 0 && facts.needed_bytes > facts.room_bytes) {
+  if (failure && BlamesAnOption(*failure)) {
+    facts.cause = Cause::kLimit;
+  } else if (facts.room_bytes > 0 && facts.needed_bytes > facts.room_bytes) {
     facts.cause = WhyTooLarge(facts, growth);
   } else if (failure) {
     facts.cause = facts.room_bytes > 0 ? WhyRefused(facts, *failure) : Cause::kUnknown;

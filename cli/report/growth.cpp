@@ -17,10 +17,19 @@ constexpr size_t kFewestStretches = kFewestRises + 2;
 constexpr size_t kMostStretches = 24;
 constexpr size_t kMostRisingHolders = 10;
 
-// Stretch i has the moments from bounds[i] up to, and without, bounds[i + 1].
+// Stretch i has the moments from bounds[i - 1] up to, and without, bounds[i].
 using Bounds = std::vector<Moment>;
 
-// Empty unless most stretches end higher, and little of that is given back.
+std::span<const uint64_t> Stretch(const History& history, const Bounds& bounds, size_t i) {
+  return std::span(history.live).first(bounds[i]).subspan(bounds[i - 1]);
+}
+
+uint64_t Median(std::vector<uint64_t> values) {
+  std::ranges::sort(values);
+  return values[(values.size() - 1) / 2];
+}
+
+// Empty unless most stretches end higher, to the last, and little of that is given back.
 std::optional<Rise> Judge(std::vector<uint64_t> lows) {
   if (lows.back() < lows[lows.size() - 2]) lows.pop_back();  // the program may have cleared up
   std::vector<uint64_t> rises;
@@ -30,18 +39,32 @@ std::optional<Rise> Judge(std::vector<uint64_t> lows) {
     if (lows[i] < lows[i - 1]) fallen += lows[i - 1] - lows[i];
   }
   if (rises.size() < kFewestRises || 3 * rises.size() < 2 * (lows.size() - 1)) return std::nullopt;
-  if (lows.back() <= lows.front() + 3 * fallen) return std::nullopt;
-  std::ranges::sort(rises);
-  return Rise{"", std::move(lows), rises[(rises.size() - 1) / 2]};
+  if (lows.back() <= std::max(lows.front() + 3 * fallen, lows[lows.size() - 3]))
+    return std::nullopt;
+  return Rise{"", std::move(lows), Median(std::move(rises))};
 }
 
 std::vector<uint64_t> LowsOfAll(const History& history, const Bounds& bounds) {
   std::vector<uint64_t> lows;
   for (size_t i = 1; i < bounds.size(); ++i) {
-    lows.push_back(
-        std::ranges::min(std::span(history.live).first(bounds[i]).subspan(bounds[i - 1])));
+    lows.push_back(std::ranges::min(Stretch(history, bounds, i)));
   }
   return lows;
+}
+
+// The most that live memory falls within a stretch, in the median stretch.
+uint64_t TypicalFall(const History& history, const Bounds& bounds) {
+  std::vector<uint64_t> falls;
+  for (size_t i = 1; i < bounds.size(); ++i) {
+    uint64_t high = 0;
+    uint64_t fall = 0;
+    for (const uint64_t live : Stretch(history, bounds, i)) {
+      high = std::max(high, live);
+      fall = std::max(fall, high - live);
+    }
+    falls.push_back(fall);
+  }
+  return Median(std::move(falls));
 }
 
 std::vector<uint64_t> LowsOf(const Blocks& blocks, const Bounds& bounds) {
@@ -109,6 +132,7 @@ Growth FindGrowth(const History& history, const Names& names) {
     }
     Growth growth = GrowthOver(history, names, suspects, bounds);
     growth.steps_per_stretch = stride;
+    growth.in_steps = true;
     return growth;
   }
   // Growth shows only once a stretch holds a whole step, whose length is unknown.
@@ -119,7 +143,11 @@ Growth FindGrowth(const History& history, const Names& names) {
     Bounds bounds;
     for (size_t i = 1; i <= count; ++i) bounds.push_back(history.start + events * i / count);
     Growth found = GrowthOver(history, names, suspects, bounds);
-    if (found.total) return found;
+    if (found.total) {
+      // A step frees much of the memory again. A layer of a forward pass frees little.
+      found.in_steps = TypicalFall(history, bounds) >= found.total->bytes() / 3;
+      return found;
+    }
     if (growth.holders.empty()) growth = std::move(found);
   }
   return growth;

@@ -24,6 +24,9 @@ struct Rise {
 struct Growth {
   bool judged = false;           // a short file is not
   size_t steps_per_stretch = 0;  // 0 if the stretches are equal shares of the events
+  // Whether the stretches are known, or seen, to hold whole steps. If not, what rises may be no
+  // more than one long forward pass.
+  bool in_steps = false;
   std::optional<Rise> total;
   std::vector<Rise> holders;  // the largest; by size for blocks that have no name
 };

@@ -86,6 +86,7 @@ Json DescribeRise(const Rise& rise) {
 
 Json DescribeGrowth(const Growth& growth) {
   return {{"judged", growth.judged},
+          {"in_steps", growth.in_steps},
           {"steps_per_stretch", growth.steps_per_stretch},
           {"total", growth.total ? DescribeRise(*growth.total) : Json()},
           {"holders", Each(growth.holders, DescribeRise)}};

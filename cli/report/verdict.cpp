@@ -30,7 +30,7 @@ constexpr std::array<CauseName, 9> kCauseNames = {{
     {"outside", "Memory held outside the allocator left too little."},
     {"fragmentation", "There was enough memory, but it was fragmented."},
     {"streams", "There was enough memory, but other streams held it."},
-    {"limit", "The device had room, but the allocator did not take it."},
+    {"limit", "The device had room, but a limit kept the job from it."},
     {"replay", "The live data fits, but Forebay's replay ran out of memory."},
 }};
 
@@ -40,10 +40,12 @@ std::string Share(uint64_t part, uint64_t whole) {
 }
 
 // Less than a hundredth of the peak is left to the page's own section.
-const Rise* NotableRise(const Findings& findings) {
+bool RisesNotably(const Findings& findings) {
   const std::optional<Rise>& total = findings.growth.total;
-  return total && total->bytes() >= findings.at_peak.bytes / 100 ? &*total : nullptr;
+  return total && total->bytes() >= findings.at_peak.bytes / 100;
 }
+
+bool Leaks(const Findings& findings) { return findings.growth.in_steps && RisesNotably(findings); }
 
 Answer WhatHeld(const Findings& findings) {
   constexpr size_t kMostNamed = 2;
@@ -79,9 +81,10 @@ std::string DescribeRise(const Growth& growth) {
   const Rise& rise = *growth.total;
   std::string text = StrFormat("The low point of live memory rose from %s to %s",
                                FormatSize(rise.lows.front()), FormatSize(rise.lows.back()));
-  if (growth.steps_per_stretch == 0) {
-    return text + ". The file marks too few steps to tell a leak from one long step.";
+  if (!growth.in_steps) {
+    return text + ". That is normal within one forward pass, and a leak if the file spans many.";
   }
+  if (growth.steps_per_stretch == 0) return text + ", over what look like repeated steps.";
   return StrCat(text, ", by about ", FormatSize(rise.typical_bytes / growth.steps_per_stretch),
                 " a step.");
 }
@@ -123,7 +126,10 @@ std::string Explain(const Findings& findings) {
           "was freed on other streams, and probably kept for them.",
           needed, room, cached, FormatSize(facts.other_stream_bytes));
     case Cause::kLimit:
-      return "That is enough, so a limit on the process or its pool probably refused the request.";
+      return findings.history.failure->explanation.empty()
+                 ? "That is enough, so a limit on the process or its pool probably refused the "
+                   "request."
+                 : "One of Forebay's options set that bound.";
     case Cause::kReplay:
       return StrFormat("Live data peaks at %s. %s", needed, CauseIn(*findings.simulation.refusal));
   }
@@ -146,9 +152,9 @@ Answer WhyItRanOut(const Findings& findings) {
   }
   text.push_back(Explain(findings));
   if (facts.cause == Cause::kNone && history.PeakReserved() > facts.needed_bytes) {
-    text.push_back(StrCat("The most that another allocator could save is ",
+    text.push_back(StrCat("Its allocator reserved ",
                           FormatSize(*history.PeakReserved() - facts.needed_bytes),
-                          ", which its own reserved beyond the live peak."));
+                          " beyond the live peak. No other could save more than that."));
   }
   if (facts.outside_bytes > 0) {
     text.push_back(StrFormat(
@@ -161,7 +167,7 @@ Answer WhyItRanOut(const Findings& findings) {
   } else if (history.failure && facts.cause == Cause::kLiveData) {
     text.emplace_back("If the device is larger, the rest was held outside the allocator.");
   }
-  if (facts.cause == Cause::kGrowth || NotableRise(findings)) {
+  if (facts.cause == Cause::kGrowth || RisesNotably(findings)) {
     text.push_back(DescribeRise(findings.growth));
   }
   return answer;
@@ -216,7 +222,7 @@ Answer WhatWouldHelp(const Findings& findings) {
   const Diagnosis& facts = findings.diagnosis;
   const Growth& growth = findings.growth;
   Sentences text;
-  if (facts.cause == Cause::kGrowth || NotableRise(findings)) {
+  if (facts.cause == Cause::kGrowth || Leaks(findings)) {
     text.push_back(StrCat("Find what is kept from one step to the next",
                           growth.holders.empty() ? "" : ", starting with " + growth.holders[0].name,
                           "."));
@@ -231,14 +237,14 @@ Answer WhatWouldHelp(const Findings& findings) {
                   "recomputation or more devices.",
                   FormatSize(facts.needed_bytes - facts.room_bytes)));
   }
-  if (facts.cause == Cause::kLimit) text.emplace_back("Find that limit, and raise it.");
+  if (facts.cause == Cause::kLimit) text.emplace_back("Raise that limit.");
   if (findings.capacity && facts.needed_bytes > *findings.capacity) {
-    text.emplace_back("No option closes that gap. Once the live data fits, this compares them:");
+    text.emplace_back("Once the live data fits, see what Forebay's options would save:");
     return {"help", "What would help", text, TuneCommand(findings)};
   }
   if ((facts.cause == Cause::kFragmentation || facts.cause == Cause::kStreams) &&
-      !findings.simulation.refusal) {
-    text.emplace_back("Run the job on Forebay.");
+      !findings.simulation.refusal && findings.history.failure->explanation.empty()) {
+    text.emplace_back("Run the job on Forebay, which fits it in the replay.");
   }
   if (!findings.capacity) text.emplace_back("Give --capacity to see whether it fits your device.");
   text.emplace_back(findings.simulation.refusal ? "Search Forebay's options for some that fit:"
@@ -256,9 +262,16 @@ Sentences Assumptions(const Findings& findings) {
         "The capacity is what the allocator held when the request failed, plus what the device had "
         "free.");
   }
-  if (details.failures.size() > 1) {
-    text.push_back(StrCat("Of ", Counted(details.failures.size(), "failed request"),
-                          ", the last is explained and replayed."));
+  if (findings.history.failure) {
+    text.emplace_back(
+        "The last failed request is replayed too. What the job would have asked for next is not "
+        "known.");
+  }
+  if (findings.history.start > 0 && findings.history.start < findings.history.end &&
+      !details.reserved.empty()) {
+    text.emplace_back(
+        "The replay starts afresh from what was live. The program's own allocator may hold memory "
+        "for earlier work, which the replay never meets.");
   }
   text.insert(text.end(), details.assumptions.begin(), details.assumptions.end());
   return text;
@@ -271,9 +284,9 @@ Verdict PutInWords(const Findings& findings) {
   const CauseName& name = kCauseNames[static_cast<size_t>(cause)];
   std::string headline = name.headline;
   if (cause == Cause::kNone) {
-    headline = NotableRise(findings) ? StrCat("Memory keeps growing. ", headline)
-                                     : StrCat("Live memory peaks at ",
-                                              FormatSize(findings.at_peak.bytes), ". ", headline);
+    headline = Leaks(findings) ? StrCat("Memory keeps growing. ", headline)
+                               : StrCat("Live memory peaks at ", FormatSize(findings.at_peak.bytes),
+                                        ". ", headline);
   }
   return {name.key,
           headline,

@@ -104,6 +104,31 @@ class ReportVerdict(ReportTest):
                 data = self.look(trace, *flags)
                 self.assertEqual((data["cause"], data["completed"]), (cause, cause == "none"))
 
+    def test_a_long_forward_pass_is_not_blamed_on_growth(self):
+        layers = [f"alloc,t,{16 * MIB},0\nalloc,a{i},{8 * MIB},0\nfree,t,,\n" for i in range(48)]
+        data = self.look((HEADER + "".join(layers)).encode(), "--capacity", "300MiB")
+        self.assertEqual(data["cause"], "live_data")
+        self.assert_says(data, "why", "normal within one forward pass")
+        leaking = training(30, lambda _: 3 * MIB, marked=False)
+        self.assertEqual(self.look(leaking, "--capacity", "240MiB")["cause"], "growth")
+
+    def test_forebays_recording_names_its_limit(self):
+        recording = self.folder / "recording"
+        run("replay", self.trace, "--limit", "80MiB", conf=f"record={recording}")
+        (path,) = self.folder.glob("recording*")
+        data = self.look(str(path))
+        self.assertEqual(data["cause"], "limit")
+        self.assertIn("Raise `limit`", data["answers"]["why"]["verbatim"])
+
+    def test_memory_held_by_others_where_the_file_sizes_the_device(self):
+        job = TorchJob(reserved=500)
+        job.alloc(0, 500)
+        job.fail(300, device_free=100)
+        csv = run("convert", self.write("job", job.snapshot())).stdout
+        data = self.look(csv.replace(str(600 * MIB), str(1024 * MIB)).encode())
+        self.assertEqual((data["cause"], data["capacity_bytes"]), ("outside", 600 * MIB))
+        self.assert_says(data, "why", "held 424.00 MiB of the device's 1.00 GiB")
+
     def test_the_terminal_gets_the_verdict_and_no_control_characters(self):
         trace = self.write("trace", fragmented_job(site="a\x1b[2Jb").snapshot())
         result = run("report", trace, "-o", self.page)

@@ -32,8 +32,11 @@ class MapView {
     onNewTheme(() => this.#draw());
   }
 
-  /** @param {import("./data.js").AddressMap|undefined} map */
-  show(map) {
+  /**
+   * @param {import("./data.js").AddressMap|undefined} map
+   * @param {number} allLive the bytes live at its moment
+   */
+  show(map, allLive) {
     this.#map = map;
     let end = 0;
     this.#pieces = (map?.pieces ?? []).map(([gap, span, free, blocks, lasts, holder]) => {
@@ -41,8 +44,9 @@ class MapView {
       return { offset: end - span, span, bytes: span - free, blocks, lasts, holder };
     });
     const live = this.#pieces.reduce((sum, piece) => sum + piece.bytes, 0);
+    const unplaced = allLive > live ? ` Another ${size(allLive - live)} has no known address.` : "";
     this.caption.textContent = map
-      ? `${size(live)} live in ${size(map.bytes)} ${this.extent(map)}`
+      ? `${size(live)} live in ${size(map.bytes)} ${this.extent(map)}${unplaced}`
       : "The replay ran out of memory before this moment.";
     this.#draw();
   }
@@ -128,7 +132,7 @@ export class AddressMaps {
     byId("map-jumps").append(
       ...landmarks(report).map(([label, { moment }]) => button(label, () => this.show(moment))),
     );
-    if (!report.completed) {
+    if (!report.completed && report.rows_played !== report.at_failure?.moment) {
       byId("map-jumps").append(
         button("Where the replay ran out", () => this.show(report.rows_played)),
       );
@@ -148,8 +152,9 @@ export class AddressMaps {
     const nearest = distances.indexOf(Math.min(...distances));
     const moment = maps.moments[nearest];
     this.slider.value = nearest;
-    byId("map-moment").textContent = when(timeline, timeline.moments.indexOf(moment));
-    for (const each of this.views) each.view.show(each.maps[nearest]);
+    const point = timeline.moments.indexOf(moment);
+    byId("map-moment").textContent = when(timeline, point);
+    for (const each of this.views) each.view.show(each.maps[nearest], timeline.live[point]);
     this.onMove(moment);
   }
 }

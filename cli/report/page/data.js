@@ -53,7 +53,7 @@
  * @property {Holdings|null} at_failure
  * @property {{first: number, moments: number[], own: (AddressMap|null)[], forebay: AddressMap[], holders: string[]}} maps
  * @property {Cohort[]} cohorts
- * @property {{judged: boolean, steps_per_stretch: number, total: Rise|null, holders: Rise[]}} growth
+ * @property {{judged: boolean, in_steps: boolean, steps_per_stretch: number, total: Rise|null, holders: Rise[]}} growth
  */
 
 /**

@@ -26,13 +26,13 @@ function riseRow({ name, lows, typical_bytes }, steps) {
  * @param {import("./data.js").Report["growth"]} growth
  * @returns {string}
  */
-function growthNote({ judged, steps_per_stretch, total, holders }) {
+function growthNote({ judged, in_steps, steps_per_stretch, total, holders }) {
   if (!judged) return "The file is too short to tell.";
   if (!total && holders.length === 0) return "Nothing keeps growing in this file.";
   if (steps_per_stretch > 0) return "The bars are the low points of the steps, after the first.";
   return (
     "The file marks too few steps, so the bars are the low points of equal stretches of it. " +
-    "What builds up within one long step looks the same as a leak."
+    (in_steps ? "" : "What builds up within one forward pass looks the same as a leak.")
   );
 }
 

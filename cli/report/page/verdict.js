@@ -8,9 +8,7 @@ import { counted, size } from "./format.js";
  * @returns {HTMLElement[]}
  */
 function mainFigures(report) {
-  const replay = report.completed
-    ? "Forebay reserves, simulated"
-    : "Forebay runs out at, simulated";
+  const replay = report.completed ? "Forebay's replay reserves" : "Forebay's replay runs out at";
   return [
     ["live", "Peak live", report.peak_live_bytes],
     ["own", "Its own allocator reserved", report.own_peak_reserved_bytes],
@@ -29,7 +27,8 @@ function mainFigures(report) {
  * @returns {HTMLElement}
  */
 function answerCard({ question, sentences, verbatim }) {
-  const card = make("div.answer", make("h2", question), ...sentences.map((s) => make("p", s)));
+  const paragraph = (text) => make("p", text.replace(/(?<=\d) (?=[KMGT]iB)/g, "\u00a0"));
+  const card = make("div.answer", make("h2", question), ...sentences.map(paragraph));
   if (verbatim) card.append(make("pre", verbatim));
   return card;
 }
