@@ -65,7 +65,7 @@ endfunction()
 # The report's chart library. Sets `result` to a folder laid out as Debian's /usr/share.
 function(forebay_find_dygraphs result)
   find_path(FOREBAY_DYGRAPHS_DIR javascript/dygraphs/dygraph.min.js PATH_SUFFIXES share
-            PATHS ${CMAKE_PREFIX_PATH} /usr/local /usr NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH)
+            NO_CMAKE_FIND_ROOT_PATH)
   if(FOREBAY_DYGRAPHS_DIR)
     set(${result} ${FOREBAY_DYGRAPHS_DIR} PARENT_SCOPE)
     return()
