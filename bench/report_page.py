@@ -44,15 +44,23 @@ def seconds_to_write(forebay: str, trace: Path, page: Path) -> float:
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
-def seconds_to_load_and_zoom(browser: Browser, page: Path) -> tuple[float, float]:
+def seconds_to_load_and_zoom(browser: Browser, page: Path) -> tuple[float, float, float]:
+    """To load by the clock; and to load, and to zoom, in CPU time of the page's thread."""
     with browser.new_page() as tab:
+        tools = tab.context.new_cdp_session(tab)
+        tools.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+        def busy_seconds() -> float:
+            metrics = tools.send("Performance.getMetrics")["metrics"]
+            return float(next(m["value"] for m in metrics if m["name"] == "TaskDuration"))
+
         start = time.perf_counter()
         tab.goto(page.as_uri())
         tab.wait_for_selector("#status", state="detached")
         tab.evaluate(NEXT_FRAME)
-        loaded = time.perf_counter()
+        elapsed, loading = time.perf_counter() - start, busy_seconds()
         tab.evaluate(f"document.getElementById('zoom-in').click(), {NEXT_FRAME}")
-        return loaded - start, time.perf_counter() - loaded
+        return elapsed, loading, busy_seconds() - loading
 
 
 def main() -> None:
@@ -66,16 +74,14 @@ def main() -> None:
             traces[-1].write_text("".join(random_rows(live_blocks, largest)))
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
         page = folder / "report.html"
-        print("| Trace | Page | Write | Load | Zoom |\n|---|--:|--:|--:|--:|")
+        print("| Trace | Page | Write, CPU | Load | Load, CPU | Zoom, CPU |")
+        print("|---|--:|--:|--:|--:|--:|")
         for trace in traces:
             write = min(seconds_to_write(sys.argv[1], trace, page) for _ in range(ROUNDS))
-            loads, zooms = zip(
-                *(seconds_to_load_and_zoom(browser, page) for _ in range(ROUNDS)), strict=True
-            )
-            print(
-                f"| {trace.name} | {page.stat().st_size / 1024:,.0f} KiB | {write:.1f} s "
-                f"| {min(loads):.2f} s | {min(zooms):.2f} s |"
-            )
+            rounds = [seconds_to_load_and_zoom(browser, page) for _ in range(ROUNDS)]
+            seconds = [write, *map(min, zip(*rounds, strict=True))]
+            times = " | ".join(f"{each:.2f} s" for each in seconds)
+            print(f"| {trace.name} | {page.stat().st_size / 1024:,.0f} KiB | {times} |")
 
 
 if __name__ == "__main__":

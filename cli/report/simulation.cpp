@@ -77,7 +77,7 @@ absl::StatusOr<Simulation> Simulate(const History& history, const TargetSpec& sp
     }
     return absl::OkStatus();
   };
-  if (const absl::Status played = play(); !played.ok()) {
+  if (absl::Status played = play(); !played.ok()) {
     if (!IsOutOfMemory(played)) return played;
     simulation.refusal = std::string(played.message());
   }

@@ -77,7 +77,7 @@ Answer WhatHeld(const Findings& findings) {
   return {"held", "What held the memory", text};
 }
 
-std::string DescribeRise(const Growth& growth) {
+std::string RiseInWords(const Growth& growth) {
   const Rise& rise = *growth.total;
   std::string text = StrFormat("The low point of live memory rose from %s to %s",
                                FormatSize(rise.lows.front()), FormatSize(rise.lows.back()));
@@ -168,7 +168,7 @@ Answer WhyItRanOut(const Findings& findings) {
     text.emplace_back("If the device is larger, the rest was held outside the allocator.");
   }
   if (facts.cause == Cause::kGrowth || RisesNotably(findings)) {
-    text.push_back(DescribeRise(findings.growth));
+    text.push_back(RiseInWords(findings.growth));
   }
   return answer;
 }

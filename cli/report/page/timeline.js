@@ -125,7 +125,7 @@ export class TimelineChart {
     };
     const flag = (name, label, moment, row) => {
       const x = graph.toDomXCoord(moment);
-      line(name, 1, [x, area.y], [x, area.y + area.h]);
+      line(name, 1, [x, area.y + 2 + 12 * row], [x, area.y + area.h]);
       const onLeft = x > area.x + area.w / 2;
       context.textAlign = onLeft ? "right" : "left";
       context.fillText(label, x + (onLeft ? -6 : 6), area.y + 10 + 12 * row);

@@ -29,7 +29,11 @@ function mainFigures(report) {
 function answerCard({ question, sentences, verbatim }) {
   const paragraph = (text) => make("p", text.replace(/(?<=\d) (?=[KMGT]iB)/g, "\u00a0"));
   const card = make("div.answer", make("h2", question), ...sentences.map(paragraph));
-  if (verbatim) card.append(make("pre", verbatim));
+  if (verbatim.includes("\n")) {
+    card.append(make("details.note", make("summary", "The full message"), make("pre", verbatim)));
+  } else if (verbatim) {
+    card.append(make("pre", verbatim));
+  }
   return card;
 }
 
