@@ -31,7 +31,7 @@ constexpr std::array<CauseName, 9> kCauseNames = {{
     {"fragmentation", "There was enough memory, but it was fragmented."},
     {"streams", "There was enough memory, but other streams held it."},
     {"limit", "The device had room, but a limit kept the job from it."},
-    {"replay", "The live data fits, but Forebay's replay ran out of memory."},
+    {"replay", "Forebay's replay ran out of memory."},
 }};
 
 std::string Share(uint64_t part, uint64_t whole) {
@@ -131,7 +131,9 @@ std::string Explain(const Findings& findings) {
                    "request."
                  : "One of Forebay's options set that bound.";
     case Cause::kReplay:
-      return StrFormat("Live data peaks at %s. %s", needed, CauseIn(*findings.simulation.refusal));
+      return StrFormat("Live data peaks at %s%s. %s", needed,
+                       facts.room_bytes > 0 ? ", which fits in " + room : "",
+                       CauseIn(*findings.simulation.refusal));
   }
   return "";
 }

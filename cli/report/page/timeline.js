@@ -124,7 +124,7 @@ export class TimelineChart {
       context.fillRect(x0 - width / 2, y0 - width / 2, x1 - x0 + width, y1 - y0 + width);
     };
     const flag = (name, label, moment, row) => {
-      const x = graph.toDomXCoord(moment);
+      const x = graph.toDomXCoord(Math.max(moment, report.timeline.moments[0]));
       line(name, 1, [x, area.y + 2 + 12 * row], [x, area.y + area.h]);
       const onLeft = x > area.x + area.w / 2;
       context.textAlign = onLeft ? "right" : "left";
@@ -132,13 +132,14 @@ export class TimelineChart {
     };
     context.save();
     context.font = `11px ${getComputedStyle(document.body).fontFamily}`;
+    const cursor = graph.toDomXCoord(this.cursor);
+    line("free", 7, [cursor, area.y], [cursor, area.y + area.h]);
     if (report.capacity_bytes !== null) {
       const y = graph.toDomYCoord(report.capacity_bytes);
       line("muted", 1, [area.x, y], [area.x + area.w, y]);
       context.fillText("capacity", area.x + 6, y - 4);
     }
-    const cursor = graph.toDomXCoord(this.cursor);
-    line("free", 7, [cursor, area.y], [cursor, area.y + area.h]);
+
     flag("muted", "peak", report.peak_moment, 1);
     if (report.at_failure) {
       const { moment, bytes } = report.at_failure;
