@@ -14,6 +14,7 @@
 #include "tests/fuzz/fuzz.h"
 #include "trace/formats/chrome_json.h"
 #include "trace/formats/csv_writer.h"
+#include "trace/formats/forebay_recording.h"
 #include "trace/formats/pickle.h"
 #include "trace/reader.h"
 
@@ -150,7 +151,8 @@ std::string WithCrLf(absl::string_view text) {
 
 void CheckInput(const std::string& input) {
   const bool is_gzipped = absl::StartsWith(input, "\x1F\x8B");
-  const bool has_lines = !is_gzipped && !Pickle::Recognizes(input) && !LooksLikeChromeJson(input);
+  const bool has_lines = !is_gzipped && !Pickle::Recognizes(input) && !LooksLikeChromeJson(input) &&
+                         !LooksLikeForebayRecording(input);
   const absl::StatusOr<Trace> trace = Read(input);
   if (trace.ok()) {
     CheckPlayable(*trace);
