@@ -109,8 +109,7 @@ void ByteSource::CheckSize(uint64_t bytes) {
   if (bytes > limits_.text_bytes) {
     status_ = Error(kBadTrace, "a trace may have at most %d bytes of text or data, unpacked",
                     limits_.text_bytes);
-  } else if (refuses_bombs_ && bytes > limits_.freely_expanded_bytes &&
-             bytes / limits_.expansion > file_bytes_) {
+  } else if (bytes > limits_.freely_expanded_bytes && bytes / limits_.expansion > file_bytes_) {
     status_ = Error(kBadTrace,
                     "the gzip data expands more than the limit of %d times; if it is a real trace, "
                     "unpack it first",

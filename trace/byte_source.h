@@ -35,8 +35,8 @@ class ByteSource {
   // Gzip's checksum is at the end.
   void SkipToEnd();
 
-  // Turns on TraceLimits::expansion, for a format that has no lines to count.
-  void RefuseGzipBombs() { refuses_bombs_ = true; }
+  // TraceLimits::expansion binds past so many bytes.
+  void LimitExpansionPast(uint64_t bytes) { limits_.freely_expanded_bytes = bytes; }
 
   bool is_open() const { return file_ != nullptr; }
   uint64_t position() const { return total_bytes_ - (buffer_.size() - consumed_); }
@@ -64,7 +64,6 @@ class ByteSource {
   uint64_t file_bytes_ = 0;
   uint64_t total_bytes_ = 0;
   bool at_end_ = false;
-  bool refuses_bombs_ = false;
 };
 
 }  // namespace forebay

@@ -31,7 +31,6 @@ constexpr Format kFormats[] = {
 };
 
 absl::StatusOr<Trace> Import(const Format& format, ByteSource& source, const ReadOptions& options) {
-  source.RefuseGzipBombs();
   absl::StatusOr<Recording> recording = format.read(source, options);
   if (recording.ok()) source.SkipToEnd();
   // To the format, a failure to read looked like a file cut short.
@@ -61,6 +60,7 @@ absl::StatusOr<Trace> ReadAnyFormat(const std::string& path, const ReadOptions& 
   for (const Format& format : kFormats) {
     if (format.recognizes(start)) return Blame(path, Import(format, source, options));
   }
+  source.LimitExpansionPast(options.limits.freely_expanded_csv_bytes);
   LineReader lines(source, options.limits);
   absl::StatusOr<Trace> trace = ReadCsv(lines, options.limits);
   if (trace.ok()) return Blame(path, CheckDevice(*std::move(trace), options.device));

@@ -99,8 +99,9 @@ struct TraceLimits {
   size_t nesting = 100;
   size_t string_bytes = size_t{64} << 20;
   uint64_t stack_bytes = uint64_t{1} << 30;  // the text of all distinct call stacks
-  // Past its first bytes, gzip data may grow only so many times.
+  // Past its first bytes, gzip data may grow only so many times. Rows repeat more than the rest.
   uint64_t freely_expanded_bytes = uint64_t{16} << 20;
+  uint64_t freely_expanded_csv_bytes = uint64_t{256} << 20;
   uint64_t expansion = 250;
 };
 

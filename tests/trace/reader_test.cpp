@@ -239,6 +239,13 @@ TEST_F(ReaderTest, EachLimitAdmitsItsValueAndRefusesMore) {
   EXPECT_THAT(Read(kClean, {.streams = 1}), FailsAt(3, "at most 1 streams"));
 }
 
+TEST_F(ReaderTest, GzipMayExpandOnlySoFar) {
+  WriteGzipped(kClean + Repeated("#" + std::string(999, '-') + "\n", 300));
+  EXPECT_OK(ReadTrace(path(), {.limits = {.freely_expanded_bytes = 0, .expansion = 10}}));
+  EXPECT_THAT(ReadTrace(path(), {.limits = {.freely_expanded_csv_bytes = 0, .expansion = 10}}),
+              FailsWith(kBadTrace, "more than the limit of 10 times"));
+}
+
 TEST_F(ReaderTest, TheLimitsBindOtherToolsFilesToo) {
   const std::string event =
       R"({"name": "[memory]", "ts": 1, "args": {"Device Type": 1, "Bytes": 8}})";
