@@ -71,9 +71,11 @@ function(forebay_find_dygraphs result)
     return()
   endif()
   # Debian's package is an archive in an archive, which unpacks on any system.
+  # It leaves the first place with its release, and stays in the second.
   set(package libjs-dygraphs_2.2.1-1_all.deb)
-  forebay_download(dygraphs
-    https://snapshot.debian.org/archive/debian/20250520T000000Z/pool/main/d/dygraphs/${package}
+  set(urls https://deb.debian.org/debian https://snapshot.debian.org/archive/debian/20250520T000000Z)
+  list(TRANSFORM urls APPEND /pool/main/d/dygraphs/${package})
+  forebay_download(dygraphs "${urls}"
     64ba6b442cac22374f01412bc6b0b6116dcf32bc251ed6c1dc7c5134c9ec2a00 DOWNLOAD_NO_EXTRACT ON)
   if(NOT EXISTS ${binary_dir}/usr)
     file(ARCHIVE_EXTRACT INPUT ${source_dir}/${package} DESTINATION ${binary_dir})

@@ -85,10 +85,7 @@ forebay_pool* InScope(forebay_pool* pool) {
   if (innermost_scope != nullptr) pool = InScope(pool);
   const forebay_status status = AllocateAligned(pool, bytes, alignment, stream, pointer);
   if (status == FOREBAY_OK && bytes > 0) {
-    // A graph pool may have served it.
-    ServedPool& asked = *FromC(pool);
-    Pool& owner = asked.debugger != nullptr ? asked.pool : *Pool::OwnerOf(ToAddress(*pointer));
-    Observers::Allocated(owner, {*pointer, bytes, current_tag}, stream);
+    Observers::Allocated(FromC(pool)->pool, {*pointer, bytes, current_tag}, stream);
   } else if (status == FOREBAY_OUT_OF_MEMORY) {
     Observers::Failed(FromC(pool)->pool, {bytes, alignment, stream, current_tag},
                       forebay_last_error());

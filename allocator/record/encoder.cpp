@@ -14,7 +14,9 @@ namespace {
 constexpr size_t kMostRecordBytes = 64;
 
 char* PutNumber(char* next, uint64_t number) {
-  for (; number >= 0x80; number >>= 7) *next++ = static_cast<char>(number | 0x80);
+  for (; number >= 0x80; number >>= 7) [[unlikely]] {
+    *next++ = static_cast<char>(number | 0x80);
+  }
   *next++ = static_cast<char>(number);
   return next;
 }
@@ -28,23 +30,29 @@ absl::Status CannotWrite(const std::string& path) {
 
 Encoder::Encoder() : buffer_(std::string(kMagic) + char{kVersion}), used_(buffer_.size()) {}
 
-void Encoder::Add(const Record& record) {
-  char* next = Room(kMostRecordBytes);
-  *next++ = static_cast<char>(record.op);
-  next = PutNumber(next, ToDifference(record.time, previous_.time));
-  next = PutNumber(next, ToDifference(record.address, previous_.address));
-  next = PutNumber(next, ToDifference(record.stream, previous_.stream));
-  next = PutNumber(next, record.bytes);
-  next = PutNumber(next, record.memory);
-  next = PutNumber(next, record.tag);
-  next = PutNumber(next, record.stack);
+// A store through a char* could change any member, so the loop works on copies.
+void Encoder::Add(std::span<const Record> records, Clock clock) {
+  char* next = Room(records.size() * kMostRecordBytes);
+  Record previous = previous_;
+  for (Record record : records) {
+    record.time = clock.ToNanoseconds(record.time);
+    *next++ = static_cast<char>(record.op);
+    next = PutNumber(next, ToDifference(record.time, previous.time));
+    next = PutNumber(next, ToDifference(record.address, previous.address));
+    next = PutNumber(next, ToDifference(record.stream, previous.stream));
+    next = PutNumber(next, record.bytes);
+    next = PutNumber(next, record.memory);
+    next = PutNumber(next, record.tag);
+    next = PutNumber(next, record.stack);
+    previous = record;
+  }
   used_ = next - buffer_.data();
-  previous_ = record;
+  previous_ = previous;
 }
 
 void Encoder::Add(Record record, std::string_view text) {
   if (HasText(record.op)) record.bytes = text.size();
-  Add(record);
+  Add({&record, 1}, Clock());
   used_ += text.copy(Room(text.size()), text.size());
 }
 

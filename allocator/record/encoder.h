@@ -1,8 +1,10 @@
 // Turns records into the bytes of one file.
 #pragma once
 
+#include <span>
 #include <string>
 
+#include "allocator/record/clock.h"
 #include "allocator/record/format.h"
 #include "device/status.h"
 
@@ -15,7 +17,9 @@ class Encoder {
  public:
   Encoder();
 
-  void Add(const Record& record);
+  // Their times are in ticks.
+  void Add(std::span<const Record> records, Clock clock);
+  // It has no time.
   void Add(Record record, std::string_view text);
   // What the glossary has gained. Call it after reading the records that may need it.
   void AddNewNames();

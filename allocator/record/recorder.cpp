@@ -3,10 +3,10 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <array>
 #include <filesystem>
 
 #include "allocator/quiet_thread.h"
-#include "device/address.h"
 
 namespace forebay::recording {
 namespace {
@@ -14,7 +14,8 @@ namespace {
 using std::chrono_literals::operator""ms;
 
 constexpr size_t kLeastRing = 1 << 16;
-constexpr size_t kBatch = 1 << 12;
+constexpr size_t kBatch = 1 << 9;
+constexpr size_t kWriteBytes = 128 << 10;
 // What a killed process may lose, and how long a disk may hold the program up, once.
 constexpr auto kPeriod = 50ms;
 constexpr auto kPatience = 5000ms;
@@ -109,12 +110,9 @@ absl::Status Recorder::DumpFlight(std::string path, std::vector<Record> state,
 
   Encoder encoder;
   encoder.AddNewNames();
-  for (Record& record : records) {
-    record.time = clock.ToNanoseconds(record.time);
-    encoder.Add(record);
-  }
+  encoder.Add(records, clock);
   if (!explanation.empty()) encoder.Add({.op = Op::kExplanation}, explanation);
-  encoder.Add({.op = Op::kEnd});
+  encoder.Add({.op = Op::kEnd}, "");
 
   if (path.empty()) {
     if (flight_path_.empty()) flight_path_ = CreateOwnFile(plan_.flight, "flight");
@@ -169,21 +167,19 @@ void Recorder::Write(const std::string& path) {
 bool Recorder::WriteNewRecords(Encoder& encoder, Clock& clock, const std::string& path,
                                uint64_t end) {
   clock.Calibrate();
-  std::vector<Record> batch(kBatch);
+  std::array<Record, kBatch> batch;
   for (size_t count = kBatch; count == kBatch;) {
-    for (count = 0; count < kBatch && written_ + count < end; ++count) {
-      if (!ring_.Get(written_ + count, batch[count])) break;
-    }
+    const uint64_t first = written_;
+    const size_t ready = std::min<uint64_t>(kBatch, end - first);
+    for (count = 0; count < ready && ring_.Get(first + count, batch[count]);) ++count;
     encoder.AddNewNames();
-    for (Record& record : std::span(batch).first(count)) {
-      record.time = clock.ToNanoseconds(record.time);
-      encoder.Add(record);
-    }
-    if (encoder.size() >= kMiB && !encoder.AppendTo(path).ok()) return false;
+    encoder.Add(std::span(batch).first(count), clock);
+    if (encoder.size() >= kWriteBytes && !encoder.AppendTo(path).ok()) return false;
     const std::lock_guard lock(mutex_);
     written_ += count;
     if (!writing_) return false;
-    changed_.notify_all();
+    // Waking a thread for each batch would cost more than the batch.
+    if (written_ % (ring_.size() / 4) < kBatch) changed_.notify_all();
   }
   return true;
 }

@@ -221,7 +221,10 @@ absl::Status Observers::DumpFlight(std::string path, std::string_view explanatio
       }
       recorder->Add(record);
     }
-    if (HasHooks()) CallHooks(FOREBAY_EVENT_ALLOCATE, pool, block, stream);
+    if (!HasHooks()) return;
+    forebay_block found{};
+    Pool* const owner = LookUp(block.address, found);  // a graph pool may have served it
+    CallHooks(FOREBAY_EVENT_ALLOCATE, owner != nullptr ? *owner : pool, block, stream);
   });
 }
 
