@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -39,6 +40,7 @@ class StartOnce {
     std::call_once(once_, [&] {
       process_ = getpid();
       status_ = start();
+      done_ = true;
     });
     if (!status_.ok() || process_ == getpid()) return status_;
     return Error(FOREBAY_UNAVAILABLE,
@@ -46,7 +48,10 @@ class StartOnce {
                  "with exec, or fork before the first use");
   }
 
+  bool done() const { return done_; }
+
  private:
+  std::atomic<bool> done_{false};
   std::once_flag once_;
   pid_t process_ = 0;
   absl::Status status_;

@@ -3,6 +3,7 @@
 
 #include "allocator/abi/boundary.h"
 #include "allocator/pool/fast_path.h"
+#include "allocator/service/observers.h"
 
 namespace forebay {
 namespace {
@@ -47,7 +48,14 @@ int forebay_seems_on_stream(const void* pointer, forebay_stream stream) {
 }
 
 forebay_status forebay_charge(forebay_device* device, uint64_t bytes) {
-  return WithDevice(device, [&](ServedDevice& served) { return served.Charge(bytes); });
+  return WithDevice(device, [&](ServedDevice& served) {
+    absl::Status status = served.Charge(bytes);
+    if (CodeOf(status) == FOREBAY_OUT_OF_MEMORY && Observers::any()) {
+      Observers::Failed((*served.DefaultPool())->pool, {.bytes = bytes},
+                        std::string(status.message()).c_str());
+    }
+    return status;
+  });
 }
 
 forebay_status forebay_refund(forebay_device* device, uint64_t bytes) {

@@ -63,8 +63,10 @@ void Encoder::AddNewNames() {
   }
 }
 
-absl::Status Encoder::AppendTo(const std::string& path) {
+absl::Status Encoder::AppendTo(const std::string& path, size_t may_keep) {
   const int file = open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
+  // A process may be out of descriptors for a moment.
+  if (file < 0 && (errno == EMFILE || errno == ENFILE) && used_ < may_keep) return absl::OkStatus();
   if (file < 0) return CannotWrite(path);
   const absl::Cleanup close_file = [&] { close(file); };
   for (size_t done = 0; done < used_;) {

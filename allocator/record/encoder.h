@@ -27,8 +27,9 @@ class Encoder {
   size_t size() const { return used_; }
   // Adds the bytes so far to the end of a file, which exists. It is opened each time, since a
   // program may close any descriptor and reuse its number. A write past the limit on a file's size
-  // raises a signal, so this must run on a quiet thread.
-  absl::Status AppendTo(const std::string& path);
+  // raises a signal, so this must run on a quiet thread. Up to `may_keep` bytes stay for the next
+  // call if there is no descriptor to be had.
+  absl::Status AppendTo(const std::string& path, size_t may_keep = 0);
 
  private:
   char* Room(size_t bytes);

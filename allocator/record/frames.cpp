@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <atomic>
 #include <memory>
 
 #include "absl/cleanup/cleanup.h"
@@ -100,8 +101,14 @@ std::vector<std::string> NativeFrames() {
   return frames;
 }
 
+// A guarded static would be a lock, held while waiting for the loader's.
 std::vector<std::string> PythonFrames() {
-  static const Python python;
+  static constinit std::atomic<const Python*> found{nullptr};
+  if (const Python* none = nullptr; found == nullptr) {
+    auto fresh = std::make_unique<const Python>();
+    if (found.compare_exchange_strong(none, fresh.get())) std::ignore = fresh.release();
+  }
+  const Python& python = *found;
   return python.IsRunningThisThread() ? python.Frames() : std::vector<std::string>();
 }
 

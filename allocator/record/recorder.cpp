@@ -5,6 +5,7 @@
 
 #include <array>
 #include <filesystem>
+#include <future>
 
 #include "allocator/quiet_thread.h"
 
@@ -16,6 +17,9 @@ using std::chrono_literals::operator""ms;
 constexpr size_t kLeastRing = 1 << 16;
 constexpr size_t kBatch = 1 << 9;
 constexpr size_t kWriteBytes = 128 << 10;
+constexpr size_t kMostUnwritten = 64 << 20;
+constexpr int kIdleRounds = 20;
+constexpr std::chrono::microseconds kMoment{20};
 // What a killed process may lose, and how long a disk may hold the program up, once.
 constexpr auto kPeriod = 50ms;
 constexpr auto kPatience = 5000ms;
@@ -47,6 +51,19 @@ std::string CreateOwnFile(const std::string& start, const char* ending) {
   }
 }
 
+// Returns the path. If that is empty, it is a new one for the process.
+absl::StatusOr<std::string> ReplaceFile(std::string path, const std::string& start,
+                                        Encoder& encoder) {
+  const std::string draft = CreateOwnFile(path.empty() ? start : path, "part");
+  if (draft.empty()) return CannotWrite(path.empty() ? start : path);
+  absl::Status status = encoder.AppendTo(draft);
+  if (status.ok() && path.empty()) path = CreateOwnFile(start, "flight");
+  if (status.ok() && rename(draft.c_str(), path.c_str()) != 0) status = CannotWrite(path);
+  if (status.ok()) return path;
+  unlink(draft.c_str());
+  return status;
+}
+
 }  // namespace
 
 absl::StatusOr<Recorder::Plan> Recorder::MakePlan(const Options& options) {
@@ -60,11 +77,10 @@ absl::StatusOr<Recorder::Plan> Recorder::MakePlan(const Options& options) {
 Recorder::Recorder(Plan plan)
     : plan_(std::move(plan)),
       ring_(std::max(plan_.flight_events, plan_.record.empty() ? 1 : kLeastRing)) {
-  const std::string path = plan_.record.empty() ? "" : CreateOwnFile(plan_.record, "trace");
-  if (path.empty()) return;
-  writing_ = true;
-  alarm_ = ring_.size() / 4;
-  StartQuietThread([this, path] { Write(path); }).detach();
+  if (!plan_.record.empty()) path_ = CreateOwnFile(plan_.record, "trace");
+  const std::lock_guard lock(mutex_);
+  writing_ = !path_.empty();
+  WakeWriter();
 }
 
 void Recorder::KeepStack(uint64_t address, uint32_t stack) {
@@ -81,8 +97,8 @@ uint32_t Recorder::TakeStack(uint64_t address) {
 void Recorder::Flush(std::string explanation) {
   std::unique_lock lock(mutex_);
   if (!explanation.empty()) explanation_ = std::move(explanation);
-  hurry_ = true;
-  changed_.notify_all();
+  if (!has_writer_ && explanation_.empty() && written_ == ring_.end()) return;
+  WakeWriter();
   const uint64_t round = rounds_begun_ + 1;
   if (!changed_.wait_for(lock, kPatience, [&] { return !writing_ || rounds_done_ >= round; })) {
     StopWriting();
@@ -92,6 +108,8 @@ void Recorder::Flush(std::string explanation) {
 absl::Status Recorder::DumpFlight(std::string path, std::vector<Record> state,
                                   std::string_view explanation) {
   const std::lock_guard turn(dumping_);
+  if (disk_stalled_ && path.empty())
+    return Error(FOREBAY_UNAVAILABLE, "%s has stalled", plan_.flight);
   Clock clock = clock_;
   clock.Calibrate();
   std::vector<Record> records;
@@ -114,48 +132,71 @@ absl::Status Recorder::DumpFlight(std::string path, std::vector<Record> state,
   if (!explanation.empty()) encoder.Add({.op = Op::kExplanation}, explanation);
   encoder.Add({.op = Op::kEnd}, "");
 
-  if (path.empty()) {
-    if (flight_path_.empty()) flight_path_ = CreateOwnFile(plan_.flight, "flight");
-    path = flight_path_;
+  const bool is_plans = path.empty();
+  if (is_plans) path = flight_path_;
+  const auto task = std::make_shared<std::packaged_task<absl::StatusOr<std::string>()>>(
+      [this, path, bytes = std::move(encoder)]() mutable {
+        return ReplaceFile(path, plan_.flight, bytes);
+      });
+  std::future written = task->get_future();
+  StartQuietThread([task] { (*task)(); }).detach();
+  if (written.wait_for(kPatience) != std::future_status::ready) {
+    disk_stalled_ |= is_plans;
+    return Error(FOREBAY_UNAVAILABLE, "%s has stalled", is_plans ? plan_.flight : path);
   }
-  const std::string draft = path.empty() ? "" : CreateOwnFile(path, "part");
-  if (draft.empty()) return CannotWrite(path.empty() ? plan_.flight : path);
-  absl::Status status;
-  StartQuietThread([&] { status = encoder.AppendTo(draft); }).join();
-  if (status.ok() && rename(draft.c_str(), path.c_str()) != 0) status = CannotWrite(path);
-  if (!status.ok()) unlink(draft.c_str());
-  return status;
+  FOREBAY_ASSIGN_OR_RETURN(path, written.get());
+  if (is_plans) flight_path_ = path;
+  return absl::OkStatus();
 }
 
 // The alarm rings first when the ring is a quarter full, and then when it is full.
-void Recorder::AwaitRoom(uint64_t index) {
+void Recorder::AwaitRoom(uint64_t index) noexcept {
+  const Inside inside;
   std::unique_lock lock(mutex_);
-  if (!writing_) return;
-  hurry_ = true;
-  alarm_ = written_ + ring_.size();
-  changed_.notify_all();
+  WakeWriter();
   const auto has_room = [&] { return !writing_ || index < written_ + ring_.size(); };
   if (!changed_.wait_for(lock, kPatience, has_room)) StopWriting();
 }
 
-void Recorder::Write(const std::string& path) {
-  std::unique_lock lock(mutex_, std::defer_lock);
+void Recorder::WakeWriter() {
+  if (!writing_) return;
+  hurry_ = true;
+  alarm_ = written_ + ring_.size();
+  changed_.notify_all();
   try {
-    Encoder encoder;
-    Clock clock = clock_;
-    for (lock.lock(); writing_; changed_.wait_for(lock, kPeriod, [&] { return hurry_; })) {
+    if (!std::exchange(has_writer_, true)) StartQuietThread([this] { Write(); }).detach();
+  } catch (const std::exception&) {
+    StopWriting();
+  }
+}
+
+// An idle writer ends, or a process whose main thread has called pthread_exit never would. The next
+// record starts another.
+bool Recorder::GoesToSleep() {
+  alarm_ = written_;
+  has_writer_ = hurry_ || ring_.end() != written_ || encoder_.size() > 0;
+  return !has_writer_;
+}
+
+void Recorder::Write() {
+  std::unique_lock lock(mutex_);
+  try {
+    for (int idle = 0; writing_; changed_.wait_for(lock, kPeriod, [&] { return hurry_; })) {
       ++rounds_begun_;
       hurry_ = false;
       const std::string explanation = std::exchange(explanation_, "");
+      const uint64_t end = ring_.end();
+      idle = end == written_ ? idle + 1 : 0;
       lock.unlock();
-      bool ok = WriteNewRecords(encoder, clock, path, ring_.end());
-      if (!explanation.empty()) encoder.Add({.op = Op::kExplanation}, explanation);
-      ok = ok && (encoder.size() == 0 || encoder.AppendTo(path).ok());
+      bool ok = WriteNewRecords(end);
+      if (!explanation.empty()) encoder_.Add({.op = Op::kExplanation}, explanation);
+      ok = ok && (encoder_.size() == 0 || encoder_.AppendTo(path_, kMostUnwritten).ok());
       lock.lock();
-      if (!ok) break;
+      if (!ok || !writing_) break;
       ++rounds_done_;
-      alarm_ = writing_ ? written_ + (ring_.size() / 4) : UINT64_MAX;
+      alarm_ = written_ + (ring_.size() / 4);
       changed_.notify_all();
+      if (idle >= kIdleRounds && GoesToSleep()) return;
     }
   } catch (const std::bad_alloc&) {
     if (!lock.owns_lock()) lock.lock();
@@ -163,28 +204,32 @@ void Recorder::Write(const std::string& path) {
   StopWriting();
 }
 
-// False if the recording must end. A record that is claimed and not yet put ends the round.
-bool Recorder::WriteNewRecords(Encoder& encoder, Clock& clock, const std::string& path,
-                               uint64_t end) {
+// False if the recording must end.
+bool Recorder::WriteNewRecords(uint64_t end) {
+  Clock clock = clock_;
   clock.Calibrate();
   std::array<Record, kBatch> batch;
-  for (size_t count = kBatch; count == kBatch;) {
-    const uint64_t first = written_;
-    const size_t ready = std::min<uint64_t>(kBatch, end - first);
-    for (count = 0; count < ready && ring_.Get(first + count, batch[count]);) ++count;
-    encoder.AddNewNames();
-    encoder.Add(std::span(batch).first(count), clock);
-    if (encoder.size() >= kWriteBytes && !encoder.AppendTo(path).ok()) return false;
-    const std::lock_guard lock(mutex_);
-    written_ += count;
+  for (uint64_t first = written_; first < end;) {
+    const size_t claimed = std::min<uint64_t>(kBatch, end - first);
+    size_t count = 0;
+    while (count < claimed && ring_.Get(first + count, batch[count])) ++count;
+    encoder_.AddNewNames();
+    encoder_.Add(std::span(batch).first(count), clock);
+    if (encoder_.size() >= kWriteBytes && !encoder_.AppendTo(path_, kMostUnwritten).ok())
+      return false;
+
+    std::unique_lock lock(mutex_);
+    written_ = first += count;
     if (!writing_) return false;
     // Waking a thread for each batch would cost more than the batch.
-    if (written_ % (ring_.size() / 4) < kBatch) changed_.notify_all();
+    if (count < claimed || written_ % (ring_.size() / 4) < kBatch) changed_.notify_all();
+    // The next record has been claimed, and is not yet put.
+    if (count < claimed) changed_.wait_for(lock, kMoment);
   }
   return true;
 }
 
-// With the lock. The file keeps what it has.
+// The file keeps what it has.
 void Recorder::StopWriting() {
   writing_ = false;
   alarm_ = UINT64_MAX;

@@ -37,7 +37,7 @@ class Recorder {
   [[gnu::always_inline]] void Add(Record record) {
     const uint64_t index = ring_.Claim();
     record.time = stamper_.TimeOf(index);
-    if (index >= alarm_.load(std::memory_order_acquire)) [[unlikely]] {
+    if (index >= alarm_) [[unlikely]] {
       AwaitRoom(index);
     }
     ring_.Put(index, record);
@@ -55,9 +55,13 @@ class Recorder {
                           std::string_view explanation);
 
  private:
-  void AwaitRoom(uint64_t index);
-  void Write(const std::string& path);
-  bool WriteNewRecords(Encoder& encoder, Clock& clock, const std::string& path, uint64_t end);
+  void AwaitRoom(uint64_t index) noexcept;
+  void Write();
+  bool WriteNewRecords(uint64_t end);
+
+  // These need the lock.
+  void WakeWriter();
+  bool GoesToSleep();
   void StopWriting();
 
   const Plan plan_;
@@ -70,6 +74,7 @@ class Recorder {
   alignas(64) std::mutex mutex_;
   std::condition_variable changed_;
   bool writing_ = false;
+  bool has_writer_ = false;
   bool hurry_ = false;
   uint64_t written_ = 0;  // records; only the writer changes it
   uint64_t rounds_begun_ = 0;
@@ -77,7 +82,12 @@ class Recorder {
   std::string explanation_;
   absl::flat_hash_map<uint64_t, uint32_t> live_stacks_;
 
+  // The writer's alone.
+  std::string path_;
+  Encoder encoder_;
+
   std::mutex dumping_;
+  bool disk_stalled_ = false;
   std::string flight_path_;  // from the first dump on
 };
 

@@ -16,9 +16,9 @@ class Ring {
       : size_(std::bit_ceil(records)), slots_(std::make_unique<Slot[]>(size_)) {}
 
   size_t size() const { return size_; }
-  uint64_t end() const { return end_.load(std::memory_order_relaxed); }
+  uint64_t end() const { return end_; }
 
-  uint64_t Claim() { return end_.fetch_add(1, std::memory_order_relaxed); }
+  uint64_t Claim() { return end_++; }
 
   void Put(uint64_t index, const Record& record) {
     Slot& slot = slots_[index & (size_ - 1)];

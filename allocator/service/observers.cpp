@@ -77,11 +77,18 @@ recording::Memory& MemoryOf(Pool& pool) {
 }
 
 // Under `forebay run --host` the caller may be malloc, deep inside the interpreter.
+bool MayBeInMalloc(const Pool& pool) {
+  static constinit std::atomic<int> serves_malloc{-1};
+  if (serves_malloc < 0) {
+    serves_malloc =
+        dlopen("libforebay_preload_host.so", RTLD_LAZY | RTLD_NOLOAD) != nullptr ? 1 : 0;
+  }
+  return serves_malloc == 1 && pool.device().traits().is_host;
+}
+
 [[gnu::noinline]] uint32_t TakeStack(const Pool& pool, Stacks wanted) {
-  static const bool kServesMalloc =
-      dlopen("libforebay_preload_host.so", RTLD_LAZY | RTLD_NOLOAD) != nullptr;
   std::vector<std::string> frames;
-  if (wanted == Stacks::kOn && !(kServesMalloc && pool.device().traits().is_host)) {
+  if (wanted == Stacks::kOn && !MayBeInMalloc(pool)) {
     frames = recording::PythonFrames();
   }
   return Glossary::Get().StackOf(frames.empty() ? recording::NativeFrames() : frames);

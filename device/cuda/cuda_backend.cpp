@@ -52,13 +52,19 @@ class CudaBackend final : public Backend {
   }
 
  private:
+  // A library's constructor may call with the loader's lock held, so no thread may wait for that
+  // lock while it holds ours. Two may both open the driver, which is harmless.
   absl::Status EnsureStarted() {
-    std::call_once(start_once_, [this] { start_status_ = Start(); });
+    if (!started_) {
+      const absl::StatusOr<Driver> opened = Driver::Open();
+      std::call_once(start_once_, [&] { start_status_ = Start(opened); });
+      started_ = true;
+    }
     return start_status_;
   }
 
-  absl::Status Start() {
-    FOREBAY_ASSIGN_OR_RETURN(driver_, Driver::Open());
+  absl::Status Start(const absl::StatusOr<Driver>& opened) {
+    FOREBAY_ASSIGN_OR_RETURN(driver_, opened);
     int count = 0;
     FOREBAY_RETURN_IF_ERROR(driver_.Call(kName, driver_.cuDeviceGetCount, &count));
     if (count == 0) return Error(FOREBAY_UNAVAILABLE, "the NVIDIA driver sees no GPU");
@@ -119,6 +125,7 @@ class CudaBackend final : public Backend {
     return heir->traits().ordinal;
   }
 
+  std::atomic<bool> started_{false};
   std::once_flag start_once_;
   absl::Status start_status_;
   Driver driver_;

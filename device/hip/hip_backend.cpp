@@ -14,8 +14,11 @@ class HipBackend final : public Backend {
   explicit HipBackend(std::vector<const char*> libraries) : libraries_(std::move(libraries)) {}
 
   absl::StatusOr<int> DeviceCount() override {
-    FOREBAY_RETURN_IF_ERROR(start_.Ensure([this] {
-      runtime_ = Runtime::Open(libraries_);
+    // A library's constructor may call with the loader's lock held, so loading comes before ours.
+    absl::StatusOr<Runtime> opened =
+        start_.done() ? absl::StatusOr<Runtime>() : Runtime::Open(libraries_);
+    FOREBAY_RETURN_IF_ERROR(start_.Ensure([&] {
+      runtime_ = std::move(opened);
       if (runtime_.ok()) devices_.resize(runtime_->device_count);
       return runtime_.status();
     }));

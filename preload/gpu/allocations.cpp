@@ -200,14 +200,22 @@ Result Interposer::FreeOrdered(const Call& call, void* pointer, forebay_stream s
   return vendor_.Refuse(Result::kInvalidValue);
 }
 
-// Without free_waits, it only keeps the block from reuse until their work is complete.
+// Where it does not wait, it keeps the block from reuse until their work is complete. CUDA's own
+// free does not wait for a stream-ordered block, and a program may rely on that.
 Result Interposer::AwaitUsers(void* pointer, const Source& source) {
   contexts_.Current();  // which may be new to the interposer
+  const bool waits =
+      source.gpu().free_waits() && !(source.kind() == kOrdered && vendor_.has_contexts());
   for (const Gpu* const user : contexts_.UsersOf(source)) {
-    if (user->context() == Context::kNone) continue;
-    if (!source.gpu().free_waits() && forebay_record_peer(pointer, user->device()) == FOREBAY_OK)
-      continue;
-    if (const Result result = contexts_.Await(*user); result != Result::kSuccess) return result;
+    const auto order = [&] { return forebay_record_peer(pointer, user->device()) == FOREBAY_OK; };
+    if (user->context() == Context::kNone || (!waits && order())) continue;
+    const Result result = contexts_.Await(*user);
+    // During a capture the wait takes a byte, which a full GPU lacks.
+    if (result == Result::kOutOfMemory && order()) {
+      vendor_.ForgetError();
+    } else if (result != Result::kSuccess) {
+      return result;
+    }
   }
   return Result::kSuccess;
 }

@@ -12,7 +12,7 @@ Gpu* Contexts::OnGpu(int ordinal) {
     return current;
   }
   if (forebay_thread_is_inside() != 0) return nullptr;
-  const std::lock_guard lock(mutex_);
+  const auto lock = LockToDiscover();
   Member* const member = Primary(ordinal);
   return member != nullptr ? member->gpu.get() : nullptr;
 }
@@ -49,7 +49,7 @@ Result Contexts::Retry(const Call& call) {
 Result Contexts::Create(const Call& call, const Context* context) {
   const Result result = Retry(call);
   if (result != Result::kSuccess || !serves_) return result;
-  const std::lock_guard lock(mutex_);
+  const auto lock = LockToDiscover();
   const std::optional<int> ordinal = vendor_.OrdinalOf(*context);
   forebay_device* const device = vendor_.AdoptCurrent();
   if (forebay_device_info info{};
@@ -60,7 +60,7 @@ Result Contexts::Create(const Call& call, const Context* context) {
 }
 
 Result Contexts::Attach(const Call& call, const Context* context) {
-  const std::lock_guard lock(mutex_);
+  const auto lock = LockToDiscover();
   const Result result = call.Pass();
   Member* const member = result == Result::kSuccess ? MemberOf(*context) : nullptr;
   if (member != nullptr && !member->primary) ++member->references;
@@ -68,7 +68,7 @@ Result Contexts::Attach(const Call& call, const Context* context) {
 }
 
 Result Contexts::Detach(const Call& call, Context context) {
-  const std::lock_guard lock(mutex_);
+  const auto lock = LockToDiscover();
   Member* const member = MemberOf(context);
   if (member == nullptr || member->primary) return call.Pass();
   if (member->references == 0) return End(call, *member);
@@ -77,7 +77,7 @@ Result Contexts::Detach(const Call& call, Context context) {
 }
 
 Result Contexts::Destroy(const Call& call, Context context) {
-  const std::lock_guard lock(mutex_);
+  const auto lock = LockToDiscover();
   Member* const member = MemberOf(context);
   if (member == nullptr || member->primary) return call.Pass();
   member->references = 0;
@@ -85,7 +85,7 @@ Result Contexts::Destroy(const Call& call, Context context) {
 }
 
 Result Contexts::RetainPrimary(const Call& call, const Context* context, int ordinal) {
-  const std::lock_guard lock(mutex_);
+  const auto lock = LockToDiscover();
   const bool is_birth = vendor_.PrimaryOf(ordinal) == Context::kNone;
   const Result result = Retry(call);
   if (Member* const member = result == Result::kSuccess ? Primary(ordinal) : nullptr) {
@@ -98,7 +98,7 @@ Result Contexts::RetainPrimary(const Call& call, const Context* context, int ord
 // The program's last release destroys the context, unless Forebay holds on to it too. It does so
 // for the blocks of a program that uses it directly, and of one whose references it has not seen.
 Result Contexts::ReleasePrimary(const Call& call, int ordinal) {
-  const std::lock_guard lock(mutex_);
+  const auto lock = LockToDiscover();
   Member* const member = Primary(ordinal);
   if (member == nullptr || member->references == 0 || --member->references > 0) return call.Pass();
   if (Gpu& gpu = *member->gpu; gpu.in_use() && !exiting_) {
@@ -113,7 +113,7 @@ Result Contexts::ReleasePrimary(const Call& call, int ordinal) {
 }
 
 Result Contexts::ResetPrimary(const Call& call, int ordinal) {
-  const std::lock_guard lock(mutex_);
+  const auto lock = LockToDiscover();
   Member* const member = vendor_.PrimaryOf(ordinal) != Context::kNone ? Primary(ordinal) : nullptr;
   return member != nullptr ? End(call, *member) : call.Pass();
 }
@@ -122,7 +122,7 @@ Result Contexts::ResetPrimary(const Call& call, int ordinal) {
 Result Contexts::EnablePeerAccess(const Call& call, Context owner) {
   const Result result = Retry(call);
   if (result != Result::kSuccess && result != Result::kPeerAccessAlreadyEnabled) return result;
-  const std::lock_guard lock(mutex_);
+  const auto lock = LockToDiscover();
   Gpu* const peer = Current();
   Member* const member = MemberOf(owner);
   if (peer == nullptr || member == nullptr) return result;
@@ -152,10 +152,19 @@ void Contexts::NoteExit() {
   for (const auto& [device, member] : members_) member.gpu->UpdateTallies();
 }
 
+// Forebay's back end starts first, since that takes the loader's lock, and a library's constructor
+// may come through a door with that lock held.
+std::unique_lock<std::recursive_mutex> Contexts::LockToDiscover() {
+  if (forebay_device* unused = nullptr; untouched() && vendor_.GpuCount() > 0) {
+    forebay_find_device(vendor_.backend(), &unused);
+  }
+  return std::unique_lock(mutex_);
+}
+
 Gpu* Contexts::Discover(Context context) {
   // Inside Forebay this thread may hold a pool's lock, which comes after ours.
   if (context == Context::kNone || !serves_ || forebay_thread_is_inside() != 0) return nullptr;
-  const std::lock_guard lock(mutex_);
+  const auto lock = LockToDiscover();
   if (Gpu* const known = contexts_.Find(static_cast<Word>(context))) return known;
   const std::optional<int> ordinal = vendor_.OrdinalOf(context);
   Member* const member =

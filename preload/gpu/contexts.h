@@ -93,6 +93,7 @@ class Contexts {
     }
   };
 
+  std::unique_lock<std::recursive_mutex> LockToDiscover();
   Gpu* Discover(Context context);
   Gpu* DiscoverStream(forebay_stream stream);
 

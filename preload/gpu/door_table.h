@@ -76,6 +76,11 @@
   X(kCuda, cuLibraryLoadFromFile, , 12000, WORDS_8, Retry)                                         \
   X(kCuda, cuLibraryGetModule, , 12000, WORDS_2, Retry)                                            \
   X(kCuda, cuKernelGetFunction, , 12000, WORDS_2, Retry)                                           \
+  X(kCuda, cuModuleGetGlobal, _v2, 3020, WORDS_4, Retry)                                           \
+  X(kCuda, cuLibraryGetGlobal, , 12000, WORDS_4, Retry)                                            \
+  X(kCuda, cuFuncGetAttribute, , 2020, WORDS_3, Retry)                                             \
+  X(kCuda, cuFuncSetAttribute, , 9000, WORDS_3, Retry)                                             \
+  X(kCuda, cuKernelSetAttribute, , 12000, WORDS_4, Retry)                                          \
   X(kCuda, cuFuncLoad, , 12040, WORDS_1, Retry)                                                    \
   X(kCuda, cuLaunchKernel, , 4000, WORDS_11, Retry)                                                \
   X(kCuda, cuLaunchKernel, _ptsz, 7000, WORDS_11, Retry)                                           \

@@ -26,7 +26,7 @@ Result Contexts::DestroyStream(const Call& call, forebay_stream stream) {
 }
 
 Result Contexts::BeginCapture(const Call& call, forebay_stream stream) {
-  const std::lock_guard lock(mutex_);
+  const auto lock = LockToDiscover();
   const Gpu* const gpu =
       ToWord(stream) > kPerThreadStream ? Of(vendor_.ContextOf(stream)) : Current();
   captures_.push_back({stream, std::this_thread::get_id(), gpu});
@@ -53,7 +53,7 @@ Result Contexts::EndCapture(const Call& call, forebay_stream stream) {
 
 Gpu* Contexts::DiscoverStream(forebay_stream stream) {
   if (forebay_thread_is_inside() != 0) return nullptr;
-  const std::lock_guard lock(mutex_);
+  const auto lock = LockToDiscover();
   if (Gpu* const known = streams_.Find(ToWord(stream))) return known;
   // Nothing promises that asking for its context is safe then.
   if (any_capture() && vendor_.IsCapturing(stream)) return Current();

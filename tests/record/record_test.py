@@ -107,6 +107,11 @@ class Recording(unittest.TestCase):
         self.assertEqual(Trace(self.only("run.*")).sizes, [1, 2])
         self.assertEqual(self.only("own").read_bytes(), b"")
 
+    @unittest.skipIf(os.environ["SANITIZE"], "a sanitizer needs descriptors, and may have a thread")
+    def test_it_outlasts_a_pause_and_a_lack_of_descriptors_but_not_the_program(self):
+        self.play("interrupted", "record=run")
+        self.assertEqual(Trace(self.only("run.*")).sizes, [1, 2, 3])
+
     def test_a_killed_process_leaves_a_readable_file(self):
         with self.start("endless", "record=run") as process:
             while process.poll() is None and not any(

@@ -1,5 +1,6 @@
 // A program that knows nothing of recording. Usage: recorded SCENE
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -79,6 +80,21 @@ void CloseAll(const Pool& pool) {
   if (chdir("/") == 0) Churn(pool, 1, 2);
 }
 
+// The writer falls asleep, and then finds no descriptor for a while.
+void Interrupted(const Pool& pool) {
+  Churn(pool, 1, 1);
+  std::this_thread::sleep_for(std::chrono::milliseconds(1500));
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const rlimit none{0, limit.rlim_max};
+  setrlimit(RLIMIT_NOFILE, &none);
+  Churn(pool, 1, 2);
+  std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  setrlimit(RLIMIT_NOFILE, &limit);
+  Churn(pool, 1, 3);
+  syscall(SYS_exit, 0);  // as pthread_exit does: the process lasts while any thread does
+}
+
 int Play(std::string_view scene) {
   const Device device("sim");
   if (scene == "family") Family();
@@ -87,6 +103,7 @@ int Play(std::string_view scene) {
   if (scene == "threads") Threads(pool);
   if (scene == "run_out") RunOut(pool);
   if (scene == "close_all") CloseAll(pool);
+  if (scene == "interrupted") Interrupted(pool);
   if (scene == "endless") Churn(pool, INT32_MAX, 1);
   if (scene == "full_disk") {
     const rlimit limit{10'000, 10'000};

@@ -33,9 +33,10 @@ Bind* LoadInterposer() {
 }
 
 void* Open(Door door, VendorId vendor, const char* symbol) {
-  void* const real = FindInDriver(vendor, symbol);
+  const bool known = HasKnownDriver(vendor);
+  void* const real = known ? FindInDriver(vendor, symbol) : FindAnywhere(symbol, AddressOf(door));
   if (real == nullptr) return reinterpret_cast<void*>(NoDriver);
-  Bind* const bind = LoadInterposer();
+  Bind* const bind = known ? LoadInterposer() : nullptr;
   void* const function = bind != nullptr ? bind(door, real, FindInDriver) : real;
   behind[door].store(function, std::memory_order_release);
   return function;

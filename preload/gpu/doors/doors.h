@@ -17,6 +17,10 @@ Dlsym RealDlsym();
 
 // A FindReal. It loads no driver, so it is null until the program has.
 void* FindInDriver(VendorId vendor, const char* symbol);
+// Whether the program has loaded a driver under a name that Forebay's back end would find too.
+bool HasKnownDriver(VendorId vendor);
+// Another definition of the door's symbol, in any library that is loaded, or null.
+void* FindAnywhere(const char* symbol, const void* door);
 // Whether it is the driver's function, and not one that hides it or shares its name.
 bool IsDriversOwn(VendorId vendor, const char* symbol, const void* function);
 

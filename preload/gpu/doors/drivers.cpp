@@ -1,7 +1,10 @@
 // Finding the functions that the doors hide.
 #include <dlfcn.h>
+#include <link.h>
 
 #include <atomic>
+#include <climits>
+#include <cstdio>
 #include <span>
 
 #include "preload/gpu/doors/doors.h"
@@ -24,7 +27,38 @@ void* LoadedDriver(VendorId vendor) {
   return driver;
 }
 
+// The name is copied, because the loader must not be called from within its own walk.
+bool NameOfLoadedObject(int index, char (&name)[PATH_MAX]) {
+  struct Walk {
+    int to_skip;
+    char* name;
+  } walk{index, name};
+  const auto step = [](dl_phdr_info* object, size_t, void* context) {
+    Walk& state = *static_cast<Walk*>(context);
+    if (state.to_skip-- > 0) return 0;
+    std::snprintf(state.name, PATH_MAX, "%s", object->dlpi_name);
+    return 1;
+  };
+  return dl_iterate_phdr(step, &walk) != 0;
+}
+
 }  // namespace
+
+bool HasKnownDriver(VendorId vendor) { return LoadedDriver(vendor) != nullptr; }
+
+void* FindAnywhere(const char* symbol, const void* door) {
+  void* function = RealDlsym()(RTLD_NEXT, symbol);
+  char name[PATH_MAX];
+  for (int index = 1; function == nullptr && NameOfLoadedObject(index, name); ++index) {
+    void* const object = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
+    if (object == nullptr) continue;
+    function = RealDlsym()(object, symbol);
+    if (function == door) function = nullptr;
+    if (function == nullptr) dlclose(object);
+  }
+  dlerror();
+  return function;
+}
 
 Dlsym RealDlsym() {
   static constinit std::atomic<void*> real;

@@ -48,6 +48,7 @@ Result LookUpCuda(const char* lookup, const char* name, void** function, int ver
   const Result result = CallDriver(kCuda, lookup, name, function, version, flags, status...);
   if (result != Result::kSuccess) return result;
   Redirect(kCuda, name, function, [&](const Export& each) {
+    if (IsDriversOwn(kCuda, each.symbol, *function)) return true;
     constexpr uint64_t kPerThreadFlag = 2;
     void* answer = nullptr;
     CallDriver(kCuda, lookup, name, &answer, each.since,
@@ -152,6 +153,7 @@ bool IsInForebay(const void* code) {
 
 // glibc goes by the return address for RTLD_NEXT and RTLD_DEFAULT, so the real one must be reached
 // by a tail call. A sanitizer calls this before libc's functions work, with RTLD_NEXT.
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 FOREBAY_EXPORTED void* dlsym(void* handle, const char* symbol) noexcept {
   if (handle != RTLD_NEXT && (symbol[0] == 'c' || symbol[0] == 'h')) {
     if (const auto found = LookUpSymbol(handle, symbol, __builtin_return_address(0))) return *found;
