@@ -24,7 +24,11 @@ add_library(preload_extension MODULE extension.cpp)
 add_executable(preload_extension_loader extension_loader.cpp)
 target_link_libraries(preload_extension PRIVATE forebay_stand_in forebay_stand_in_hip7)
 target_link_libraries(preload_extension_loader PRIVATE ${CMAKE_DL_LIBS})
-foreach(target preload_extension preload_extension_loader)
+add_library(renamed_runtime SHARED renamed_runtime.cpp)
+add_library(renamed_runtimes_user MODULE renamed_runtime.cpp)
+target_compile_definitions(renamed_runtime PRIVATE IS_THE_RUNTIME)
+target_link_libraries(renamed_runtimes_user PRIVATE renamed_runtime)
+foreach(target preload_extension preload_extension_loader renamed_runtime renamed_runtimes_user)
   forebay_configure_target(${target})
   set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}
                                              RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
@@ -33,6 +37,10 @@ add_test(NAME Routes.ALibraryLoadedLocallyIsServed
   COMMAND env ${preloaded} $<TARGET_FILE:preload_extension_loader> $<TARGET_FILE:preload_extension>)
 set_tests_properties(Routes.ALibraryLoadedLocallyIsServed PROPERTIES
   PASS_REGULAR_EXPRESSION "^CUDA worked, cached\nHIP worked, cached\n$")
+add_test(NAME Routes.ARenamedRuntimeIsLeftToWork COMMAND env ${preloaded}
+  $<TARGET_FILE:preload_extension_loader> $<TARGET_FILE:renamed_runtimes_user>)
+set_tests_properties(Routes.ARenamedRuntimeIsLeftToWork PROPERTIES
+  PASS_REGULAR_EXPRESSION "^The runtime answered 1234\n$")
 
 if(FOREBAY_SANITIZE)
   set(NVCC_OBSTACLE "NVIDIA's runtime is not built with sanitizers")

@@ -191,6 +191,18 @@ PROGRAM_TEST(FullGpu, TheCacheMakesRoomForGraphs, .as_the_driver = true) {
   EXPECT_SUCCESS(gpu.launch_graph(executable, stream));
 }
 
+PROGRAM_TEST(FullGpu, ABlockCanBeFreedDuringACapture, .as_the_driver = true) {
+  Stream stream = gpu.NewStream();
+  char* const first = gpu.Allocate(2 * kMiB);
+  for (void* block = nullptr; gpu.allocate(&block, 2 * kMiB) == cuda::Result::kSuccess;) {
+  }
+  Handle graph = nullptr;
+  MUST(gpu.begin_capture(stream, cuda::CaptureMode::kRelaxed));
+  EXPECT_SUCCESS(gpu.free(first));
+  EXPECT_SUCCESS(gpu.end_capture(stream, &graph));
+  EXPECT_SUCCESS(gpu.free(gpu.Allocate(2 * kMiB)));
+}
+
 PROGRAM_TEST(FullGpu, TheCacheMakesRoomForALaunch, .vendors = Conditions::Vendors::kCuda,
              .as_the_driver = true) {
   cuda::CUmodule module = nullptr;
