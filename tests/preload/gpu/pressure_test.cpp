@@ -194,7 +194,7 @@ PROGRAM_TEST(FullGpu, TheCacheMakesRoomForGraphs, .as_the_driver = true) {
 PROGRAM_TEST(FullGpu, ABlockCanBeFreedDuringACapture, .as_the_driver = true) {
   Stream stream = gpu.NewStream();
   char* const first = gpu.Allocate(2 * kMiB);
-  for (void* block = nullptr; gpu.allocate(&block, 2 * kMiB) == cuda::Result::kSuccess;) {
+  for (char* block = nullptr; gpu.allocate(&block, 2 * kMiB) == cuda::Result::kSuccess;) {
   }
   Handle graph = nullptr;
   MUST(gpu.begin_capture(stream, cuda::CaptureMode::kRelaxed));
