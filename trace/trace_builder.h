@@ -18,7 +18,7 @@ struct TraceRow {
   std::string id;
   std::optional<uint64_t> bytes;
   std::string stream;
-  EventNotes notes;
+  EventNotes notes{};
 };
 
 // Refuses rows that no program could have produced, and hands the others to the assembler.

@@ -23,13 +23,14 @@ TraceRow Sync() { return {kSync, "", {}, ""}; }
 TraceRow Step() { return {kStep, "", {}, ""}; }
 
 Trace MakeTrace(std::vector<TraceRow> rows) {
-  TraceBuilder builder({});
+  TraceAssembler assembler({});
+  TraceBuilder builder(assembler);
   uint32_t line = 0;
   for (TraceRow& row : rows) {
-    row.line = ++line;
+    row.notes.line = ++line;
     EXPECT_OK(builder.Add(row));
   }
-  return Must(std::move(builder).Finish());
+  return Must(std::move(assembler).Finish({}, {}));
 }
 
 ReplayOutcome Play(std::vector<TraceRow> rows, const TargetSpec& spec = {}, PlayMode mode = {}) {
