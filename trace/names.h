@@ -22,8 +22,8 @@ inline constexpr size_t kMostTextBytes = 8 << 10;
 class Names {
  public:
   Names() { NumberText(""); }
-  Names(Names&&) = default;
-  Names& operator=(Names&&) = default;
+  Names(Names&&) noexcept = default;
+  Names& operator=(Names&&) noexcept = default;
 
   uint32_t NumberText(absl::string_view text);
   // The stack `caller` with one more frame inside it. `text` is from NumberText.
