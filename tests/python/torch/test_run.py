@@ -1,5 +1,8 @@
 """Unchanged PyTorch on the CPU, under `forebay run`."""
 
+import subprocess
+import textwrap
+
 import pytest
 
 from tests.python.support import served_allocations
@@ -30,3 +33,21 @@ def test_training_with_forked_workers_gives_the_same_losses(run_python, forebay_
     served = run_python(TRAINING, under=[*forebay_run, "--host", "--summary"])
     assert served.stdout == plain.stdout
     assert served_allocations(served.stderr) > 40
+
+
+def test_a_recording_has_pythons_stacks_though_operators_drop_the_gil(
+    run_python, forebay_run, tmp_path
+):
+    program = """
+        import torch
+        def forward(weights):
+            return (weights @ weights).relu().sum()
+        forward(torch.ones(700, 700, requires_grad=True)).backward()
+    """
+    (tmp_path / "train.py").write_text(textwrap.dedent(program), "utf-8")
+    launch = "import runpy, forebay.torch; forebay.torch.install('cpu'); runpy.run_path('train.py')"
+    run_python(launch, env={"FOREBAY_CONF": "record=run,record_stacks=on"})
+    (path,) = tmp_path.glob("run.*.trace")
+    text = subprocess.check_output([forebay_run[0], "convert", path], text=True)
+    assert "train.py:4 forward\n" in text
+    assert text.count(f",{700 * 700 * 4},") >= 4
