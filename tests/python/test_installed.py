@@ -66,6 +66,14 @@ def test_the_command_runs_a_program_under_the_packages_own_interposer(package, e
     assert "libforebay_interposer_host.so" in {path.name for path in paths}
 
 
+@pytest.mark.parametrize("locale", ["", "C", "C.UTF-8"])
+def test_the_command_leaves_a_programs_locale_alone(locale, env, run_python):
+    program = "from forebay._command import main; main()"
+    env |= {"LANG": "C", "LC_ALL": "", "LC_CTYPE": locale}
+    result = run_python(program, "run", "printenv", "LC_CTYPE", env=env)
+    assert result.stdout == locale + "\n"
+
+
 def test_a_c_program_builds_against_it(package, tmp_path):
     library, program = package / "lib/libforebay.so.0", tmp_path / "program"
     source = (
