@@ -46,12 +46,12 @@ uint32_t Glossary::StackOf(std::span<const std::string> frames) {
   constexpr size_t kMostStacks = 250'000;
   const std::lock_guard lock(mutex_);
   uint32_t stack = 0;
-  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
-    std::pair key{stack, *frame};
+  for (; !frames.empty(); frames = frames.first(frames.size() - 1)) {
+    std::pair key{stack, frames.back()};
     auto found = stacks_.find(key);
     if (found == stacks_.end()) {
       if (stacks_.size() == kMostStacks) break;
-      entries_.push_back({{.op = Op::kFrame, .stack = stack}, *frame});
+      entries_.push_back({{.op = Op::kFrame, .stack = stack}, frames.back()});
       found = stacks_.emplace(std::move(key), stacks_.size() + 1).first;
     }
     stack = found->second;

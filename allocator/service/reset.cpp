@@ -5,6 +5,20 @@
 #include "allocator/sharing/importer.h"
 
 namespace forebay {
+namespace {
+
+void ResetPool(ServedPool& served, Tag kept) {
+  Pool& pool = served.pool;
+  for (const forebay_block& block :
+       Observers::any() ? served.LiveBlocks() : std::vector<forebay_block>()) {
+    if (!pool.OutlastsReset(block.tag, block.bytes, kept)) Observers::Freed(pool, block);
+  }
+  if (served.debugger != nullptr) served.debugger->Reset(kept);
+  pool.Reset(kept);
+  if (Observers::any()) Observers::Resized(pool);
+}
+
+}  // namespace
 
 absl::Status ServedDevice::Reset(Tag kept) {
   FOREBAY_RETURN_IF_ERROR(captures_->RequireNone("reset the device"));
@@ -33,14 +47,7 @@ absl::Status ServedDevice::Reset(Tag kept) {
     if (Mappings* mappings = served->supply.mappings()) {
       for (const auto& peer : peers) mappings->Dismiss(*peer);
     }
-    Pool& pool = served->pool;
-    for (const forebay_block& block :
-         Observers::any() ? served->LiveBlocks() : std::vector<forebay_block>()) {
-      if (!pool.OutlastsReset(block.tag, block.bytes, kept)) Observers::Freed(pool, block);
-    }
-    if (served->debugger != nullptr) served->debugger->Reset(kept);
-    pool.Reset(kept);
-    if (Observers::any()) Observers::Resized(pool);
+    ResetPool(*served, kept);
   }
   captures_->DestroyOwnStreams();
   device_.ReleaseContext();

@@ -55,7 +55,7 @@ class ServedDevice : public std::enable_shared_from_this<ServedDevice> {
   absl::Status Refund(size_t bytes);
   absl::StatusOr<MemoryInfo> AsTheProgramSeesIt(MemoryInfo memory);
   // Returns the bytes that went back.
-  absl::StatusOr<size_t> TrimAll();
+  absl::StatusOr<size_t> TrimAll() const;
 
   absl::Status RegisterStream(Stream stream);
   // Returns whether it was registered.

@@ -17,7 +17,7 @@ size_t PitchOf(size_t width) {
 // Under a capture, only the driver knows whether the call is allowed, or makes a graph's node.
 [[gnu::always_inline]] inline forebay_status Interposer::Serve(const Request& request,
                                                                void** pointer) {
-  const auto& [gpu, kind, bytes, stream] = request;
+  auto [gpu, kind, bytes, stream] = request;
   if (gpu == nullptr || bytes == 0 || contexts_.any_capture()) [[unlikely]] {
     return FOREBAY_UNIMPLEMENTED;
   }
@@ -205,7 +205,7 @@ Result Interposer::FreeOrdered(const Call& call, void* pointer, forebay_stream s
 Result Interposer::AwaitUsers(void* pointer, const Source& source) {
   contexts_.Current();  // which may be new to the interposer
   const bool waits =
-      source.gpu().free_waits() && !(source.kind() == kOrdered && vendor_.has_contexts());
+      source.gpu().free_waits() && (source.kind() != kOrdered || !vendor_.has_contexts());
   for (const Gpu* const user : contexts_.UsersOf(source)) {
     const auto order = [&] { return forebay_record_peer(pointer, user->device()) == FOREBAY_OK; };
     if (user->context() == Context::kNone || (!waits && order())) continue;

@@ -100,7 +100,8 @@ Result Contexts::RetainPrimary(const Call& call, const Context* context, int ord
 Result Contexts::ReleasePrimary(const Call& call, int ordinal) {
   const auto lock = LockToDiscover();
   Member* const member = Primary(ordinal);
-  if (member == nullptr || member->references == 0 || --member->references > 0) return call.Pass();
+  if (member == nullptr || member->references == 0) return call.Pass();
+  if (--member->references > 0) return call.Pass();
   if (Gpu& gpu = *member->gpu; gpu.in_use() && !exiting_) {
     const Gpu::Blocks live = gpu.CountLiveBlocks();
     if (live.direct == 0 && (member->seen_from_birth || live.interposed == 0)) {

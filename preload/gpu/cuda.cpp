@@ -7,16 +7,13 @@ namespace {
 // A CUdevice is its GPU's ordinal.
 class Cuda final : public Vendor {
  public:
-  explicit Cuda(FindReal find_real) : find_real_(find_real) {}
+  explicit Cuda(FindReal find_real)
+      : Vendor({find_real(kCuda, "cuDeviceGetCount"), find_real(kCuda, "cuStreamIsCapturing"),
+                find_real(kCuda, "cuMemAlloc_v2"), find_real(kCuda, "cuMemFree_v2")}),
+        find_real_(find_real) {}
 
   const char* backend() const override { return "cuda"; }
   bool has_contexts() const override { return true; }
-
-  int GpuCount() const override {
-    int count = 0;
-    get_count_(&count);
-    return count;
-  }
 
   Context Current() const override {
     Context context = Context::kNone;
@@ -63,16 +60,7 @@ class Cuda final : public Vendor {
   Result Synchronize(Context context) const override { return Within(context, synchronize_); }
 
   Result SynchronizeByFreeing(Context context) const override {
-    return Within(context, [&] {
-      void* token = nullptr;
-      const Result result = allocate_(&token, 1);
-      return result == Result::kSuccess ? free_(token) : result;
-    });
-  }
-
-  bool IsCapturing(forebay_stream stream) const override {
-    int status = 0;
-    return !is_capturing_.Succeeds(stream, &status) || status != 0;
+    return Within(context, [&] { return FreeAToken(); });
   }
 
   Result SynchronizeMemoryOperations(Context context) const override {
@@ -97,7 +85,6 @@ class Cuda final : public Vendor {
   }
 
   const FindReal find_real_;
-  const DriverCall<int*> get_count_{Find("cuDeviceGetCount")};
   const DriverCall<int*, int, int> get_attribute_{Find("cuDeviceGetAttribute")};
   const DriverCall<int, unsigned*, int*> get_primary_state_{Find("cuDevicePrimaryCtxGetState")};
   const DriverCall<Context*, int> retain_primary_{Find("cuDevicePrimaryCtxRetain")};
@@ -110,9 +97,6 @@ class Cuda final : public Vendor {
   const DriverCall<unsigned> set_flags_{Find("cuCtxSetFlags")};
   const DriverCall<> synchronize_{Find("cuCtxSynchronize")};
   const DriverCall<forebay_stream, Context*> get_stream_context_{Find("cuStreamGetCtx")};
-  const DriverCall<forebay_stream, int*> is_capturing_{Find("cuStreamIsCapturing")};
-  const DriverCall<void**, size_t> allocate_{Find("cuMemAlloc_v2")};
-  const DriverCall<void*> free_{Find("cuMemFree_v2")};
 };
 
 }  // namespace

@@ -6,16 +6,13 @@ namespace {
 // A context is its device's ordinal, plus one.
 class Hip final : public Vendor {
  public:
-  explicit Hip(FindReal find_real) : find_real_(find_real) {}
+  explicit Hip(FindReal find_real)
+      : Vendor({find_real(kHip, "hipGetDeviceCount"), find_real(kHip, "hipStreamIsCapturing"),
+                find_real(kHip, "hipMalloc"), find_real(kHip, "hipFree")}),
+        find_real_(find_real) {}
 
   const char* backend() const override { return "hip"; }
   bool has_contexts() const override { return false; }
-
-  int GpuCount() const override {
-    int count = 0;
-    get_count_(&count);
-    return count;
-  }
 
   Context Current() const override {
     int ordinal = 0;
@@ -42,22 +39,13 @@ class Hip final : public Vendor {
   Result Synchronize(Context context) const override { return Within(context, synchronize_); }
 
   Result SynchronizeByFreeing(Context context) const override {
-    return Within(context, [&] {
-      void* token = nullptr;
-      const Result result = allocate_(&token, 1);
-      return result == Result::kSuccess ? free_(token) : result;
-    });
-  }
-
-  bool IsCapturing(forebay_stream stream) const override {
-    int status = 0;
-    return !is_capturing_.Succeeds(stream, &status) || status != 0;
+    return Within(context, [&] { return FreeAToken(); });
   }
 
   Result Refuse(Result error) const override {
     constexpr size_t kTooMuch = size_t{1} << 60;
     void* unused = nullptr;
-    allocate_(error == Result::kOutOfMemory ? &unused : nullptr, kTooMuch);
+    alike().allocate(error == Result::kOutOfMemory ? &unused : nullptr, kTooMuch);
     return error == Result::kOutOfMemory ? error : Result::kInvalidValue;
   }
 
@@ -79,16 +67,12 @@ class Hip final : public Vendor {
   }
 
   const FindReal find_real_;
-  const DriverCall<int*> get_count_{Find("hipGetDeviceCount")};
   const DriverCall<int*, int, int> get_attribute_{Find("hipDeviceGetAttribute")};
   const DriverCall<int*> get_device_{Find("hipGetDevice")};
   const DriverCall<int> set_device_{Find("hipSetDevice")};
   const DriverCall<> synchronize_{Find("hipDeviceSynchronize")};
   const DriverCall<> get_last_error_{Find("hipGetLastError")};
   const DriverCall<forebay_stream, int*> get_stream_device_{Find("hipStreamGetDevice")};
-  const DriverCall<forebay_stream, int*> is_capturing_{Find("hipStreamIsCapturing")};
-  const DriverCall<void**, size_t> allocate_{Find("hipMalloc")};
-  const DriverCall<void*> free_{Find("hipFree")};
 };
 
 }  // namespace

@@ -34,7 +34,9 @@ size_t BytesOfArray(Extent extent, size_t element) {
 // The call puts the allocation's pointer or handle in `name`.
 Result Interposer::Pass(const Call& call, const Request& request, void* const* name,
                         Ledger::Sort sort) {
-  const auto& [gpu, kind, bytes, stream] = request;
+  Gpu* const gpu = request.gpu;
+  const Kind kind = request.kind;
+  const size_t bytes = request.bytes;
   if (gpu == nullptr || name == nullptr || bytes == 0) return Retry(call);
   std::shared_ptr<Charge> charge;
   if (kind < kPinned) {

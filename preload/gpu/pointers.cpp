@@ -74,6 +74,7 @@ Result Interposer::GetAttributes(const Call& call, unsigned count, const Attribu
   return result;
 }
 
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static): every handler is a member
 Result Interposer::DescribePointer(const Call& call, void* description, void* pointer) {
   return Identify(pointer).freed ? call.PassWith(description, &kUnknownToTheDriver) : call.Pass();
 }

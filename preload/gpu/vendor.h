@@ -10,14 +10,44 @@ namespace forebay::preload {
 // Where allocations are made: a CUDA context, or a HIP device.
 enum class Context : Word { kNone = 0 };
 
+// A function of the driver's.
+template <class... Args>
+class DriverCall {
+ public:
+  // NOLINTNEXTLINE(google-explicit-constructor): it stands for the function
+  DriverCall(void* function) : function_(reinterpret_cast<Result (*)(Args...)>(function)) {}
+
+  Result operator()(Args... args) const {
+    return function_ != nullptr ? function_(args...) : Result::kNotInitialized;
+  }
+  bool Succeeds(Args... args) const { return (*this)(args...) == Result::kSuccess; }
+
+ private:
+  Result (*function_)(Args...);
+};
+
 class Vendor {
  public:
+  // The functions that the drivers have alike.
+  struct Alike {
+    DriverCall<int*> get_count;
+    DriverCall<forebay_stream, int*> is_capturing;
+    DriverCall<void**, size_t> allocate;
+    DriverCall<void*> free;
+  };
+
+  explicit Vendor(Alike alike) : alike_(alike) {}
   virtual ~Vendor() = default;
 
   virtual const char* backend() const = 0;
   // Whether a Context is a handle that the program knows.
   virtual bool has_contexts() const = 0;
-  virtual int GpuCount() const = 0;
+
+  int GpuCount() const {
+    int count = 0;
+    alike_.get_count(&count);
+    return count;
+  }
 
   virtual Context Current() const = 0;
   // Of a stream that the program has created.
@@ -36,7 +66,10 @@ class Vendor {
   // That would end a capture. This waits, or is refused, exactly as the driver's own free is.
   virtual Result SynchronizeByFreeing(Context context) const = 0;
   // Also if the stream cannot be used because another is.
-  virtual bool IsCapturing(forebay_stream stream) const = 0;
+  bool IsCapturing(forebay_stream stream) const {
+    int status = 0;
+    return !alike_.is_capturing.Succeeds(stream, &status) || status != 0;
+  }
   // Makes all synchronous copies in the context wait, as an attribute of one block would.
   virtual Result SynchronizeMemoryOperations(Context /*context*/) const {
     return Result::kInvalidValue;
@@ -46,22 +79,17 @@ class Vendor {
   // and one that it has overcome must be cleared.
   virtual Result Refuse(Result error) const { return error; }
   virtual void ForgetError() const {}
-};
 
-// A function of the driver's.
-template <class... Args>
-class DriverCall {
- public:
-  explicit DriverCall(void* function)
-      : function_(reinterpret_cast<Result (*)(Args...)>(function)) {}
-
-  Result operator()(Args... args) const {
-    return function_ != nullptr ? function_(args...) : Result::kNotInitialized;
+ protected:
+  const Alike& alike() const { return alike_; }
+  Result FreeAToken() const {
+    void* token = nullptr;
+    const Result result = alike_.allocate(&token, 1);
+    return result == Result::kSuccess ? alike_.free(token) : result;
   }
-  bool Succeeds(Args... args) const { return (*this)(args...) == Result::kSuccess; }
 
  private:
-  Result (*function_)(Args...);
+  const Alike alike_;
 };
 
 // These are never destroyed.

@@ -8,7 +8,7 @@ namespace {
 
 class Interposing : public DeviceTest {
  protected:
-  void* Tagged(const Pool& pool, size_t bytes, forebay_tag tag) const {
+  static void* Tagged(const Pool& pool, size_t bytes, forebay_tag tag) {
     forebay_tag outer = 0;
     Check(forebay_set_tag(tag, &outer));
     void* pointer = nullptr;
