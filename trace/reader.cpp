@@ -57,6 +57,8 @@ absl::StatusOr<Trace> ReadAnyFormat(const std::string& path, const ReadOptions& 
   ByteSource source(path, options.limits, options.progress);
   if (!source.is_open()) return Blame(path, source.status());
   const absl::string_view start = source.Peek(kTellingBytes);
+  if (start.empty() && source.status().ok())
+    return Blame(path, Error(kBadTrace, "the file is empty"));
   for (const Format& format : kFormats) {
     if (format.recognizes(start)) return Blame(path, Import(format, source, options));
   }

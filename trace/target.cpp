@@ -16,8 +16,10 @@ absl::StatusOr<Target> Target::Open(const TargetSpec& spec) {
     FOREBAY_RETURN_IF_ERROR(FromApi(forebay_find_device(spec.device.c_str(), &target.device_)));
   }
   // A real device refuses options once it has a pool, and may be opened again without any.
-  if (!spec.options.empty()) {
-    FOREBAY_RETURN_IF_ERROR(FromApi(forebay_configure(target.device_, spec.options.c_str())));
+  // FOREBAY_CONF may still ask for a recording, from the run that made the trace.
+  const std::string options = (spec.simulated() ? "record=none,flight=none," : "") + spec.options;
+  if (!options.empty()) {
+    FOREBAY_RETURN_IF_ERROR(FromApi(forebay_configure(target.device_, options.c_str())));
   }
   return target;
 }

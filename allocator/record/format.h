@@ -25,6 +25,7 @@ enum class Op : uint8_t {
   kTagName,      // of `tag`
   kFrame,        // it is the next stack, from 1, and `stack` is its caller
   kExplanation,  // of the latest failure
+  kOptions,      // of `memory`: those that a replay would need
 };
 
 constexpr bool HasText(Op op) { return op >= Op::kMemoryName; }

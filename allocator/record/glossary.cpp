@@ -16,13 +16,14 @@ Glossary& Glossary::Get() {
   return *glossary;
 }
 
-Memory& Glossary::MemoryNamed(const std::string& name, uint64_t capacity) {
+Memory& Glossary::MemoryNamed(const std::string& name, uint64_t capacity, std::string options) {
   const std::lock_guard lock(mutex_);
   const auto known = std::ranges::find(memories_, name, &Memory::name);
   if (known != memories_.end()) return *known;
   const auto number = static_cast<uint16_t>(memories_.size());
   entries_.push_back({{.op = Op::kMemoryName, .memory = number}, name});
   entries_.push_back({{.op = Op::kCapacity, .bytes = capacity, .memory = number}, ""});
+  entries_.push_back({{.op = Op::kOptions, .memory = number}, std::move(options)});
   return memories_.emplace_back(name, number);
 }
 

@@ -32,7 +32,7 @@ class Glossary {
 
   static Glossary& Get();
 
-  Memory& MemoryNamed(const std::string& name, uint64_t capacity);
+  Memory& MemoryNamed(const std::string& name, uint64_t capacity, std::string options);
 
   // Tags are numbered from 0, and are added in that order.
   static size_t tag_count() { return tags_added.load(std::memory_order_acquire); }

@@ -54,12 +54,20 @@ void Quietly(Body body) noexcept {
   if (Recorder* const recorder = own_recorder) recorder->Flush();
 }
 
+// Empty if it is what sim has by default.
+std::string PlacementOf(const Settings& settings) {
+  if (settings.fit == FitKind::kBuddy) return "fit=buddy";
+  if (settings.backing == BackingKind::kChunks) return "backing=chunks";
+  return settings.views ? "" : "views=off";
+}
+
 [[gnu::noinline]] recording::Memory& NameMemory(Pool& pool) {
   constexpr std::array kKinds = {"", " pinned", " managed"};
   const MemoryInfo memory = pool.SupplyMemory();
   recording::Memory& named =
       Glossary::Get().MemoryNamed(pool.device().name() + kKinds[pool.settings().kind],
-                                  std::min(memory.total, pool.device_budget().whole_limit()));
+                                  std::min(memory.total, pool.device_budget().whole_limit()),
+                                  PlacementOf(pool.device_budget().settings()));
   pool.recorded_as() = &named;
   return named;
 }

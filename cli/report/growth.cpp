@@ -137,7 +137,10 @@ Growth FindGrowth(const History& history, const Names& names) {
   }
   // Growth shows only once a stretch holds a whole step, whose length is unknown.
   Growth growth;
-  const size_t events = history.end - history.start;
+  // What follows a failure, or the last allocation, is the program clearing up.
+  const Moment last_birth = history.blocks.empty() ? 0 : history.blocks.back().born;
+  const Moment end = history.failure != nullptr ? history.failure->event : last_birth;
+  const size_t events = std::max(end, history.start) - history.start;
   for (const size_t count : {kMostStretches, kMostStretches / 2, kFewestStretches}) {
     if (events < 2 * count) continue;
     Bounds bounds;

@@ -20,7 +20,7 @@ std::string Shortened(const std::string& name) {
 // "/home/me/gpt/model.py:12 forward" becomes "gpt/model.py:12 forward", and "Net::Run(int)"
 // "Net::Run".
 std::string Abridged(const std::string& frame) {
-  if (frame.ends_with(')')) return frame.substr(0, frame.rfind('('));
+  if (frame.ends_with(')')) return frame.substr(0, frame.rfind(" ("));
   const size_t colon = frame.find(':');
   const size_t file = frame.rfind('/', colon);
   if (colon == std::string::npos || file == std::string::npos || file == 0) return frame;

@@ -145,9 +145,11 @@ Answer WhyItRanOut(const Findings& findings) {
   Sentences& text = answer.sentences;
   if (const TraceDetails::Failure* failure = history.failure) {
     const std::optional<uint64_t> free = failure->device_free_bytes;
-    text.push_back(
-        StrCat("A request for ", FormatSize(failure->bytes), " failed",
-               free ? StrCat(", with ", FormatSize(*free), " free on the device.") : "."));
+    // Forebay's own recordings give what was left under its options.
+    const char* const where =
+        failure->explanation.empty() ? " free on the device." : " more to be had.";
+    text.push_back(StrCat("A request for ", FormatSize(failure->bytes), " failed",
+                          free ? StrCat(", with ", FormatSize(*free), where) : "."));
     if (!history.blocks.empty() && history.blocks.back().born > failure->event)
       text.emplace_back("The program went on after it.");
     answer.verbatim = failure->explanation;
@@ -197,6 +199,11 @@ Answer WhetherForebayFits(const Findings& findings) {
         StrFormat("Yes, as far as the file goes. On a simulated device of %s, it serves "
                   "every request%s and reserves at most %s.",
                   device, findings.history.failure ? ", the failed one too," : "", reserved));
+    if (findings.history.failure && !findings.history.failure->explanation.empty()) {
+      text.emplace_back(
+          "The run itself failed under Forebay, so check its options: the replay has this "
+          "command's.");
+    }
   } else {
     text.push_back(
         StrFormat("Yes, given %s: that is the most it reserves in a simulated replay.", reserved));

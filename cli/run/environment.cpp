@@ -1,6 +1,7 @@
 #include "cli/run/environment.h"
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -76,6 +77,15 @@ absl::Status ExportOptions(const std::string& options, bool host) {
     return Error(FOREBAY_BAD_OPTION,
                  "%s conflicts with --host: a forked child would share pages with its parent",
                  option);
+  }
+  for (const std::optional<std::string>& start : {all.record, all.flight}) {
+    std::error_code ignored;
+    const std::string folder =
+        std::filesystem::absolute(start.value_or("."), ignored).parent_path();
+    if (start && access(folder.c_str(), W_OK | X_OK) != 0) {
+      return Error(FOREBAY_BAD_OPTION, "cannot record in %s: %s", folder,
+                   std::generic_category().message(errno));
+    }
   }
   if (!options.empty()) setenv(kOptionsVariable, Joined(inherited, ",", options).c_str(), 1);
   return absl::OkStatus();

@@ -218,7 +218,7 @@ class Snapshots(FormatTest):
             (b"\x80\x04h\x05.", "leads nowhere"),
             (b"\x80\x04Nr\xff\xff\xff\xff.", "memo index"),
             (b"\x80\x04NNa.", "no container"),
-            (pickle.dumps({"weights": [1]}), "is this a PyTorch snapshot?"),
+            (pickle.dumps({"weights": [1]}), "or no PyTorch snapshot"),
             (
                 pickle.dumps({"device_traces": [[event("alloc", 1, -8)]]}),
                 'event 1: it has no "size"',

@@ -114,7 +114,7 @@ class ReportVerdict(ReportTest):
 
     def test_forebays_recording_names_its_limit(self):
         recording = self.folder / "recording"
-        run("replay", self.trace, "--limit", "80MiB", conf=f"record={recording}")
+        run("replay", self.trace, "--limit", "80MiB", "--record", recording)
         (path,) = self.folder.glob("recording*")
         data = self.look(str(path))
         self.assertEqual(data["cause"], "limit")
@@ -146,6 +146,12 @@ class ReportData(ReportTest):
                 if marked:
                     rise = growth["total"]["typical_bytes"]
                     self.assertEqual(rise / growth["steps_per_stretch"], 3 * MIB)
+
+    def test_a_leak_is_found_though_all_is_freed_at_exit(self):
+        steps = [f"alloc,t,{16 * MIB},0\nalloc,a{i},{MIB},0\nfree,t,,\n" for i in range(200)]
+        at_exit = [f"free,a{i},,\n" for i in range(200)]
+        growth = self.look("".join([HEADER, *steps, *at_exit]).encode())["growth"]
+        self.assertEqual([holder["name"] for holder in growth["holders"]], ["blocks of 1.00 MiB"])
 
     def test_warming_up_is_not_growth(self):
         for marked, steps in [(True, 12), (False, 12), (False, 1)]:

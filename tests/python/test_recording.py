@@ -1,5 +1,6 @@
 """Recordings of Python programs. tests/record has the rest."""
 
+import re
 import subprocess
 
 import pytest
@@ -40,7 +41,7 @@ def test_stacks_are_pythons(function, line, run_python, forebay_run, cuda_env, t
         text = subprocess.check_output([forebay_run[0], "convert", path], text=True)
         assert f"program.py:{line} {function}\n" in text
         assert "threading.py" in text
-        assert ",3000000," in text
+        assert re.search(r"^alloc,\d+,30000\d\d,", text, re.MULTILINE)  # NumPy's has a header
 
 
 def test_a_dump_needs_the_option():

@@ -139,8 +139,20 @@ class Recording(unittest.TestCase):
         changed.write_bytes(whole[:8] + b"\x02" + whole[9:])
         self.assertIn("of version 2", self.replay(changed).stderr)
 
+    def test_a_replay_is_told_of_the_runs_backing_and_records_nothing(self):
+        self.play("two_streams", "record=run,backing=chunks")
+        path = self.only("*")
+        self.assertIn("The run had backing=chunks", " ".join(Trace(path).noted("assumed")))
+        env = os.environ | {"FOREBAY_CONF": f"record={self.folder}/again"}
+        subprocess.run([FOREBAY, "replay", path], env=env, capture_output=True, check=True)
+        self.assertEqual(self.only("*"), path)
+
     def test_a_missing_folder_is_named(self):
         self.assertRegex(self.play("ask", "record=gone/run", 1), "record=gone/run.*No such file")
+        command = [FOREBAY, "run", "--host", "--flight", self.folder / "gone/run", "--", "true"]
+        self.assertIn(
+            b"gone: No such", subprocess.run(command, capture_output=True, check=False).stderr
+        )
 
     def test_running_out_of_memory_is_on_disk_when_the_call_returns(self):
         conf = "limit=32MiB,record=run,flight=run,flight_events=100,record_stacks=on"

@@ -25,7 +25,7 @@ class RecordDecoder {
     const absl::string_view ahead = source_.Peek(kMostRecordBytes);
     if (ahead.empty()) return false;
     const auto op = static_cast<Op>(ahead.front());
-    if (op < Op::kAlloc || op > Op::kExplanation) return Damaged("no record starts with it");
+    if (op < Op::kAlloc || op > Op::kOptions) return Damaged("no record starts with it");
     size_t used = 1;
     std::array<uint64_t, 7> numbers{};
     for (uint64_t& number : numbers) {
@@ -99,6 +99,7 @@ class RecordSorter {
  private:
   struct Memory {
     std::string name;
+    std::string options;
     Recording recording;
     uint64_t reserved_bytes = 0;
     bool is_used = false;
@@ -130,6 +131,8 @@ class RecordSorter {
       tags_[record.tag] = record.tag == 0 ? 0 : names_.NumberText(text);
     } else if (record.op == Op::kFrame) {
       stacks_.push_back(names_.NumberFrame(stacks_[record.stack], names_.NumberText(text)));
+    } else if (record.op == Op::kOptions) {
+      memories_[record.memory].options = std::string(text.substr(0, kMostTextBytes / 2));
     } else if (last_to_fail_ != nullptr) {
       last_to_fail_->recording.failures.back().explanation = std::string(text);
     }
@@ -203,10 +206,14 @@ class RecordSorter {
     for (const Memory* memory : used) source.devices.push_back(memory->name);
     FOREBAY_RETURN_IF_ERROR(ChooseDevice(options_.device, source));
 
-    Recording chosen = std::move(used[ChosenDevice(source)]->recording);
+    Memory& memory = *used[ChosenDevice(source)];
+    Recording chosen = std::move(memory.recording);
     source.capacity_bytes = chosen.source.capacity_bytes;
     chosen.source = std::move(source);
     chosen.names = std::move(names_);
+    if (!memory.options.empty()) {
+      chosen.Assume("The run had " + memory.options + ". A replay has that only if it is given.");
+    }
     if (decoder_.was_cut()) chosen.Assume("The file ends inside a record, which is left out.");
     chosen.AssumeOf(unknown_frees_, "Frees of blocks that are older than the recording",
                     "Their sizes are not known, so they are left out.");

@@ -91,7 +91,8 @@ class SnapshotReader {
     }
     if (devices.empty()) {
       return Error(kBadTrace,
-                   "the pickle has no segments and no device_traces; is this a PyTorch snapshot?");
+                   "the pickle has no segments and no device_traces, so it is of an idle process, "
+                   "or no PyTorch snapshot");
     }
     TraceSource& source = recording_.source;
     for (const auto& [number, device] : devices) source.devices.push_back(absl::StrCat(number));
