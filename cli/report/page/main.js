@@ -23,10 +23,17 @@ function showReport(report) {
   maps.show(report.maps.first);
 }
 
+// A document that is still open delays the load event, at which tools print or take a picture.
+const delay = document.body.appendChild(document.createElement("iframe"));
+delay.hidden = true;
+delay.contentDocument.open();
 try {
   showReport(await unpack(byId("data").textContent));
   byId("status").remove();
 } catch (error) {
   byId("status").append(` It could not be shown: ${error}`);
   throw error;
+} finally {
+  delay.contentDocument.close();
+  delay.remove();
 }
