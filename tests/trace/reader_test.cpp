@@ -188,7 +188,7 @@ TEST_F(ReaderTest, ABufferCannotBeFreedTwiceButItsIdMayReturn) {
 }
 
 TEST_F(ReaderTest, AFileThatIsNoTraceIsRefused) {
-  EXPECT_THAT(Read(""), FailsAt(1, "no header"));
+  EXPECT_THAT(Read(""), FailsWith(FOREBAY_INVALID_ARGUMENT, ": the file is empty"));
   EXPECT_THAT(Read(Repeated("prose\n", 1000)), FailsAt(101, "no header"));
   EXPECT_THAT(Read(kRows + kClean), FailsAt(1, "must come before"));
   EXPECT_THAT(Read("op,id,size,stream\n" + kRows), FailsAt(1, "no \"bytes\" column"));
