@@ -58,7 +58,7 @@ absl::StatusOr<Trace> ReadAnyFormat(const std::string& path, const ReadOptions& 
   if (!source.is_open()) return Blame(path, source.status());
   const absl::string_view start = source.Peek(kTellingBytes);
   if (start.empty() && source.status().ok())
-    return Blame(path, Error(kBadTrace, "the file is empty"));
+    return Blame(path + ":1", Error(kBadTrace, "the file is empty"));
   for (const Format& format : kFormats) {
     if (format.recognizes(start)) return Blame(path, Import(format, source, options));
   }
