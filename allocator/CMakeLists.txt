@@ -23,7 +23,7 @@ target_compile_definitions(forebay_allocator PRIVATE FOREBAY_VERSION="${PROJECT_
 target_link_libraries(forebay_allocator PUBLIC
   forebay_backends forebay_policies forebay_stats
   absl::btree absl::cleanup absl::flat_hash_map absl::flat_hash_set absl::inlined_vector
-  absl::leak_check absl::symbolize Threads::Threads)
+  absl::symbolize Threads::Threads)
 
 # NVTX is a header, in the CUDA toolkit or on its own. Only profilers' ranges and annotate=on need it.
 find_package(CUDAToolkit QUIET)

@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
-#include "absl/debugging/leak_check.h"
 #include "allocator/inside.h"
 #include "allocator/pool/fast_path.h"
 #include "allocator/record/frames.h"
@@ -20,10 +19,12 @@ using recording::Recorder;
 struct Hook {
   forebay_event_hook function;
   void* context;
+  const Hook* removed_before = nullptr;
 };
 
 // A hook is never deleted, since another thread may be calling it.
-constinit std::array<std::atomic<const Hook*>, 8> hooks{};
+constinit std::array<std::atomic<Hook*>, 8> hooks{};
+constinit std::atomic<const Hook*> last_removed{nullptr};
 constinit std::atomic<int> hook_count{0};
 
 constinit std::atomic<bool> is_recording{false};
@@ -180,8 +181,8 @@ absl::Status Observers::Record(const Options& options) {
 
 absl::Status Observers::AddHook(forebay_event_hook hook, void* context) {
   auto added = std::make_unique<Hook>(Hook{hook, context});
-  for (std::atomic<const Hook*>& place : hooks) {
-    if (const Hook* none = nullptr; place.compare_exchange_strong(none, added.get())) {
+  for (std::atomic<Hook*>& place : hooks) {
+    if (Hook* none = nullptr; place.compare_exchange_strong(none, added.get())) {
       std::ignore = added.release();
       ++hook_count;
       Review();
@@ -192,11 +193,11 @@ absl::Status Observers::AddHook(forebay_event_hook hook, void* context) {
 }
 
 absl::Status Observers::RemoveHook(forebay_event_hook hook, void* context) {
-  for (std::atomic<const Hook*>& place : hooks) {
-    const Hook* present = place;
+  for (std::atomic<Hook*>& place : hooks) {
+    Hook* present = place;
     if (present != nullptr && present->function == hook && present->context == context &&
         place.compare_exchange_strong(present, nullptr)) {
-      absl::IgnoreLeak(present);
+      present->removed_before = last_removed.exchange(present);
       --hook_count;
       Review();
       return absl::OkStatus();

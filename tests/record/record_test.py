@@ -42,6 +42,8 @@ class Recording(unittest.TestCase):
 
     def start(self, scene, conf):
         env = os.environ | {"FOREBAY_CONF": conf}
+        if scene == "family":  # a child inherits the memory of a writer, and not its thread
+            env["ASAN_OPTIONS"] = "detect_leaks=0"
         return subprocess.Popen(
             [RECORDED, scene], cwd=self.folder, env=env, stderr=subprocess.PIPE, text=True
         )
