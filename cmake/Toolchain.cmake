@@ -62,6 +62,11 @@ function(forebay_configure_target name)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
   target_compile_options(${name} PRIVATE "$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wshadow>")
   set_target_properties(${name} PROPERTIES UNITY_BUILD ${FOREBAY_UNITY} UNITY_BUILD_BATCH_SIZE 30)
+  # Under a sanitizer, optimising costs more time than it saves, but for the code that tests live in.
+  if(FOREBAY_SANITIZE AND NOT FOREBAY_SANITIZE MATCHES fuzzer AND NOT name MATCHES
+     "^forebay_(allocator|device|emulation|host|sim|stress)$")
+    target_compile_options(${name} PRIVATE -O0)
+  endif()
   if(FOREBAY_WERROR)
     target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:C,CXX>:-Werror>)
   endif()
