@@ -15,6 +15,7 @@ add_test(NAME Includes.RunDownward
          COMMAND Python3::Interpreter ${here}/include_direction.py ${PROJECT_SOURCE_DIR})
 add_test(NAME Includes.CheckFailsOnEachKindOfViolation
          COMMAND Python3::Interpreter ${here}/include_direction_test.py)
+add_test(NAME Manual.LinksResolve COMMAND Python3::Interpreter ${here}/links_test.py)
 
 # The rest is about the library as it ships; a sanitized one needs its sanitizer's runtime.
 if(FOREBAY_SANITIZE)
