@@ -55,7 +55,9 @@ class SizeOrShare {
       : size_(min_bytes), may_be_zero_(min_bytes == 0), max_percent_(max_percent) {}
 
   std::optional<Portion> Parse(const std::string& text) const {
-    if (const std::optional<size_t> bytes = size_.Parse(text)) return Portion::Bytes(*bytes);
+    if (const std::optional<size_t> bytes = size_.Parse(text)) {
+      return absl::ascii_isalpha(text.back()) ? Portion::Bytes(*bytes) : Portion::Number(*bytes);
+    }
     const std::optional<Portion> share = ParseShare(text);
     if (!share || share->amount() > max_percent_ * Portion::kPartsPerPercent) return std::nullopt;
     return share->amount() > 0 || may_be_zero_ ? share : std::nullopt;
@@ -207,8 +209,10 @@ absl::Status Apply(const Assignment& item, Options& options) {
 #define FOREBAY_NAME(option, ...) #option,
   const std::string names[] = {FOREBAY_OPTIONS(FOREBAY_NAME)};
 #undef FOREBAY_NAME
-  return Error(FOREBAY_BAD_OPTION, "unknown option \"%s\"; did you mean %s?",
-               absl::CHexEscape(item.name), NearestName(item.name, names));
+  const std::optional<std::string> near = NearName(item.name, names);
+  return Error(FOREBAY_BAD_OPTION, "unknown option \"%s\"; %s", absl::CHexEscape(item.name),
+               near ? absl::StrCat("did you mean ", *near, "?")
+                    : "`forebay config --help` lists the options");
 }
 
 bool IsShare(const std::optional<Portion>& option) { return option && option->is_share(); }

@@ -13,7 +13,14 @@ class Portion {
 
   static constexpr Portion Bytes(size_t bytes) { return {bytes, false}; }
   static constexpr Portion Share(uint64_t parts) { return {parts, true}; }
+  // Bytes that were written with no unit, which may be a slip.
+  static constexpr Portion Number(size_t bytes) {
+    Portion portion = Bytes(bytes);
+    portion.lacks_unit_ = true;
+    return portion;
+  }
 
+  bool lacks_unit() const { return lacks_unit_; }
   bool is_share() const { return is_share_; }
   uint64_t amount() const { return amount_; }  // bytes, or parts
 
@@ -22,13 +29,16 @@ class Portion {
   // The least total of which this share comes to `bytes`. The share is above 0.
   size_t LeastTotalFor(size_t bytes) const;
 
-  bool operator==(const Portion&) const = default;
+  bool operator==(const Portion& other) const {
+    return amount_ == other.amount_ && is_share_ == other.is_share_;
+  }
 
  private:
   constexpr Portion(uint64_t amount, bool is_share) : amount_(amount), is_share_(is_share) {}
 
   uint64_t amount_;
   bool is_share_;
+  bool lacks_unit_ = false;
 };
 
 }  // namespace forebay

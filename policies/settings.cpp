@@ -1,9 +1,12 @@
 #include "policies/settings.h"
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
+#include <cstdio>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "policies/units.h"
 
 namespace forebay {
@@ -39,7 +42,20 @@ absl::Status CheckChunksFit(const Options& options, size_t limit) {
   return absl::OkStatus();
 }
 
+// Whoever writes limit=20 means gigabytes, and would otherwise see only that every request fails.
+// It is legal all the same. Options are resolved many times over, so this speaks once.
+void WarnOfMissingUnit(const std::optional<Portion>& limit) {
+  static std::atomic<bool> has_warned{false};
+  if (!limit || !limit->lacks_unit() || limit->amount() >= kMiB) return;
+  if (has_warned.exchange(true)) return;
+  absl::FPrintF(stderr,
+                "forebay: limit=%1$d has no unit, so it means %1$d bytes. If you meant more, write "
+                "a unit, as in limit=%1$d%2$s.\n",
+                limit->amount(), limit->amount() < 1024 ? "GiB" : "MiB");
+}
+
 absl::Status ResolvePortions(const Options& options, size_t total, Settings& settings) {
+  WarnOfMissingUnit(options.limit);
   settings.limit = BytesOf(options.limit, total).value_or(kNoLimit);
   settings.headroom = BytesOf(options.headroom, total).value_or(0);
   settings.overflow = BytesOf(options.overflow, total).value_or(0);

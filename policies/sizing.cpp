@@ -22,9 +22,16 @@ absl::Status ChunkTooLarge(const char* option, size_t bytes, size_t available,
                FormatSize(bytes), FormatSize(available), where);
 }
 
+// The one rule for a chunk size that the user set. The pool, `forebay config` and `forebay tune`
+// must agree on it, or one would recommend what another refuses.
+bool ChunkFits(const Settings& settings, size_t bytes, size_t room) {
+  return RoundDown(bytes, settings.granularity) <= room;
+}
+
 size_t ChunkOrFraction(const Settings& settings, bool first, size_t available) {
   if (const size_t set = first ? settings.initial_bytes : settings.realloc_bytes) return set;
   const size_t preferred = first ? settings.preferred_initial : settings.preferred_realloc;
+  if (preferred == 0 && settings.growth == Growth::kOnDemand) return 0;
   const size_t wanted = preferred > 0 ? preferred : Scale(available, settings.fraction);
   return std::min({wanted, available, settings.limit, settings.largest_step});
 }
@@ -65,14 +72,18 @@ size_t UsableBytes(const Settings& settings, size_t free_bytes, size_t held) {
 size_t PinnableBytes(MemoryInfo host) { return SaturatingSub(host.free, host.total / 10); }
 
 absl::StatusOr<ChunkSizes> SizeChunks(const Settings& settings, size_t free_bytes) {
-  const size_t available =
-      std::min(AvailableBytes(settings, free_bytes), UsableBytes(settings, free_bytes));
-  const size_t initial = ChunkOrFraction(settings, /*first=*/true, available);
-  const size_t realloc = ChunkOrFraction(settings, /*first=*/false, available);
-  if (initial > available) return ChunkTooLarge(kInitialOption, initial, available);
-  if (realloc > available) return ChunkTooLarge(kReallocOption, realloc, available);
-  return ChunkSizes{available, initial, realloc,
-                    settings.max_chunk.value_or(std::max(initial, realloc))};
+  ChunkSizes sizes{.available = UsableBytes(settings, free_bytes)};
+  for (const bool first : {true, false}) {
+    const size_t bytes = ChunkOrFraction(settings, first, sizes.available);
+    if (!ChunkFits(settings, bytes, sizes.available)) {
+      return ChunkTooLarge(first ? kInitialOption : kReallocOption, bytes, sizes.available);
+    }
+    (first ? sizes.initial : sizes.realloc) = std::min(bytes, sizes.available);
+  }
+  const bool preallocates = settings.growth == Growth::kPreallocate;
+  sizes.max_chunk =
+      settings.max_chunk.value_or(preallocates ? std::max(sizes.initial, sizes.realloc) : 0);
+  return sizes;
 }
 
 size_t DirectThreshold(const Settings& settings, size_t total_bytes) {
@@ -102,7 +113,7 @@ absl::StatusOr<size_t> StepBytes(const Settings& settings, GrowthState state, si
   if (need > state.room) return 0;
   const bool first = state.held == 0;
   size_t step = first ? settings.initial_bytes : settings.realloc_bytes;
-  if (RoundDown(step, unit) > state.room) {
+  if (!ChunkFits(settings, step, state.room)) {
     const bool limited = state.room < RoundDown(state.available, unit);
     return ChunkTooLarge(first ? kInitialOption : kReallocOption, step, state.room,
                          limited ? " under the limit" : "");

@@ -23,6 +23,7 @@ size_t UsableBytes(const Settings& settings, size_t free_bytes, size_t held = 0)
 // so the last tenth stays for the program's own heap and for everything else on the machine.
 size_t PinnableBytes(MemoryInfo host);
 
+// Under on_demand a size is 0 unless an option or the device sets it, since requests decide.
 struct ChunkSizes {
   size_t available = 0;
   size_t initial = 0;
@@ -30,8 +31,8 @@ struct ChunkSizes {
   size_t max_chunk = 0;
 };
 
-// The preallocation rules on a device with `free_bytes`. A chunk size that the user set above the
-// available bytes is FOREBAY_OUT_OF_MEMORY.
+// The steps of an empty pool on a device with `free_bytes`. A chunk size that the user set is
+// FOREBAY_OUT_OF_MEMORY here exactly if StepBytes would refuse it.
 absl::StatusOr<ChunkSizes> SizeChunks(const Settings& settings, size_t free_bytes);
 
 // Requests above this go straight to the device and straight back.

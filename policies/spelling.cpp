@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <iterator>
 #include <numeric>
 #include <tuple>
 #include <utility>
@@ -29,18 +30,36 @@ size_t EditDistance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
+// Where `part` begins a word of `whole`, or npos. Fewer than three letters would match too much.
+size_t FindWord(std::string_view whole, std::string_view part) {
+  if (part.size() < 3) return std::string_view::npos;
+  if (whole.starts_with(part)) return 0;
+  return whole.find("_" + std::string(part));
+}
+
+// A slip changes at most a third of a name. People also shorten a name, as in "padding", or add a
+// word to it, as in "memory_limit".
+bool IsNear(std::string_view typed, const std::string& name) {
+  return EditDistance(typed, name) <= std::min(typed.size(), name.size()) / 3 ||
+         FindWord(name, typed) != std::string_view::npos ||
+         FindWord(std::string(typed) + "_", name + "_") != std::string_view::npos;
+}
+
 }  // namespace
 
-const std::string& NearestName(std::string_view typed, std::span<const std::string> names) {
+std::optional<std::string> NearName(std::string_view typed, std::span<const std::string> names) {
+  std::vector<std::string> near;
+  std::ranges::copy_if(names, std::back_inserter(near),
+                       [&](const std::string& name) { return IsNear(typed, name); });
+  if (near.empty()) return std::nullopt;
   // By edits alone, an abbreviation of a long name is nearer to any short name.
-  constexpr size_t kShortestAbbreviation = 3;
-  constexpr size_t kNowhere = std::string::npos;
   const auto rank = [&](const std::string& name) {
     const size_t edits = EditDistance(typed, name);
-    const size_t position = typed.size() < kShortestAbbreviation ? kNowhere : name.find(typed);
-    return std::tuple(position == kNowhere ? edits : std::min<size_t>(edits, 1), position, edits);
+    const size_t position = FindWord(name, typed);
+    const bool abbreviates = position != std::string_view::npos;
+    return std::tuple(abbreviates ? std::min<size_t>(edits, 1) : edits, position, edits);
   };
-  return *std::ranges::min_element(names, {}, rank);
+  return *std::ranges::min_element(near, {}, rank);
 }
 
 }  // namespace forebay

@@ -186,11 +186,18 @@ TEST(Options, AnUnknownNameSuggestsTheNearest) {
       {"min-chunk-size", "min_chunk_size"},
       {"fraction", "fraction_of_gpu_memory_to_use"},
       {"padding", "extra_padding"},
+      {"memory_limit", "limit"},
       {"FLAGS_initial_gpu_memory_in_mb", "initial_gpu_memory_in_mb"},
   };
   for (const auto& [typed, meant] : cases) {
     EXPECT_THAT(ParseOptions(typed + "=1"),
                 FailsWith(FOREBAY_BAD_OPTION, "did you mean " + meant + "?"));
+  }
+}
+
+TEST(Options, ANameThatIsNearNoneGetsNoSuggestion) {
+  for (const std::string typed : {"expandable_segments", "max_split_size_mb", "foo", "x", ""}) {
+    EXPECT_THAT(ParseOptions(typed + "=1"), FailsWith(FOREBAY_BAD_OPTION, "lists the options"));
   }
 }
 

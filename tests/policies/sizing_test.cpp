@@ -106,19 +106,40 @@ TEST(Sizing, AvailableBytesLeaveTheReserveAndAreNoneBelowAChunk) {
 }
 
 TEST(Sizing, ChunksFollowTheFractionUnlessTheyAreSet) {
-  const ChunkSizes defaults = Must(SizeChunks(OnAGpu(""), 1000 * kMiB));
+  const ChunkSizes defaults = Must(SizeChunks(OnAGpu("growth=preallocate"), 1000 * kMiB));
   EXPECT_NEAR(defaults.initial, 874 * kMiB, 2);
   EXPECT_EQ(defaults.realloc, defaults.initial);
   EXPECT_EQ(defaults.max_chunk, defaults.initial);
 
-  const char* both = "initial_gpu_memory_in_mb=100,reallocate_gpu_memory_in_mb=300";
+  const char* both =
+      "growth=preallocate,initial_gpu_memory_in_mb=100,reallocate_gpu_memory_in_mb=300";
   const ChunkSizes set = Must(SizeChunks(OnAGpu(both), 1000 * kMiB));
   EXPECT_EQ(set.initial, 100 * kMiB);
   EXPECT_EQ(set.realloc, 300 * kMiB);
   EXPECT_EQ(set.max_chunk, 300 * kMiB);
   EXPECT_THAT(SizeChunks(OnAGpu(both), 310 * kMiB),
               FailsWith(FOREBAY_OUT_OF_MEMORY, "reallocate_gpu_memory_in_mb"));
-  EXPECT_EQ(Must(SizeChunks(OnAGpu("limit=10M"), kGiB)).initial, 10 * kMiB);
+  EXPECT_EQ(Must(SizeChunks(OnAGpu("growth=preallocate,limit=10M"), kGiB)).initial, 10 * kMiB);
+}
+
+TEST(Sizing, OnDemandHasNoChunkSizesAndNoReserveUnlessTheyAreSet) {
+  const ChunkSizes sizes = Must(SizeChunks(OnAGpu(""), kGiB));
+  EXPECT_EQ(sizes.available, kGiB);
+  EXPECT_EQ(sizes.initial + sizes.realloc + sizes.max_chunk, 0);
+  EXPECT_EQ(Must(SizeChunks(OnAGpu("reserve_fraction=0.5"), kGiB)).available, kGiB / 2);
+}
+
+TEST(Sizing, AFirstChunkIsRefusedInAdvanceExactlyIfThePoolWouldRefuseIt) {
+  for (const std::string other :
+       {"", "backing=chunks", "growth=preallocate", "reserve_fraction=0.02", "headroom=3MiB"}) {
+    const Settings settings = OnAGpu((other + ",initial_gpu_memory_in_mb=101").c_str());
+    for (size_t free = 96 * kMiB; free < 112 * kMiB; free += kMiB / 2) {
+      const size_t usable = UsableBytes(settings, free);
+      const GrowthState empty{.available = usable, .room = RoundDown(usable, settings.granularity)};
+      EXPECT_EQ(SizeChunks(settings, free).ok(), StepBytes(settings, empty, kMiB).ok())
+          << other << " with " << free << " bytes free";
+    }
+  }
 }
 
 TEST(Sizing, TheLargestChunkBindsOnDemandOnlyWhenSet) {

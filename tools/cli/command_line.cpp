@@ -77,8 +77,10 @@ absl::Status NoCommand() {
 absl::Status UnknownCommand(const std::string& name) {
   std::vector<std::string> names = CommandNames();
   names.insert(names.begin(), "help");
-  return Error(kBadUsage, "unknown command \"%s\"; did you mean %s?", absl::CHexEscape(name),
-               NearestName(name, names));
+  const std::optional<std::string> near = NearName(name, names);
+  return Error(
+      kBadUsage, "unknown command \"%s\"; %s", absl::CHexEscape(name),
+      near ? absl::StrCat("did you mean ", *near, "?") : std::string(NoCommand().message()));
 }
 
 // It is another command's flag, or a typo.
@@ -90,9 +92,10 @@ absl::Status UnknownFlag(const std::string& argument, const CommandInfo* info) {
   }
   std::vector<std::string> names;
   for (const Flag& flag : any.flags.All()) names.push_back(flag.name.substr(2));
-  return Error(kBadUsage, "unknown flag %s; did you mean --%s?",
+  const std::optional<std::string> near = NearName(name.substr(2), names);
+  return Error(kBadUsage, "unknown flag %s%s",
                absl::CHexEscape(argument.substr(0, argument.find('='))),
-               NearestName(name.substr(2), names));
+               near ? absl::StrCat("; did you mean --", *near, "?") : "");
 }
 
 absl::Status CountOperands(const CommandInfo& info, const std::vector<std::string>& operands) {
