@@ -1,3 +1,12 @@
+// How sim and host share between processes. A handle travels as a file descriptor, which is passed
+// over a Unix socket or inherited; opening it again by name does not work. A plain allocation (on
+// sim only) or an event travels as a token of 64 bytes. A damaged token or a strange descriptor is
+// FOREBAY_BAD_HANDLE.
+//
+// If the exporter frees the thing or dies, descriptors and imports stay valid, and tokens become
+// FOREBAY_STALE_HANDLE. An opened event completes at its death, once any child that it forked
+// without exec has gone too. Pages that were released while imported go back to the system when,
+// after the last import has closed, the exporter next creates or releases some.
 #include "device/shared_pages.h"
 
 #include <fcntl.h>

@@ -2,6 +2,21 @@
 # Runs the targets in tests/fuzz under libFuzzer, ASan and UBSan. Stops at the first finding.
 #
 #   scripts/fuzz.sh [--seconds N] [TARGET...]    the default is 60 seconds for each, and all of them
+#
+# What must hold in each target:
+#
+# - api: all that `forebay stress` judges. FOREBAY_FUZZ_CASE=FILE saves an input as its case.
+# - jobs: sizes are bounded, names have no control character, and what is accepted encodes to the
+#   same again.
+# - options: values are in range and parse again to the same. What was set is honoured or refused. A
+#   step of growth covers the need, fits the room, and is the sum of its handles.
+# - trace: an accepted trace can be played, has true totals, and is the same once converted. Gzip
+#   and CRLF change nothing, and damaged gzip data never passes for another trace.
+#
+# In the last two, a refusal must have the documented code and a printable message of one line.
+#
+# A new target is NAME_fuzzer.cpp, a line in tests/fuzz/CMakeLists.txt, at least one seed in
+# corpus/NAME, and optionally a dictionary, NAME.dict.
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 

@@ -60,6 +60,7 @@ absl::StatusOr<std::optional<Graphs::Position>> CudaGraphs::Locate(Stream stream
 
 absl::StatusOr<Graphs::Nodes> CudaGraphs::Dependencies(Node node) {
   auto* const native = reinterpret_cast<CUgraphNode>(node);
+  // A programmatic edge counts as a dependency like any other.
   // Asking for the count alone would leave out the edge data, so this guesses until there is room.
   for (size_t room = 8;; room *= 4) {
     std::vector<CUgraphNode> found(room);

@@ -1,3 +1,4 @@
+// Access runs one way. Opening memory to a peer, or copying to it, retains the peer's context.
 #include "device/cuda/cuda_peers.h"
 
 #include "device/cuda/cuda_device.h"

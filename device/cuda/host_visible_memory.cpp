@@ -1,3 +1,5 @@
+// The total and free bytes of pinned memory are the host's. Those of managed memory are the GPU's,
+// plus the host's where a discrete GPU can be oversubscribed.
 #include "device/cuda/host_visible_memory.h"
 
 #include "device/host/host_memory.h"

@@ -1,3 +1,6 @@
+// Older runtimes tell less about a stream. Before 7.1 its handle serves as its id, so the option
+// check_streams cannot notice a handle that is reused. 5.2 lacks hipStreamGetDevice, so there a
+// stream of another GPU is not refused.
 #include "device/hip/hip_streams.h"
 
 #include <atomic>

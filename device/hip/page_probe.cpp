@@ -1,3 +1,14 @@
+// The faults that users have reported, by release of ROCm:
+//
+// - 6.4.0, and fixed in 6.4.2: hipMemRelease frees nothing. What the probe mapped, 90 MiB over its
+//   three attempts, then stays taken until the process ends.
+// - 7.2: memory is freed only with its reserved addresses.
+// - 7.2: hipMemSetAccess fails for some sizes.
+// - 7.14: each physical handle keeps a file descriptor open. Pages are accepted all the same if
+//   `ulimit -n` allows one for each 2 MiB of the GPUs.
+//
+// The probe goes by what it sees, so a release with a fix passes. The stand-in models each fault
+// from those reports (tests/stand_ins/hip/page_faults.h).
 #include "device/hip/page_probe.h"
 
 #include <sys/resource.h>

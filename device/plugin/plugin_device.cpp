@@ -1,3 +1,10 @@
+// Options override a plug-in's traits: min_chunk_size its min_chunk, extra_padding its padding,
+// max_chunk_size its max_chunk, and the two _in_mb sizes and the fraction its initial_chunk and
+// later_chunk. A pool takes less than those when there is no room, and more for a larger request.
+// It asks for multiples of 2 MiB, or of as little as 16 KiB if the plug-in's sizes need that.
+//
+// For a plug-in with no streams, those that Forebay makes are host threads, and any other is
+// refused.
 #include "device/plugin/plugin_device.h"
 
 #include <algorithm>

@@ -1,3 +1,21 @@
+// Earlier work is ordered before a new buffer only if it is on the same stream, is behind a chain
+// of stream waits, or was seen complete by the host. That its time has passed proves nothing. Some
+// buffers have other rules:
+//
+// - A pinned or managed buffer may be written by the CPU, so the host must have seen the work
+//   complete. So must it for work on a peer.
+// - A buffer that is acquired in a capture follows work in that capture only if the work is its
+//   ancestor in the graph; a release adds no node. It always follows captures that have ended, and
+//   launches, since graphs may share a pool. It follows work outside any graph only if the host saw
+//   that complete.
+// - No other buffer follows the work of a capture that is still going on.
+//
+// A buffer may live across either edge of a capture. The announcement that a graph is gone counts
+// as seeing its launches complete. For an unmapping a stream wait is no proof, and work through
+// another mapping of the handle does not count.
+//
+// The checker sees a peer's copies, fills and launches, but a buffer can be acquired and used only
+// on its own device. It takes two imports of one export for different bytes.
 #include "device/sim/checker.h"
 
 #include <algorithm>

@@ -1,4 +1,27 @@
 // The simulated driver's entry points: one lock, the counters, and the parts put together.
+//
+// What it models, beyond docs/sim.md:
+//
+// - Virtual memory comes in multiples of 2 MiB. A handle maps whole and inside one reservation,
+//   each mapping needs its access set, and only an empty reservation can be given back. Host pages
+//   keep the same rules, cannot be exported, and are no slower to use.
+// - Pinned and managed memory take whole 4 KiB pages, and are aligned to no more. Each kind has an
+//   account as large as the device, and any sim device's copies and fills may use it.
+// - With real bytes, a copy takes effect only as it completes, so a wrong reuse corrupts bytes.
+// - As on a GPU, a new stream may get a destroyed one's handle. A thread's per-thread stream lasts
+//   as long as the device.
+// - In a capture of any mode, a wait across its edge, a query, host wait or graph launch on one of
+//   its streams or events, and a device-wide synchronisation or event each break a rule and
+//   invalidate it. Ending it with unjoined work fails. A shared event cannot take part in one.
+// - Other stream queries, host waits, frees, unmaps and releases during a capture count as
+//   intrusions. Querying an event from outside it, and SynchronizeBesideCaptures, do not.
+// - A launch is one piece of work, behind its stream and the graph's previous launch. Its parallel
+//   branches run in lockstep the first time, and in other orders later. It replays on whatever is
+//   mapped at its addresses by then. A graph's end is announced in the first call after its last
+//   launch has completed.
+// - Work may touch another device's plain allocations once that device has admitted it, and its
+//   mappings once they are granted. A peer copy needs neither. Events do not cross devices.
+// - An imported event completes when the exporter's clock moves far enough, or it synchronises.
 #include "device/sim/sim_device.h"
 
 #include <cmath>

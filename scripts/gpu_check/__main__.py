@@ -4,6 +4,10 @@ gpu-check.sh bundle [--from BUILD_DIR]    make the bundle; with --from, build no
 gpu-check.sh next [GROUP...]              run what has not passed on a GPU, for under 9 minutes
 gpu-check.sh [GROUP...]                   run those groups, or all of them
 gpu-check.sh record [FILE...]             add another machine's results to the checkout's
+
+The output is GROUP.txt (for next, one next.txt) with the end of each test's output, summary.txt,
+and gpu-results.json, which is saved after every test. On the stand-in that last file is named
+stand-in-results.json.
 """
 
 import argparse

@@ -2,6 +2,18 @@
 
 Each is a function that returns its tests, and its docstring is what --list shows. Tests run in the
 bundle's folder, with bin/ on PATH. The seconds are time-outs, several times what a test needs.
+
+A group fails if one of its tests or calls does, and a comment gives any further condition. Tests
+take the first visible GPU one at a time, and those of peers use a second if there is one.
+
+The check asks each program for its tests, so a new one in gpu_test, pools_test, tests/python or
+compare_runs.py needs nothing here. Tests and measurements live in tests/cuda/gpu, where harness.h
+gives them the driver and the kernels. A new group is a function here, and a row in
+docs/gpu-check.md. With measures=True, the Markdown tables that a test prints, and its lines that
+start with "Answer:", go into the results.
+
+On the stand-in there are fewer rounds, one trace, and nothing that needs the real CUDA runtime.
+Kernels run as host code there, so none of its figures is a measurement.
 """
 
 import importlib.util
@@ -41,6 +53,7 @@ def group(measures: bool = False, part_of: str = "") -> Callable[[Lister], Liste
 @group(measures=True)
 def torch_train(finder: Finder) -> list[Test]:
     """A transformer's losses, step time and smallest limit, beside PyTorch's modes"""
+    # Fails if a loss differs by a bit.
     _require_torch(finder)
     return [_whole("training", 300, *PYTHON, "bench/torch_training.py")]
 
@@ -48,6 +61,7 @@ def torch_train(finder: Finder) -> list[Test]:
 @group(measures=True)
 def preload(finder: Finder) -> list[Test]:
     """Programs built by nvcc, with kernels and cuBLAS, with and without forebay run"""
+    # Fails if a byte is wrong, the two runs' outputs differ, or nothing was intercepted.
     if not Path("preload/runtime_program").exists():
         raise SkipError("the bundle was made with no nvcc")
     return _compared_runs(finder, "programs", "preload", **_with_nvidia_libraries())
@@ -56,6 +70,8 @@ def preload(finder: Finder) -> list[Test]:
 @group(measures=True)
 def preload_python(finder: Finder) -> list[Test]:
     """JAX beside PyTorch; and JAX, CuPy and PyTorch alone, with and without the interposer"""
+    # Fails if results differ by a bit, a framework was not served, or the turns that JAX and
+    # PyTorch take succeed without Forebay too.
     tests = _compared_runs(finder, "frameworks")
     if not tests:
         raise SkipError("python3 has none of CuPy, PyTorch and JAX")
@@ -65,6 +81,7 @@ def preload_python(finder: Finder) -> list[Test]:
 @group(measures=True)
 def overflow(finder: Finder) -> list[Test]:
     """Host pages: kernels, moves, their prices, and a transformer's spike beside managed memory"""
+    # Fails if a value is wrong, a loss differs by a bit, or the pool does not return to the GPU.
     tests = finder.google_tests("gpu_test", r"Overflow\.", 60)
     tests += _measurements(finder, "overflow", 60)
     for name, seconds in {"operations": 180, "training": 300}.items():
@@ -78,6 +95,8 @@ def overflow(finder: Finder) -> list[Test]:
 @group(measures=True)
 def jobs(finder: Finder) -> list[Test]:
     """Four processes, and two PyTorch jobs, take turns with the GPU; and the cost of asking"""
+    # Fails if a request fails, a word is wrong, the two jobs' losses differ, or both finish without
+    # Forebay too.
     tests = _measurements(finder, "jobs", 180)
     if finder.why_no_torch:
         return [*tests, _skipped("torch", finder.why_no_torch)]
@@ -93,12 +112,16 @@ def sleep(finder: Finder) -> list[Test]:
 @group()
 def torch_sleep(finder: Finder) -> list[Test]:
     """Graphs that are captured in a pool's scope replay rightly after it has slept"""
+    # Fails if memory stays on the GPU, a byte is wrong, or a loss is not that of a run with no
+    # sleep.
     return _torch_cases(finder, ["sleep"])
 
 
 @group()
 def memory_saver(finder: Finder) -> list[Test]:
     """The real torch_memory_saver under python -m forebay, with and without its preload library"""
+    # Fails if a pause frees the wrong amount, or a byte is wrong. It reads the driver's free bytes,
+    # so it needs the GPU to itself.
     _require_torch(finder)
     _require_packages("numpy", "torch_memory_saver")
     show = "with s.configure_subprocess(): print('preload:', os.environ['LD_PRELOAD'])"
@@ -136,12 +159,16 @@ def prices(finder: Finder) -> list[Test]:
 @group(measures=True)
 def probes(finder: Finder) -> list[Test]:
     """Short questions to the driver, which only hardware can answer"""
+    # Any answer is a pass, and goes into the results.
     return _measurements(finder, "probes", 45)
 
 
 @group(measures=True)
 def traces(finder: Finder) -> list[Test]:
     """The traces under a limit, beside PyTorch's two modes"""
+    # The limit is 1.01 times the peak live bytes. The replays launch no kernels, so events complete
+    # sooner than in a real job, and the times are those of an idle GPU; `prices` shows what a busy
+    # one adds.
     options = ["--without-torch"] if finder.why_no_torch else []
     return _on_each_trace(finder, 150, *PYTHON, "replay_beside_torch.py", *options)
 
@@ -149,6 +176,7 @@ def traces(finder: Finder) -> list[Test]:
 @group()
 def stress(finder: Finder) -> list[Test]:
     """forebay stress with patterns in the GPU's memory: mixed, on 8 threads, at the limit"""
+    # It takes 90% of the free memory. A violation's case is saved beside the output.
     command = ["forebay", "stress", "--device", "cuda", "--seconds", "80"]
     if finder.stand_in:
         command += ["--operations", "3000", "--capacity", "64MiB"]
@@ -163,6 +191,7 @@ def stress(finder: Finder) -> list[Test]:
 @group()
 def debug(finder: Finder) -> list[Test]:
     """Debug mode finds a program's bugs, alone and under compute-sanitizer"""
+    # Fails if a bug is missed, or a correct program is accused.
     env = {"FOREBAY_FAULTY": "bin/faulty", "FOREBAY_REAL_GPU": "" if finder.stand_in else "1"}
     classes = ["debug_test.ComputeSanitizer", "debug_test.OnCuda"]
     return finder.unittests(classes, 60, PYTHON, **env)
@@ -273,6 +302,7 @@ def torch_ipc(finder: Finder) -> list[Test]:
 @group()
 def torch_ranks(finder: Finder) -> list[Test]:
     """DDP, FSDP and a registered pool over NCCL, on one or two GPUs"""
+    # Fails if the losses are not those of one process.
     _require_torch(finder)
     count = "import torch; print('ranks:', min(torch.cuda.device_count(), 2))"
     ranks = re.findall(r"ranks: (\d)", finder.output_of(*PYTHON, "-c", count))[0]

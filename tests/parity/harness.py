@@ -1,4 +1,14 @@
-"""Runs a program with and without Forebay, and compares the two runs. See docs/parity.md."""
+"""Runs a program with and without Forebay, and compares the two runs. See docs/parity.md.
+
+To add a case, put a C, C++ or Python program in programs/. It knows nothing of Forebay, and prints
+its results, but no address or time. C and C++ can use cuda.h and the stand-in. Then add a test:
+
+    def test_a_driver_program_that_fills_the_gpu(parity):
+        plain, served = parity.compare(parity.program("fill_gpu.c"), RUN, env=parity.gpus(gib=1))
+        assert "3 blocks, then error 2" in plain.stdout
+
+Where Forebay must differ, as under a `limit`, use parity.run, which compares nothing.
+"""
 
 import contextlib
 import dataclasses

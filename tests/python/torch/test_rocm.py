@@ -1,4 +1,9 @@
-"""The shim for ROCm, compiled against hipified headers and run over the stand-in for HIP."""
+"""The shim for ROCm, compiled against hipified headers and run over the stand-in for HIP.
+
+Nothing here links to AMD's libraries. hipify renames PyTorch's classes in 2.10, so a CUDA build of
+that release cannot pass for ROCm's, and the shim's few lines for it are only compiled, by
+scripts/compile-shim.py.
+"""
 
 import os
 import shlex

@@ -1,4 +1,16 @@
 // The stand-in's life in a process: the gate that every call passes, and the control interface.
+//
+// Between them, the entry points refuse a call before cuInit, after shutdown, from a forked child
+// or from a host function; a missing or wrong context; dead handles; bad flags and sizes; partial
+// mappings; a copy that names mapped memory to which its context has no access; captures that
+// merge, or leave a fork unjoined; and unsafe calls during a capture, by the modes of the capture
+// and of the thread.
+//
+// It differs from a real driver in that it refuses external events, does not order the legacy
+// stream with blocking ones, and gives a graph's allocation its memory from the capture on. A
+// context takes no memory. Freed memory takes room for as long as another process maps it.
+//
+// Without a shared file the GPUs have random UUIDs, so tests that run side by side never meet.
 
 #include <sys/mman.h>
 #include <unistd.h>
