@@ -5,6 +5,7 @@
 #
 # They run in an environment in .cache, with NumPy, CuPy, Numba and RMM, unless PYTHON names another
 # interpreter. A test that lacks its framework is skipped. BUILD names CMake's folder.
+# --installed tests the package that pip installed for PYTHON, and --gpu uses the real driver.
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
