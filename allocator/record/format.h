@@ -8,7 +8,7 @@ namespace forebay::recording {
 
 // The file starts with these bytes, and then the version in one.
 inline constexpr std::string_view kMagic = "FOREBAY\x1a";
-inline constexpr uint8_t kVersion = 2;
+inline constexpr uint8_t kVersion = 3;
 inline constexpr uint8_t kOldestVersion = 1;
 
 enum class Op : uint8_t {
@@ -29,9 +29,14 @@ enum class Op : uint8_t {
   kOptions,      // of `memory`: those that a replay would need
   // From version 2 on, and with no text.
   kOverflow,  // held by all pools of the memory
+  // From version 3 on.
+  kStep,  // of the whole process, so it names no memory
 };
 
-constexpr Op LastOpOf(uint8_t version) { return version == 1 ? Op::kOptions : Op::kOverflow; }
+constexpr Op LastOpOf(uint8_t version) {
+  if (version == 1) return Op::kOptions;
+  return version == 2 ? Op::kOverflow : Op::kStep;
+}
 
 constexpr bool HasText(Op op) { return op >= Op::kMemoryName && op <= Op::kOptions; }
 

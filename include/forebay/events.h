@@ -45,6 +45,10 @@ FOREBAY_API forebay_status forebay_add_event_hook(forebay_event_hook hook, void*
 /* A call that another thread has already begun may still be running when this returns. */
 FOREBAY_API forebay_status forebay_remove_event_hook(forebay_event_hook hook, void* context);
 
+/* Marks the end of a step, one round of the program's main loop, in the recording and the flight
+ * file. A report tells a leak by what each step leaves behind. Without either it does nothing. */
+FOREBAY_API void forebay_step(void);
+
 /* Writes the latest events and all live blocks, as running out of memory does. NULL is the file
  * that the option `flight` names. FOREBAY_BAD_OPTION unless a pool has started with that option. */
 FOREBAY_API forebay_status forebay_dump_flight(const char* path);

@@ -192,8 +192,8 @@ class Recording(unittest.TestCase):
         for place in range(9, len(whole), 7):
             changed.write_bytes(whole[:place] + b"\xff" * 3 + whole[place + 3 :])
             self.assertIn(self.replay(changed).returncode, (0, 1, 2), place)
-        changed.write_bytes(whole[:8] + b"\x03" + whole[9:])
-        self.assertIn("of version 3", self.replay(changed).stderr)
+        changed.write_bytes(whole[:8] + b"\x04" + whole[9:])
+        self.assertIn("of version 4", self.replay(changed).stderr)
 
     def test_a_file_of_version_1_opens_whole(self):
         """It has every op of that version. A record is its op, seven numbers and any text."""
@@ -229,6 +229,21 @@ class Recording(unittest.TestCase):
         self.assertEqual(trace.noted("oom"), ["99 0 0 20 no room"])
         self.assertIn("views=off", " ".join(trace.noted("assumed")))
         self.assertNotIn("cut", trace.notes)
+
+    def test_steps_are_marked_in_each_memory_that_they_used(self):
+        self.play("steps", "record=run,flight=run")
+        for path in self.only("run.*.trace"), self.folder / "asked":
+            self.assertEqual([row["op"] for row in Trace(path).rows], ["alloc", "free", "step"] * 3)
+            on_host = Trace(path, "--trace_device", "host:0").rows
+            self.assertEqual([row["op"] for row in on_host], ["alloc", "free", "step"])
+
+    def test_a_file_of_version_2_opens_whole(self):
+        """That version had every op but the step."""
+        path = self.play_spike()
+        old = self.folder / "old"
+        old.write_bytes(b"FOREBAY\x1a\x02" + path.read_bytes()[9:])
+        self.assertEqual(Trace(old).rows, Trace(path).rows)
+        self.assertEqual(Trace(old).noted("overflow"), Trace(path).noted("overflow"))
 
     def play_spike(self):
         conf = "limit=32MiB,overflow=1GiB,record=run,flight=run,flight_events=20"

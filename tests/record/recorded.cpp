@@ -48,6 +48,16 @@ void Threads(const Pool& pool) {
     threads.emplace_back(Churn, std::cref(pool), 70'000, index);
 }
 
+// The host is used in the first step alone.
+void Steps(const Pool& pool) {
+  Buffer(Pool(Device("host")), 123).size();
+  for (size_t step = 1; step <= 3; ++step) {
+    Buffer(pool, step).size();
+    forebay_step();
+  }
+  Check(forebay_dump_flight("asked"));
+}
+
 void RunOut(const Pool& pool) {
   const Buffer weights = LoadWeights(pool);
   Buffer early(pool, 3 * kMiB);
@@ -115,6 +125,7 @@ int Play(std::string_view scene) {
   const Pool pool(device);
   if (scene == "two_streams") TwoStreams(device, pool);
   if (scene == "threads") Threads(pool);
+  if (scene == "steps") Steps(pool);
   if (scene == "run_out") RunOut(pool);
   if (scene == "spike") Spike(device, pool);
   if (scene == "close_all") CloseAll(pool);

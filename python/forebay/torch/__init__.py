@@ -39,4 +39,8 @@ def install(device: Literal["cuda", "cpu"] = "cuda") -> None:
             from forebay.torch._cpu import install_cpu
 
             install_cpu()
+        if not _installed:
+            from forebay.torch._optimizers import mark_steps
+
+            mark_steps()
         _installed.add(device)

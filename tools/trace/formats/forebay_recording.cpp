@@ -5,6 +5,7 @@
 #include <map>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/match.h"
 #include "allocator/record/format.h"
 
@@ -129,10 +130,21 @@ class RecordSorter {
       Define(record);
     } else if (record.op == Op::kEnd) {
       has_end_state_ = true;
+    } else if (record.op == Op::kStep) {
+      EndStep(record, number);
     } else if (Memory* const memory = OwnerOf(record)) {
       Add(record, number, *memory);
     }
     return absl::OkStatus();
+  }
+
+  // A memory that the step did not touch gets no mark, or one that is used once would get them all.
+  void EndStep(const Record& record, uint32_t number) {
+    for (Memory* const memory : std::exchange(used_in_step_, {})) {
+      memory->recording.events.push_back(
+          {.kind = kStep,
+           .notes = {.line = number, .time_ns = static_cast<int64_t>(record.time & INT64_MAX)}});
+    }
   }
 
   void Define(const Record& record) {
@@ -207,6 +219,7 @@ class RecordSorter {
         break;
     }
     into.events.push_back(event);
+    used_in_step_.insert(&memory);
   }
 
   // `how_cut` is a sentence for the user, or empty if the recording is whole.
@@ -248,6 +261,7 @@ class RecordSorter {
   absl::flat_hash_map<uint16_t, uint32_t> tags_;
   std::map<uint16_t, Memory> memories_;
   absl::flat_hash_map<uint64_t, Memory*> owners_;  // of live blocks, by address
+  absl::flat_hash_set<Memory*> used_in_step_;
   Memory* last_to_fail_ = nullptr;
   size_t unknown_frees_ = 0;
   bool has_end_state_ = false;
