@@ -33,7 +33,7 @@ add_library(forebay_allocator OBJECT
   service/job_pools.cpp service/on_chip_settings.cpp service/paged_blocks.cpp
   service/peer_access.cpp service/pointers.cpp service/pool_registry.cpp service/pool_table.cpp
   service/reclaimer.cpp service/served_device.cpp service/served_pool.cpp service/service.cpp
-  service/shortfall.cpp service/stream_registry.cpp
+  service/shortage_survey.cpp service/shortfall.cpp service/stream_registry.cpp
   summary/callers.cpp summary/ledger.cpp summary/tally.cpp summary/tally_file.cpp
   abi/allocation.cpp abi/debug.cpp abi/devices.cpp abi/errors.cpp abi/events.cpp abi/frameworks.cpp
   abi/graphs.cpp abi/interposing.cpp abi/jobs.cpp abi/observing.cpp abi/overflow.cpp abi/pools.cpp

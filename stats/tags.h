@@ -16,6 +16,9 @@ using Tag = forebay_tag;
 // A slab's slot has 14 bits for its tag.
 inline constexpr size_t kMaxTags = 1 << 14;
 
+// The name of tag 0.
+inline constexpr const char* kUntagged = "untagged";
+
 struct Holding {
   size_t live_bytes = 0;
   size_t blocks = 0;
@@ -41,8 +44,8 @@ class TagNames {
   std::vector<Holder> Rank(const Holdings& holdings) const;
 
  private:
-  std::vector<std::string> names_{"untagged"};
-  absl::flat_hash_map<std::string, Tag> tags_{{"untagged", 0}};
+  std::vector<std::string> names_{kUntagged};
+  absl::flat_hash_map<std::string, Tag> tags_{{kUntagged, 0}};
 };
 
 }  // namespace forebay

@@ -107,13 +107,21 @@ template <bool kAligned>
   return AllocateInGeneral(pool, bytes, stream, pointer, alignment);
 }
 
+[[gnu::cold]] [[gnu::noinline]] void ObserveFailedAllocation(ServedPool& asked,
+                                                             const Request& request) {
+  Guard([&] {
+    const std::string why = forebay_last_error();
+    return MakeError(FOREBAY_OUT_OF_MEMORY, why + ObserveFailure(asked, request, why));
+  });
+}
+
 [[gnu::noinline]] forebay_status AllocateObserved(forebay_pool* pool, size_t bytes,
                                                   size_t alignment, Stream stream, void** pointer) {
   const forebay_status status = AllocateAligned(pool, bytes, alignment, stream, pointer);
   if (status == FOREBAY_OK && bytes > 0) {
     ObserveAllocation(*FromC(pool), {*pointer, bytes, current_tag}, stream);
   } else if (status == FOREBAY_OUT_OF_MEMORY) {
-    ObserveFailure(*FromC(pool), {bytes, alignment, stream, current_tag}, forebay_last_error());
+    ObserveFailedAllocation(*FromC(pool), {bytes, alignment, stream, current_tag});
   }
   return status;
 }

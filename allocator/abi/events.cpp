@@ -1,4 +1,4 @@
-// Hooks and the flight recorder.
+// Hooks, steps and the flight recorder.
 #include "allocator/abi/boundary.h"
 #include "allocator/abi/observing.h"
 
@@ -15,6 +15,12 @@ forebay_status forebay_remove_event_hook(forebay_event_hook hook, void* context)
   return Guard([&] { return Observers::RemoveHook(hook, context); });
 }
 
+void forebay_step() {
+  if (recording::Recorder* const recorder = Observers::recorder()) {
+    Observers::Quietly([&] { recorder->Add({.op = recording::Op::kStep}); });
+  }
+}
+
 forebay_status forebay_dump_flight(const char* path) {
-  return Guard([&] { return DumpFlight(path != nullptr ? path : ""); });
+  return Guard([&] { return DumpFlight(path != nullptr ? path : "").status(); });
 }

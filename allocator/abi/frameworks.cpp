@@ -40,7 +40,7 @@ forebay_status forebay_get_totals(forebay_device* device, forebay_memory_kind ki
       sum.driver_allocations = counters.driver_allocations;
       sum.driver_frees = counters.driver_frees;
       sum.retries = counters.retries;
-      sum.host_waits += counters.host_waits_of_destroyed_pools;
+      sum.host_waits += served.registry().StatsOfDestroyed(kind).host_waits;
     }
     return CopyOut(sum, totals, totals_size);
   });
@@ -70,15 +70,6 @@ forebay_status forebay_limit_memory_info(forebay_device* device, size_t* free_by
                              served.limit().AsAFrameworkSeesIt({*total_bytes, *free_bytes}));
     *free_bytes = memory.free;
     *total_bytes = memory.total;
-    return absl::OkStatus();
-  });
-}
-
-forebay_status forebay_trim_pools(forebay_device* device) {
-  return WithDevice(device, [](ServedDevice& served) -> absl::Status {
-    for (const SharedPool& each : served.pools().Own(FOREBAY_DEVICE_MEMORY)) {
-      FOREBAY_RETURN_IF_ERROR(served.Trim(*each, 0));
-    }
     return absl::OkStatus();
   });
 }

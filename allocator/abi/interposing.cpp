@@ -82,11 +82,10 @@ forebay_status forebay_charge(forebay_device* device, uint64_t bytes) {
   if (bypasses_interposer) return FOREBAY_IN_USE;
   return WithDevice(device, [&](ServedDevice& served) {
     absl::Status status = served.limit().Charge(bytes);
-    if (CodeOf(status) == FOREBAY_OUT_OF_MEMORY && Observers::any()) {
-      ObserveFailure(**served.registry().DefaultPool(), {.bytes = bytes},
-                     std::string(status.message()).c_str());
-    }
-    return status;
+    if (CodeOf(status) != FOREBAY_OUT_OF_MEMORY || !Observers::any()) return status;
+    const std::string why(status.message());
+    return MakeError(FOREBAY_OUT_OF_MEMORY, why + ObserveFailure(**served.registry().DefaultPool(),
+                                                                 {.bytes = bytes}, why));
   });
 }
 

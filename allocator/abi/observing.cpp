@@ -14,11 +14,25 @@ ServedPool* LookUp(void* pointer, forebay_block& block) {
   return block.address == pointer ? served : nullptr;
 }
 
-// A program may run out of memory many times, and each would fail in the same way.
-void WarnOfFirstLostFlight(const absl::Status& dumped) {
+// Returns a line that names the file which now tells of the failure, or nothing.
+std::string SaveFailure(const std::string& explanation) {
+  const auto naming = [](const char* kind, const std::string& path) {
+    return absl::StrFormat("\n  %s: %s. `forebay report` shows from it what held the memory.", kind,
+                           path);
+  };
+  const recording::Recorder* const recorder = Observers::recorder();
+  if (recorder == nullptr) return "";
+  if (!recorder->has_flight()) {
+    return recorder->trace_path().empty() ? "" : naming("Recording", recorder->trace_path());
+  }
+  const absl::StatusOr<std::string> path = DumpFlight("", explanation);
+  if (path.ok()) return naming("Flight file", *path);
+  // A program may run out of memory many times, and each would fail in the same way.
   static constinit std::atomic<bool> has_warned{false};
-  if (dumped.ok() || has_warned.exchange(true)) return;
-  recording::Warn({"the flight recording is lost (", dumped.message(), ")."});
+  if (!has_warned.exchange(true)) {
+    recording::Warn({"the flight recording is lost (", path.status().message(), ")."});
+  }
+  return absl::StrFormat("\n  Flight file: lost (%s).", path.status().message());
 }
 
 }  // namespace
@@ -47,18 +61,19 @@ void ObserveUse(void* pointer, Stream stream) noexcept {
   });
 }
 
-void ObserveFailure(ServedPool& asked, const Request& request, const char* explanation) noexcept {
+std::string ObserveFailure(ServedPool& asked, const Request& request,
+                           const std::string& explanation) noexcept {
+  std::string line;
   Observers::Quietly([&] {
-    const std::string why = explanation;  // a hook may make a call that overwrites it
-    asked.observed().RecordFailure(request, why);
-    const recording::Recorder* const recorder = Observers::recorder();
-    if (recorder != nullptr && recorder->has_flight()) WarnOfFirstLostFlight(DumpFlight("", why));
+    asked.observed().RecordFailure(request, explanation);
+    line = SaveFailure(explanation);
     asked.observed().CallHooks(FOREBAY_EVENT_OUT_OF_MEMORY, {nullptr, request.bytes, request.tag},
                                request.stream);
   });
+  return line;
 }
 
-absl::Status DumpFlight(std::string path, std::string_view explanation) {
+absl::StatusOr<std::string> DumpFlight(std::string path, std::string_view explanation) {
   recording::Recorder* const recorder = Observers::StartedRecorder();
   if (recorder == nullptr || !recorder->has_flight()) {
     return Error(FOREBAY_BAD_OPTION,

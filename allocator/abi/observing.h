@@ -38,10 +38,12 @@ inline forebay_stats ObservedStats(ServedPool& served) {
 }
 
 void ObserveUse(void* pointer, Stream stream) noexcept;
-// It also dumps the flight recording, if there is one.
-void ObserveFailure(ServedPool& asked, const Request& request, const char* explanation) noexcept;
+// It also dumps the flight recording, if there is one. Returns the line that the explanation
+// still lacks, which names the file; or nothing.
+std::string ObserveFailure(ServedPool& asked, const Request& request,
+                           const std::string& explanation) noexcept;
 
-// An empty path is the one that the options name.
-absl::Status DumpFlight(std::string path, std::string_view explanation = {});
+// An empty path is the one that the options name. Returns the path.
+absl::StatusOr<std::string> DumpFlight(std::string path, std::string_view explanation = {});
 
 }  // namespace forebay

@@ -2,6 +2,7 @@
 #include "allocator/abi/boundary.h"
 #include "allocator/abi/observing.h"
 #include "allocator/base/tags.h"
+#include "stats/totals.h"
 
 using namespace forebay;  // NOLINT(google-build-using-namespace): the C ABI has no namespace
 
@@ -85,6 +86,10 @@ forebay_status forebay_trim(forebay_pool* pool, uint64_t target_bytes) {
                   [&](ServedPool& served) { return DeviceOf(served).Trim(served, target_bytes); });
 }
 
+forebay_status forebay_trim_pools(forebay_device* device, uint64_t target_bytes) {
+  return WithDevice(device, [&](ServedDevice& served) { return served.TrimAll(target_bytes); });
+}
+
 forebay_status forebay_pool_sleep(forebay_pool* pool, forebay_sleep_mode mode) {
   return WithPool(pool, [&](ServedPool& served) {
     const ChildPools& children = DeviceOf(served).children();
@@ -145,6 +150,20 @@ forebay_status forebay_get_stats(forebay_pool* pool, forebay_stats* stats, size_
       pool, [&](ServedPool& served) { return CopyOut(ObservedStats(served), stats, stats_size); });
 }
 
+forebay_status forebay_get_device_stats(forebay_device* device, forebay_stats* stats,
+                                        size_t stats_size) {
+  return WithDevice(device, [&](ServedDevice& served) {
+    std::vector<forebay_stats> pools;
+    for (const SharedPool& each : served.pools().Own(FOREBAY_DEVICE_MEMORY)) {
+      pools.push_back(ObservedStats(*each));
+    }
+    const DeviceBudget* const budget = served.registry().BudgetIfStarted();
+    return CopyOut(SumOverPools(pools, served.registry().StatsOfDestroyed(FOREBAY_DEVICE_MEMORY),
+                                budget != nullptr ? budget->peak() : 0),
+                   stats, stats_size);
+  });
+}
+
 forebay_status forebay_visit_pools(forebay_device* device,
                                    void (*visit)(void* context, const char* name,
                                                  forebay_memory_kind kind,
@@ -163,7 +182,7 @@ forebay_status forebay_visit_pools(forebay_device* device,
 forebay_status forebay_reset_peaks(forebay_pool* pool) {
   return WithPool(pool, [](ServedPool& served) {
     served.pool().ResetPeaks();
-    if (served.is_default()) (*DeviceOf(served).registry().Budget(served.kind()))->ResetPeak();
+    if (served.is_default()) DeviceOf(served).registry().ResetPeaks(served.kind());
     return absl::OkStatus();
   });
 }

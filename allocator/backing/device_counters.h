@@ -10,7 +10,6 @@ struct DeviceCounters {
   std::atomic<uint64_t> driver_allocations{0};
   std::atomic<uint64_t> driver_frees{0};
   std::atomic<uint64_t> retries{0};
-  std::atomic<uint64_t> host_waits_of_destroyed_pools{0};  // the others have their own
 };
 
 }  // namespace forebay

@@ -6,7 +6,7 @@
 
 #include "allocator/jobs/asker.h"
 #include "policies/options.h"
-#include "stats/out_of_memory.h"
+#include "stats/shortage.h"
 
 namespace forebay {
 

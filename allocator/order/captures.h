@@ -6,7 +6,8 @@
 //
 // Nobody says when a noticed capture ends, and its stream may be dead by the time that Forebay
 // wants to ask. So a stream of Forebay's own, the probe, is forked into each capture and joined
-// back at once. It adds no node, and the driver shows it as capturing until the end.
+// back at once. It adds no node, and the driver shows it as capturing until the end. The end of the
+// graph itself is different: the driver reports that, through a user object.
 #pragma once
 
 #include <atomic>

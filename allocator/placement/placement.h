@@ -13,6 +13,9 @@
 //   a burst of 48 MiB blocks    |  16   |  16   |  16   |  16   |  16   |  16   |
 //   freed; then 24 MiB          |4|4|4|4|4|4|4|4|  16   |  16   |  16   |  16   |
 //   or 24 MiB in a new burst    |  16   | 8 | 8 |  16   |  16   |  16   |  16   |
+//
+// So what a pool held earlier matters only where a page cannot be recut: while work uses it, while
+// it is partly live, or in a pool that must keep its memory (see Retention).
 #pragma once
 
 #include <vector>

@@ -4,7 +4,9 @@
 // views draw on a token bucket of page mappings. It refills with the count of allocations, and not
 // with time, so that a program gets the same placement on every run. How far a view may overdraw
 // it depends on the growth that the view saves: one that saves a third of the pool is worth a long
-// wait for the next, and one that saves a thousandth is made only if views have been rare.
+// wait for the next, and one that saves a thousandth is made only if views have been rare. While
+// earlier views are still in use, only one that saves over a sixteenth of the pool may take the
+// mappings beyond kViewHandlesWhileGrowing.
 #pragma once
 
 #include <cstddef>

@@ -1,5 +1,5 @@
 // A pool is cached memory of one kind, on one device. This class only composes the parts that do
-// the work, and takes the lock for them. docs/design.md has a picture of the parts, and a glossary.
+// the work, and takes the lock for them. docs/design.md shows the layers, and defines their terms.
 //
 //   an allocation   fast_path::TryAllocateBlock, or else AllocationPath, and on a miss SlowPath
 //   a free          fast_path::TryFreeBlock, or else FreePath

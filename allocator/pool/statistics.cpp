@@ -58,6 +58,7 @@ Shortage Statistics::DescribeShortage(const Lane* lane) const {
     shortage.settings.reserve_fraction = shared.settings().reserve_fraction;
   }
   shortage.device_limit = shared.whole_limit();
+  shortage.is_frameworks_limit = shared.whole_limit() < shared.own_limit();
   shortage.charged = shared.charged();
   shortage.other_pools = SaturatingSub(shared.held_on_gpu(), budget_.resident());
   const Usage usage = accounts_.Current();
@@ -80,6 +81,7 @@ Shortage Statistics::DescribeShortage(const Lane* lane) const {
   shortage.cached =
       SaturatingSub(budget_.held() + budget_.overflow(), shortage.live + shortage.pending);
   shortage.overflow = budget_.overflow();
+  shortage.overflow_left = budget_.overflow_left();
   shortage.on_host = driver_.place() == Location::kHost;
   return shortage;
 }

@@ -5,7 +5,7 @@
 #include "allocator/cache/free_space.h"
 #include "allocator/pool/inventory.h"
 #include "allocator/reuse/deferred_frees.h"
-#include "stats/out_of_memory.h"
+#include "stats/shortage.h"
 
 namespace forebay {
 

@@ -115,8 +115,8 @@ void Recorder::Flush(std::string explanation) {
   if (!changed_.wait_for(mutex_, kStallTimeout, is_done)) StopWriting(kStalled);
 }
 
-absl::Status Recorder::DumpFlight(std::string path, std::vector<Record> state,
-                                  std::string_view explanation) {
+absl::StatusOr<std::string> Recorder::DumpFlight(std::string path, std::vector<Record> state,
+                                                 std::string_view explanation) {
   const LockGuard one_dump(dumping_);
   if (disk_stalled_ && path.empty())
     return Error(FOREBAY_UNAVAILABLE, "%s has stalled", plan_.flight);
@@ -157,7 +157,7 @@ absl::Status Recorder::DumpFlight(std::string path, std::vector<Record> state,
   }
   FOREBAY_ASSIGN_OR_RETURN(path, written.get());
   if (is_default) flight_path_ = path;
-  return absl::OkStatus();
+  return path;
 }
 
 // Add comes here when the ring is a quarter full, to wake the writer, and again if it fills up.

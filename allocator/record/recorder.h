@@ -38,6 +38,7 @@ class Recorder {
   explicit Recorder(Plan plan);
 
   const Plan& plan() const { return plan_; }
+  const std::string& trace_path() const { return path_; }  // empty if there is no trace file
   bool has_flight() const { return !plan_.flight.empty(); }
   bool keeps_stacks() const { return has_flight() && plan_.stacks != Stacks::kOff; }
 
@@ -59,9 +60,9 @@ class Recorder {
   void Flush(std::string explanation = "");
 
   // Replaces the file with the ring's records, followed by `state`, which lists the live blocks. An
-  // empty path means this process's file under the plan's prefix.
-  absl::Status DumpFlight(std::string path, std::vector<Record> state,
-                          std::string_view explanation);
+  // empty path means this process's file under the plan's prefix. Returns the path.
+  absl::StatusOr<std::string> DumpFlight(std::string path, std::vector<Record> state,
+                                         std::string_view explanation);
 
  private:
   void AwaitRoom(uint64_t index) noexcept;

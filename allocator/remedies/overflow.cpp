@@ -70,8 +70,10 @@ absl::Status Overflow::CheckAllowed(size_t bytes, const Miss& miss) const {
   if (bytes <= left) return absl::OkStatus();
   const bool is_pools_own = settings_.overflow < budget_.shared().overflow_limit() &&
                             left == SaturatingSub(settings_.overflow, budget_.overflow());
-  return Error(FOREBAY_OUT_OF_MEMORY, "Raise the %s's `overflow` by at least %s",
-               is_pools_own ? "pool" : "device", FormatSize(bytes - left));
+  const size_t enough = bytes + (is_pools_own ? budget_.overflow() : budget_.shared().overflow());
+  return Error(FOREBAY_OUT_OF_MEMORY,
+               "Raise the %s's `overflow`: overflow=%dMiB would have served this request",
+               is_pools_own ? "pool" : "device", RoundUp(enough, kMiB) / kMiB);
 }
 
 // Adds whole pages to `runs`, until they hold `bytes`, and returns how much they do. With no more

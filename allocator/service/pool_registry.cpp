@@ -3,6 +3,7 @@
 #include "allocator/service/job_pools.h"
 #include "allocator/service/paged_blocks.h"
 #include "device/cuda/other_libraries.h"
+#include "stats/totals.h"
 
 namespace forebay {
 
@@ -22,7 +23,7 @@ PoolRegistry::PoolRegistry(Captures& captures, SharedGpu& gpu, DevicePools pools
 absl::StatusOr<ServedPool*> PoolRegistry::DefaultPool(forebay_memory_kind kind) {
   constexpr std::array kNames = {"default", "pinned", "managed"};
   FOREBAY_ASSIGN_OR_RETURN(MemorySource* const source, Upstream::SourceOf(device_, kind));
-  auto& [budget, default_pool] = kinds_[kind];
+  std::atomic<ServedPool*>& default_pool = kinds_[kind].default_pool;
   if (ServedPool* served = default_pool) return served;
   FOREBAY_ASSIGN_OR_RETURN(const MemoryInfo memory, MemoryOf(*source));
   if (kind == FOREBAY_DEVICE_MEMORY) device_.TryOutCapabilities();
@@ -37,7 +38,7 @@ absl::StatusOr<ServedPool*> PoolRegistry::DefaultPool(forebay_memory_kind kind) 
   FOREBAY_ASSIGN_OR_RETURN(Settings settings, options_.Resolve(options, memory.total, spec));
   FOREBAY_RETURN_IF_ERROR(Observers::Record(own));
   options_.Fix(own);
-  budget.emplace(settings, gpu_.Start(kind, settings.limit));
+  kinds_[kind].budget.emplace(settings, gpu_.Start(kind, settings.limit));
   settings.is_default = true;
   settings.limit = kNoLimit;  // it is the GPU's, and may change
   default_pool = Add(spec, settings, memory).get();
@@ -65,8 +66,8 @@ absl::StatusOr<DeviceBudget*> PoolRegistry::Budget(forebay_memory_kind kind) {
 }
 
 DeviceBudget* PoolRegistry::BudgetIfStarted() {
-  auto& [budget, default_pool] = kinds_[FOREBAY_DEVICE_MEMORY];
-  return default_pool != nullptr ? &*budget : nullptr;
+  Kind& kind = kinds_[FOREBAY_DEVICE_MEMORY];
+  return kind.default_pool != nullptr ? &*kind.budget : nullptr;
 }
 
 absl::StatusOr<ServedPool*> PoolRegistry::Create(const forebay_pool_spec& spec) {
@@ -152,6 +153,17 @@ void PoolRegistry::DestroyAll() {
   }
 }
 
+forebay_stats PoolRegistry::StatsOfDestroyed(forebay_memory_kind kind) const {
+  const LockGuard lock(service_mutex);
+  return kinds_[kind].of_destroyed;
+}
+
+void PoolRegistry::ResetPeaks(forebay_memory_kind kind) {
+  const LockGuard lock(service_mutex);
+  kinds_[kind].budget->ResetPeak();
+  ForgetPeaks(kinds_[kind].of_destroyed);
+}
+
 Pools PoolRegistry::Orphans() const {
   const LockGuard lock(service_mutex);
   return orphans_;
@@ -183,9 +195,9 @@ SharedPool PoolRegistry::Add(const forebay_pool_spec& spec, const Settings& sett
 
 void PoolRegistry::Remove(ServedPool& served) {
   const SharedPool last = served.shared_from_this();  // outlives the lock
-  const uint64_t host_waits = served.pool().abandoned() ? 0 : served.Stats().host_waits;
+  const forebay_stats stats = served.pool().abandoned() ? forebay_stats{} : served.Stats();
   const LockGuard lock(service_mutex);
-  served.pool().budget().shared().counters().host_waits_of_destroyed_pools += host_waits;
+  AddHistory(kinds_[served.kind()].of_destroyed, stats);
   PoolTable::Get().Remove(last);
   std::erase(orphans_, last);
 }

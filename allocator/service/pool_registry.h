@@ -39,6 +39,11 @@ class PoolRegistry {
   // Whatever they hold.
   void DestroyAll();
 
+  // The counts and peaks that outlast their pools, so that a device's totals never fall.
+  forebay_stats StatsOfDestroyed(forebay_memory_kind kind) const;
+  // Those peaks, and that of the budget.
+  void ResetPeaks(forebay_memory_kind kind);
+
   Pools Orphans() const;
   absl::Status ReapOrphans();
 
@@ -46,6 +51,7 @@ class PoolRegistry {
   struct Kind {
     std::optional<DeviceBudget> budget;  // set before the default pool
     std::atomic<ServedPool*> default_pool{nullptr};
+    forebay_stats of_destroyed ABSL_GUARDED_BY(service_mutex){};
   };
 
   absl::StatusOr<MemoryInfo> MemoryOf(MemorySource& source) const;

@@ -2,8 +2,10 @@
 
 #include "allocator/record/warning.h"
 #include "allocator/service/dropped_graphs.h"
+#include "allocator/service/shortage_survey.h"
 #include "allocator/service/shortfall.h"
 #include "policies/units.h"
+#include "stats/out_of_memory.h"
 
 namespace forebay {
 namespace {
@@ -350,18 +352,19 @@ bool Reclaimer::IsHopeless(ServedPool& served, size_t bytes) const {
 absl::Status Reclaimer::Explained(ServedPool& served, const Request& request,
                                   const absl::Status& failure,
                                   std::string_view overflow_refusal) const {
-  Shortage shortage = served.pool().DescribeShortage(request);
-  shortage.holders = served.RankHolders();
+  Shortage shortage = SurveyShortage(served, request, pools_.OnGpu(served.kind()));
   shortage.overflow_refusal = overflow_refusal;
+  if (!thread_may_overflow) shortage.overflow_left = 0;
   shortage.refusal = std::string(failure.message());
-  for (const SharedPool& other : pools_.OnGpu(served.kind())) {
-    if (other.get() == &served) continue;
-    const forebay_stats stats = other->Stats();
-    shortage.free_in_other_pools += SaturatingSub(stats.reserved_bytes, stats.live_bytes);
-  }
   if (IsOfGpu(served)) shortage.jobs = job_.DescribeOthers();
   shortage.capturing = captures_.AnyActive();
-  return MakeError(FOREBAY_OUT_OF_MEMORY, Explain(shortage));
+  // A recorder names its own file, once that is written.
+  const char* const hint =
+      Observers::StartedRecorder() != nullptr
+          ? ""
+          : "\n  Flight file: none. With flight=oom in FOREBAY_CONF there would be one, and "
+            "`forebay report` would show what held the memory.";
+  return MakeError(FOREBAY_OUT_OF_MEMORY, Explain(shortage) + hint);
 }
 
 }  // namespace forebay

@@ -1,5 +1,7 @@
 #include "allocator/service/served_device.h"
 
+#include <ranges>
+
 #include "allocator/service/dropped_graphs.h"
 #include "allocator/sharing/exporter.h"
 #include "allocator/sharing/importer.h"
@@ -54,6 +56,16 @@ absl::Status ServedDevice::Trim(ServedPool& served, size_t target) {
   AwaitDroppedGraphs(ownerless);
   for (const SharedPool& each : ownerless) FOREBAY_RETURN_IF_ERROR(each->outer().Trim(0));
   return registry_.ReapOrphans();
+}
+
+// The default pool comes last, since its trim may destroy pools that have no owner.
+absl::Status ServedDevice::TrimAll(size_t target) {
+  const Pools pools = pools_.Own(FOREBAY_DEVICE_MEMORY);
+  for (const SharedPool& each : pools | std::views::reverse) {
+    const size_t in_others = SaturatingSub(each->pool().budget().shared().held(), each->held());
+    FOREBAY_RETURN_IF_ERROR(Trim(*each, SaturatingSub(target, in_others)));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status ServedDevice::BeginReset() {

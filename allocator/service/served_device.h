@@ -51,6 +51,8 @@ class ServedDevice {
   absl::StatusOr<Address> Allocate(ServedPool& asked, Request request);
   // The default pool's trim covers the pools that have no owner to trim them.
   absl::Status Trim(ServedPool& served, size_t target);
+  // Until the pools of the device's own memory hold at most `target` together.
+  absl::Status TrimAll(size_t target);
 
   // Letting go of the context, before the program resets or destroys it. The first waits for the
   // device, unless it refuses.

@@ -1,5 +1,10 @@
 /* Debug mode is switched on by options, with no change to the program. These calls let a program
- * take part. docs/debug.md explains it. */
+ * take part. docs/debug.md explains it.
+ *
+ * Some blocks cannot be checked at their free, since a graph or another process may still use them.
+ * `annotate` allows their whole chunk from then on. cache=off caches a graph's blocks, and keeps
+ * the others until a trim finds them unused. A registered stream that `check_streams` has reported
+ * is bare from then on. */
 #ifndef FOREBAY_DEBUG_H_
 #define FOREBAY_DEBUG_H_
 

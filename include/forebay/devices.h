@@ -53,7 +53,9 @@ typedef struct forebay_target {
 } forebay_target;
 
 /* Reads [OS-BITS-]NAME[:INDEX][+FEATURE]..., as in "cuda:1", "hip+graphs" or "windows-32-x86". A
- * NAME that is not built in is taken for a plug-in's. */
+ * NAME that is not built in is taken for a plug-in's. OS is linux, windows or macos, and BITS is 32
+ * or 64; both default to this machine's. The built-in names are x86, arm, host (whichever this is),
+ * cuda or nvidia, hip, sycl and sim. With no INDEX it is the calling thread's current device. */
 FOREBAY_API forebay_status forebay_parse_target(const char* text, forebay_target* target);
 
 #define FOREBAY_TARGET_TEXT_SIZE 256
@@ -87,7 +89,14 @@ FOREBAY_API forebay_status forebay_set_current_device(const forebay_target* targ
 #define FOREBAY_UNKNOWN (-1)
 
 /* What the device cannot tell, or has no notion of, is FOREBAY_UNKNOWN, or "" for text. Answers to
- * questions are 1 or 0. */
+ * questions are 1 or 0. A few are worked out:
+ *
+ * - fp16 and bf16, on cuda and hip, follow from the compute capability. On hip, bf16 is unknown for
+ *   gfx90x and gfx10.
+ * - dnn_library counts a copy inside a Python package only once that is loaded.
+ * - runtime_version is, on cuda, that of the shared runtime that the program has loaded, if any. On
+ *   sycl it is that of the module's build.
+ * - warp_size, on sycl, is the sub-group size, if there is only one. */
 typedef struct forebay_properties {
   char name[256];
   char driver_version[64];

@@ -179,7 +179,8 @@ FOREBAY_API forebay_status forebay_pool_destroy(forebay_pool* pool);
 /* ---- Allocation ---- */
 
 /* Allocates memory for work queued on `stream` from now on, aligned to `min_chunk_size`. Size 0
- * gives NULL and FOREBAY_OK. On failure *pointer is NULL. */
+ * gives NULL and FOREBAY_OK, and one above 32 TiB is FOREBAY_SIZE_OVERFLOW. On failure *pointer is
+ * NULL. */
 FOREBAY_API forebay_status forebay_allocate(forebay_pool* pool, size_t bytes, forebay_stream stream,
                                             void** pointer);
 
@@ -193,7 +194,8 @@ FOREBAY_API forebay_status forebay_record_stream(void* pointer, forebay_stream s
 
 /* Frees a block; NULL is ignored. Work already queued on the block's streams may go on using it.
  * If one of those streams is bare, other streams reuse the block only once a later call has named
- * that stream, or after a wait for the whole device. */
+ * that stream, or after a wait for the whole device. A second free is FOREBAY_DOUBLE_FREE, or
+ * FOREBAY_FOREIGN_POINTER once the memory has gone back to the device. */
 FOREBAY_API forebay_status forebay_free(void* pointer);
 
 /* forebay_record_stream and forebay_free in one call. It shows that `stream` is alive, so it is the
@@ -205,9 +207,13 @@ FOREBAY_API forebay_status forebay_free_on(void* pointer, forebay_stream stream)
  * graph capture. */
 FOREBAY_API forebay_status forebay_trim(forebay_pool* pool, uint64_t target_bytes);
 
+/* The same for all pools of the device's own memory, until they hold at most `target_bytes`
+ * together. It starts no pool. */
+FOREBAY_API forebay_status forebay_trim_pools(forebay_device* device, uint64_t target_bytes);
+
 /* Called, with no lock held, before an allocation of `bytes` fails. Returns nonzero if it freed
- * memory, and the allocation is then tried again. A default pool's callbacks are called for the
- * device's other pools of its kind too, after their own. */
+ * memory, and the allocation is then tried again, up to 64 times. A default pool's callbacks are
+ * called for the device's other pools of its kind too, after their own. */
 typedef int (*forebay_oom_callback)(void* context, size_t bytes);
 
 FOREBAY_API forebay_status forebay_add_oom_callback(forebay_pool* pool,
@@ -266,7 +272,14 @@ typedef struct forebay_stats {
 FOREBAY_API forebay_status forebay_get_stats(forebay_pool* pool, forebay_stats* stats,
                                              size_t stats_size);
 
-/* Sets each peak to its current value. */
+/* The sum over all pools of the device's own memory, with the counts of those that have been
+ * destroyed. It starts no pool. `peak_reserved_bytes` is exact. Pools need not reach their other
+ * peaks at the same time, so with several pools those may be too high. */
+FOREBAY_API forebay_status forebay_get_device_stats(forebay_device* device, forebay_stats* stats,
+                                                    size_t stats_size);
+
+/* Sets each peak to its current value. The device's peaks start again once this has been called for
+ * each of its pools. */
 FOREBAY_API forebay_status forebay_reset_peaks(forebay_pool* pool);
 
 /* Checks every invariant of the pool. Slow; for tests. */

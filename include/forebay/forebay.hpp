@@ -89,6 +89,16 @@ class Device {
 
   void synchronize() const { Check(forebay_device_synchronize(device_)); }
 
+  // These two cover all pools of the device's own memory.
+  forebay_stats stats() const {
+    forebay_stats stats;
+    Check(forebay_get_device_stats(device_, &stats, sizeof stats));
+    return stats;
+  }
+  void trim(std::uint64_t target_bytes = 0) const {
+    Check(forebay_trim_pools(device_, target_bytes));
+  }
+
   // Brings overflowed pages back to the device, and returns the bytes that it had no room for.
   // Meanwhile no other thread may queue work on the memory.
   std::uint64_t rebalance() const {

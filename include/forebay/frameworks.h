@@ -53,9 +53,6 @@ FOREBAY_API forebay_status forebay_visit_segments_of(forebay_pool* pool,
 FOREBAY_API forebay_status forebay_limit_memory_info(forebay_device* device, size_t* free_bytes,
                                                      size_t* total_bytes);
 
-/* forebay_trim to 0, for each pool of the device's own memory. */
-FOREBAY_API forebay_status forebay_trim_pools(forebay_device* device);
-
 /* The pool that serves what this thread now asks of `asked`: that of a scope, or `asked` itself. */
 FOREBAY_API forebay_status forebay_get_scoped_pool(forebay_pool* asked, forebay_pool** pool);
 

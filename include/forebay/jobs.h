@@ -2,7 +2,11 @@
  *
  * A job is one process's use of one GPU through Forebay. A job that is about to run out asks the
  * same user's other jobs for their idle cache, and those with `yield_cache=on` give it. That needs
- * no call. The functions here are for monitors, and for memory that is not Forebay's. */
+ * no call. The functions here are for monitors, and for memory that is not Forebay's.
+ *
+ * A job that asks needs a file descriptor for each job that yields, and those for which it has none
+ * count as silent. A job whose socket has been deleted still asks, but cannot be asked. A forked
+ * child does not answer for its parent. */
 #ifndef FOREBAY_JOBS_H_
 #define FOREBAY_JOBS_H_
 

@@ -1,5 +1,5 @@
 /* Pools with a purpose: other kinds of memory, graphs, sleep, peers and other processes.
- * docs/pools.md explains them. */
+ * docs/pools.md and docs/graph-capture.md explain them. */
 #ifndef FOREBAY_POOLS_H_
 #define FOREBAY_POOLS_H_
 
@@ -41,7 +41,7 @@ typedef struct forebay_pool_spec {
 
   /* Both or neither: where the pool gets its segments, instead of the device. `allocate` returns
    * NULL if there is no memory, or else FOREBAY_NOT_YET. Work on a segment is complete when it is
-   * freed. */
+   * freed. Only the limits bound such a pool, and not the device's free bytes. */
   void* (*allocate)(void* context, size_t bytes);
   void (*deallocate)(void* context, void* segment, size_t bytes);
 
@@ -117,14 +117,21 @@ FOREBAY_API int forebay_thread_is_inside(void);
  *
  * A capture on bare streams is noticed at the first call that names one of them, and gets a graph
  * pool of its own; forebay_free names none, so use forebay_free_on there. A capture in which a
- * registered stream takes part must be announced. */
+ * registered stream takes part must be announced.
+ *
+ * The driver is late in reporting that a graph is gone. So an allocation or a wake waits for that
+ * before it fails, and so does a trim of the default pool, for the graphs that were noticed or
+ * whose pool has been destroyed. */
 
 /* Announces that `stream` is about to be captured, with the named `pool` as its graph pool. Call it
  * just before each capture, on the same thread, and keep the pool while the graph may run.
  *
  * Graphs that share a pool reuse each other's freed blocks: run them one at a time, and finish with
  * a block before launching a graph that was captured while it was free. As long as it has graphs,
- * the pool gives nothing back, and is FOREBAY_GRAPH_POOL to allocations outside a capture. */
+ * the pool gives nothing back, and is FOREBAY_GRAPH_POOL to allocations outside a capture.
+ *
+ * Forebay cannot watch the graph if the capturing thread makes no call during the capture. What
+ * other threads free meanwhile on its streams then stays reserved until the pool is destroyed. */
 FOREBAY_API forebay_status forebay_announce_capture(forebay_pool* pool, forebay_stream stream);
 
 /* Ends the announcement. Call it after the capture has ended or failed; `stream` must live until
@@ -140,7 +147,7 @@ FOREBAY_API forebay_status forebay_checkpoint_create(forebay_pool* pool,
 /* Makes exactly the checkpoint's blocks live, at their addresses; it restores no contents. It waits
  * for the device. Then it calls `visit`, unless NULL, for each block that it
  * freed (`live` is 0), and for each that it made live again (1). No other call may be using the
- * pool or its blocks. */
+ * pool or its blocks. FOREBAY_IN_USE while some are exported, or used by another pool's graph. */
 FOREBAY_API forebay_status forebay_checkpoint_restore(forebay_checkpoint* checkpoint,
                                                       void (*visit)(void* context, void* pointer,
                                                                     size_t bytes, int live),
@@ -159,10 +166,14 @@ typedef enum forebay_sleep_mode {
 
 /* Waits for the device, and releases all of the pool's physical memory. Its blocks keep their
  * addresses and may be freed, but no work may touch them, and allocation is FOREBAY_ASLEEP. Handles
- * that were exported go stale. It needs the `pages` backing. The pool's children sleep too. */
+ * that were exported go stale. It needs the `pages` backing. The pool's children sleep too.
+ *
+ * Kept contents go to pinned memory, as far as that leaves a tenth of the machine's or the
+ * container's memory free, and the rest to pageable memory. */
 FOREBAY_API forebay_status forebay_pool_sleep(forebay_pool* pool, forebay_sleep_mode mode);
 
-/* Maps memory at the same addresses again. If it fails, the pool sleeps on with its contents. */
+/* Maps memory at the same addresses again, except for blocks that were freed meanwhile. If it
+ * fails, the pool sleeps on with its contents. Freeing the pinned copy waits for the device. */
 FOREBAY_API forebay_status forebay_pool_wake(forebay_pool* pool);
 
 /* ---- Several devices ---- */
@@ -171,7 +182,8 @@ FOREBAY_API forebay_status forebay_pool_wake(forebay_pool* pool);
 FOREBAY_API forebay_status forebay_enable_peer_access(forebay_device* device, forebay_device* peer);
 
 /* forebay_record_stream, for the streams of another device: work on any of them uses the block too,
- * up to the time that it is freed. */
+ * up to the time that it is freed. forebay_record_stream itself refuses such a stream where the
+ * driver can tell, which is from CUDA 12.8. */
 FOREBAY_API forebay_status forebay_record_peer(void* pointer, forebay_device* peer);
 
 /* ---- Other processes ---- */

@@ -14,7 +14,8 @@ typedef enum forebay_stats_format {
 } forebay_stats_format;
 
 /* Calls `write` once, with no lock held, with the counters and tags of every pool in the process.
- * The text is UTF-8, and lasts for that call. It starts no driver and no pool. */
+ * The text is UTF-8, and lasts for that call. It starts no driver and no pool. A forked child lists
+ * only the pools that it can use. */
 FOREBAY_API forebay_status forebay_write_stats(forebay_stats_format format,
                                                void (*write)(void* context, const char* text),
                                                void* context);
@@ -27,7 +28,8 @@ typedef struct forebay_live_block {
 } forebay_live_block;
 
 /* Calls `visit`, with no lock held, for each block that the program has live in the pools of the
- * device's own memory. Each pool is read at one moment. The names last for that call. */
+ * device's own memory. Each pool is read at one moment. The names last for that call. Debug mode's
+ * red zones and quarantine are left out. */
 FOREBAY_API forebay_status forebay_visit_blocks(forebay_device* device,
                                                 void (*visit)(void* context,
                                                               const forebay_live_block* block),

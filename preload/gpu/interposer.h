@@ -2,6 +2,15 @@
 //
 // Each part is handed the ones that it uses, all of which are declared before it. The table in
 // entry_points.h names the part that handles each of the driver's functions.
+//
+// It stands in front of CUDA's driver and not its runtime, since nvcc links the runtime statically.
+// For HIP it stands in front of the runtime. The folders are:
+//
+//   stubs/     The preloaded library: a stub for each entry point, and the lookups that lead there
+//   driver/    The drivers' types, and the calls that the interposer makes itself
+//   contexts/  The device that serves each context and stream; their ends; captures; peer access
+//   memory/    Allocating and freeing; what is passed through; the default pool; queries and IPC
+//   copies/    Copies and fills, and the other ways to make one between GPUs
 #pragma once
 
 #include <tuple>

@@ -6,6 +6,7 @@ forebay.onnxruntime has a `provider()`.
 """
 
 import os
+from ctypes import sizeof
 
 try:
     from forebay._capi import Status
@@ -40,6 +41,7 @@ from forebay._native import include_dir
 from forebay._overflow import allow_overflow, rebalance
 from forebay._pool import Holding, Overflowed, Place, Pool, tag
 from forebay._snapshot import dump_snapshot
+from forebay._steps import step
 from forebay._streams import Stream
 from forebay._watch import stats_json, stats_prometheus
 
@@ -79,6 +81,7 @@ __all__ = [
     "stats",
     "stats_json",
     "stats_prometheus",
+    "step",
     "tag",
     "trim",
     "trim_jobs",
@@ -97,25 +100,22 @@ def configure(device: str | Device | None = None, **options: OptionValue) -> Non
 
 
 def stats(device: str | Device | None = None) -> dict[str, int]:
-    """The counters of the device's default pool, such as live_bytes and reserved_bytes.
+    """The counters of all the device's pools together, such as live_bytes and reserved_bytes.
 
-    All are 0 until the pool starts. Asking does not start it, so configure() may still follow.
+    All are 0 until a pool starts. Asking starts none, so configure() may still follow. With several
+    pools, `peak_reserved_bytes` is exact and the other peaks may be too high.
     """
-    if _started(device):
-        return Pool.default(device).stats()
-    return _native.as_dict(_capi.forebay_stats())
+    total = _capi.forebay_stats()
+    _native.library().forebay_get_device_stats(Device(device), total, sizeof(total))
+    return _native.as_dict(total)
 
 
 def trim(device: str | Device | None = None, target_bytes: int = 0) -> None:
-    """Returns the default pool's cached memory to the device, down to `target_bytes`."""
-    if _started(device):
-        Pool.default(device).trim(target_bytes)
+    """Returns cached memory to the device, until its pools hold `target_bytes` together."""
+    target = _native.unsigned("target_bytes", target_bytes)
+    _native.library().forebay_trim_pools(Device(device), target)
 
 
 def dump_flight(path: str | os.PathLike[str] | None = None) -> None:
     """Writes the flight recorder's file now, by default where the option `flight` says."""
     _native.library().forebay_dump_flight(_native.encode_path(path))
-
-
-def _started(device: str | Device | None) -> bool:
-    return any(pool.kind == "device" for pool in Device(device).pools())

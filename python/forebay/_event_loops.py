@@ -3,6 +3,9 @@
 asyncio has no hook for that. But every kind of task, on every kind of loop, has its next step run
 through the loop's call_soon(). So once a scope is entered on a loop, that loop object gets methods
 that wrap each callback in a Step. A loop on which no scope is entered is never touched.
+
+Before Python 3.12, if the step that enters a loop's first scope is the last of its turn, the scope
+stays on the thread until the next turn begins.
 """
 
 import asyncio

@@ -49,7 +49,8 @@ class Job(NamedTuple):
 def jobs(*, folder: str | os.PathLike[str] | None = None) -> list[Job]:
     """This user's jobs, by GPU and then by pid, this process's among them. It starts no driver.
 
-    `folder` is as the option `jobs_folder`, and by default comes from FOREBAY_CONF.
+    `folder` is as the option `jobs_folder`, and by default comes from FOREBAY_CONF. One that was
+    set with configure() is not seen.
     """
     return _collect(library().forebay_visit_jobs, _native.encode_path(folder))
 

@@ -25,7 +25,11 @@ def rebalance(device: str | Device | None = None) -> int:
 def allow_overflow(allowed: bool) -> Iterator[None]:
     """Says whether what this thread or asyncio task allocates within the block may overflow.
     Forbid it around code that catches running out on purpose. True only undoes an outer False: it
-    is the option `overflow` that turns the feature on."""
+    is the option `overflow` that turns the feature on.
+
+    Unlike other scopes, it does not end everywhere at once. Another thread that is in it stays so
+    until its task or callback is suspended or done, or until it next enters or leaves such a scope.
+    """
     with _scopes.entered(_Permission(allowed)):
         yield
 

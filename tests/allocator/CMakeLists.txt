@@ -4,8 +4,8 @@ target_link_libraries(forebay_rig PRIVATE forebay_allocator GTest::gmock)
 
 forebay_test(allocator_test
   SOURCES api_test.cpp failure_test.cpp fit_test.cpp growth_test.cpp many_streams_test.cpp
-          placement_test.cpp pool_property_test.cpp process_test.cpp promise_test.cpp
-          stream_order_test.cpp views_test.cpp
+          out_of_memory_test.cpp placement_test.cpp pool_property_test.cpp process_test.cpp
+          promise_test.cpp stream_order_test.cpp views_test.cpp
   DEPS forebay_allocator forebay_rig
   UNTHREADED *.AgreesWithAModel* DriverFailure.* ViewBudget.* Placement.* ManyStreams.*)
 

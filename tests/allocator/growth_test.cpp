@@ -8,7 +8,6 @@
 namespace forebay::test {
 namespace {
 
-using ::testing::AllOf;
 using ::testing::HasSubstr;
 
 class Growth : public ::testing::TestWithParam<const char*> {
@@ -261,51 +260,6 @@ TEST(OutOfMemory, BlamesADriverThatRefusesFreeMemory) {
   });
   EXPECT_EQ(rig.TryAllocate(kMiB), nullptr);
   EXPECT_THAT(forebay_last_error(), HasSubstr("showed as free (no page tables)"));
-}
-
-TEST(OutOfMemory, SaysWhereTheBytesAreAndThatTheRequestIsTooLarge) {
-  Rig rig(kGiB);
-  ASSERT_OK(rig.sim().Allocate(128 * kMiB));
-  forebay_tag tag = 0;
-  Check(forebay_find_tag("optimizer", &tag));
-  Check(forebay_set_tag(tag, nullptr));
-  rig.AllocateMany(2, 256 * kMiB);
-  Check(forebay_set_tag(0, nullptr));
-  void* pending = rig.Allocate(64 * kMiB);
-  void* cached = rig.Allocate(32 * kMiB);
-  rig.Allocate(16 * kMiB);
-  rig.Use(pending, rig.NewStream());
-  rig.FreeAll({pending, cached});
-
-  EXPECT_EQ(rig.TryAllocate(512 * kMiB), nullptr);
-  EXPECT_THAT(forebay_last_error(),
-              AllOf(HasSubstr("cannot allocate 512.00 MiB"),
-                    HasSubstr("528.00 MiB live, 32.00 MiB cached, 64.00 MiB pending"),
-                    HasSubstr("128.00 MiB with other processes"),
-                    HasSubstr("\"optimizer\" 512.00 MiB in 2 blocks, \"untagged\" 16.00 MiB"),
-                    HasSubstr("Cause: size"), HasSubstr("144.00 MiB more")));
-  EXPECT_EQ(rig.counters().stream_waits + rig.counters().host_waits, 0);
-}
-
-TEST(OutOfMemory, BlamesTheLimitAndSaysByHowMuch) {
-  Rig rig(kGiB, "limit=100MiB");
-  rig.Allocate(64 * kMiB);
-  EXPECT_EQ(rig.TryAllocate(64 * kMiB), nullptr);
-  EXPECT_THAT(forebay_last_error(), HasSubstr("Raise `limit` by at least 28.00 MiB"));
-}
-
-TEST(OutOfMemory, BlamesFragmentationAndNamesAnOptionThatHelps) {
-  const auto large_block_fits = [](const char* options) {
-    Rig rig(kGiB, options);
-    rig.Free(rig.Allocate(kGiB));
-    rig.MakeHoles(8, 64 * kMiB);
-    return rig.TryAllocate(256 * kMiB) != nullptr;
-  };
-  EXPECT_FALSE(large_block_fits("backing=chunks"));
-  EXPECT_THAT(forebay_last_error(),
-              AllOf(HasSubstr("Cause: fragmentation"), HasSubstr("largest hole has 64.00 MiB"),
-                    HasSubstr("backing=pages")));
-  EXPECT_TRUE(large_block_fits("backing=pages"));
 }
 
 }  // namespace

@@ -94,7 +94,7 @@ TEST(Overflow, TheOptionCapsAllPoolsTogetherAndAPoolMayHaveLess) {
   rig.Allocate(6 * kMiB, nullptr, inherits);
   EXPECT_EQ(rig.TryAllocate(6 * kMiB), nullptr);
   EXPECT_THAT(forebay_last_error(),
-              HasSubstr("Raise the device's `overflow` by at least 4.00 MiB"));
+              HasSubstr("Raise the device's `overflow`: overflow=20MiB would"));
 }
 
 TEST(Overflow, ARequestThatItCannotServeLeavesEverythingAsItWas) {

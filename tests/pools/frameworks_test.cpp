@@ -103,7 +103,7 @@ TEST_P(Frameworks, MemoryInfoShowsTheLimitButNeitherTheCacheNorTheFrameworksOwn)
     return bytes;
   };
   EXPECT_EQ(shown(), std::pair(24 * kMiB, 32 * kMiB));
-  Check(forebay_trim_pools(device().get()));
+  device().trim();
   EXPECT_EQ(shown(), std::pair(32 * kMiB, 32 * kMiB));
   Check(forebay_set_framework_limit(device().get(), UINT64_MAX));
 }

@@ -8,6 +8,36 @@ namespace {
 
 using NamedPools = DeviceTest;
 
+TEST_P(NamedPools, TheDevicesStatsAndTrimCoverThemAll) {
+  Check(forebay_reset_peaks(DefaultPool().get()));
+  const forebay_stats before = device().stats();
+  const Pool kept = PagedPool("kept");
+  const Buffer live(kept, 8 * kMiB);
+  for (int round = 0; round < 3; ++round) {
+    const Pool passing = PagedPool("passing");
+    const Buffer freed(passing, 32 * kMiB);
+  }
+  const forebay_stats stats = device().stats();
+  EXPECT_EQ(stats.live_bytes, before.live_bytes + (8 * kMiB));
+  EXPECT_EQ(stats.allocations, before.allocations + 4);
+  EXPECT_EQ(stats.peak_reserved_bytes, before.reserved_bytes + (40 * kMiB));
+  EXPECT_GE(stats.peak_live_bytes, 40 * kMiB);
+  EXPECT_LE(stats.peak_live_bytes, stats.peak_reserved_bytes);
+
+  device().trim();
+  const Pool other = PagedPool("other", "page_size=2MiB");
+  const Pool third = PagedPool("third", "page_size=2MiB");
+  for (const Pool* pool : {&other, &third}) const Buffer freed(*pool, 16 * kMiB);
+  device().trim(20 * kMiB);
+  EXPECT_EQ(device().stats().reserved_bytes, 20 * kMiB);
+  device().trim();
+  EXPECT_EQ(device().stats().reserved_bytes, 8 * kMiB);
+
+  for (const Pool* pool : {&other, &third}) Check(forebay_reset_peaks(pool->get()));
+  Check(forebay_reset_peaks(DefaultPool().get()));
+  EXPECT_EQ(device().stats().peak_live_bytes, 8 * kMiB);
+}
+
 // The caller's side of a pool. It never touches the memory, so the CPU's serves on any device.
 struct Owner {
   std::map<void*, size_t> allocated;

@@ -90,6 +90,7 @@ class Vendor {
 
   virtual Result Synchronize(Context context) const = 0;
   // Synchronize would end a graph capture. This waits, or is refused, as the driver's own free is.
+  // It allocates and frees one byte of the driver's, which is pinned memory if the GPU is full.
   virtual Result SynchronizeByFreeing(Context context) const = 0;
   // It is also true of a stream that cannot be used because another one is capturing.
   bool IsCapturing(forebay_stream stream) const {

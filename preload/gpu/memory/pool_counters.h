@@ -4,6 +4,9 @@
 // that pool's peaks are not theirs, and must not be reset for them. Their own peak needs a count of
 // each allocation and free, which would slow every program down. So the count starts when a program
 // first gets or sets an attribute. Those that read the counters begin by setting one.
+//
+// The peak of used bytes before then is estimated from the peak of all blocks. That of reserved
+// bytes is the most that any call on the pool has found, and at least the peak of used bytes.
 #pragma once
 
 #include <atomic>

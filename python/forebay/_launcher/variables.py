@@ -90,6 +90,8 @@ TENSORFLOW = OwnCache(
 
 # Paddle applies its limit and its retries above the driver's calls, and its fraction and chunk
 # sizes only under another strategy. So those flags keep their meaning with no help from Forebay.
+# Under another strategy each of its chunks is a block of Forebay's, and the fraction is of what
+# `limit` leaves free. All this is read from Paddle's source, and was not seen in a GPU build.
 PADDLE = OwnCache(
     {"FLAGS_use_cuda_malloc_async_allocator": "1"},
     off_with={

@@ -2,6 +2,10 @@
 //
 // A member without `override` is missing from some supported release, or has another signature
 // there. Every form is defined, and each release calls the one that it declares.
+//
+// PyTorch's own tests also look at its private layout, which is not imitated: which address a
+// request gets, the number and sizes of segments, and their split into a small and a large pool.
+// The private calls that allocate at a given address or restore an expandable segment raise errors.
 #pragma once
 
 #include <c10/core/impl/GPUTrace.h>
@@ -375,7 +379,7 @@ class Allocator final : public caching::CUDAAllocator {
     }
     pools_.Sweep();
     for (const auto& [gpu, waits] : waits_before) {
-      CheckTrim(forebay_trim_pools(gpu->device()));
+      CheckTrim(forebay_trim_pools(gpu->device(), 0));
       counters_[gpu->index()].CountEmptying(gpu->totals().host_waits - waits);
     }
   }

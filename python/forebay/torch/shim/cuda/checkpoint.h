@@ -1,4 +1,7 @@
 // Which blocks of a graph's pool were live, for torch.compile's graph trees.
+//
+// A new branch of a tree restores a checkpoint, which waits for the GPU. That fails while another
+// pool's graph lives whose capture freed or recorded one of the tree's tensors.
 #pragma once
 
 #include <utility>

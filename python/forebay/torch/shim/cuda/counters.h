@@ -3,6 +3,19 @@
 // Programs work out what they can still allocate as free + reserved - active. For that to hold,
 // `reserved` leaves out other libraries' blocks in the pools, as it would if they had them from the
 // driver. And `active` leaves out tensors that are asleep or in host pages.
+//
+// A freed block that a stream still uses is not active, since a request can wait for it. `reserved`
+// is 0 until PyTorch has used the GPU. The other statistics mean this:
+//
+//   segment               A run of mapped pages, a view or a chunk. All count as the large pool's.
+//   inactive_split        Free memory that cannot go back to the driver, because it shares a page
+//                         or a chunk with a block. As in PyTorch, one large tensor cannot have it.
+//   num_device_alloc,     Pages and chunks that the driver has given and taken back. Pages are
+//   num_device_free       small, so there are more of these than in PyTorch.
+//   num_alloc_retries     Requests that found no room to grow, whether or not they were served.
+//   num_sync_all_streams  The times that Forebay has made the host wait.
+//
+// With 512 tensors or more, the first two may lag by one allocation or free for each 256 tensors.
 #pragma once
 
 #include <algorithm>

@@ -33,7 +33,7 @@ class Failures {
   [[noreturn]] [[gnu::cold]] void Raise(forebay_status status, std::string cause, const Gpu& gpu,
                                         const Block& request, Counters& counters) {
     TORCH_CHECK(IsOutOfMemory(status), "Forebay: ", cause);
-    // The account says to raise `limit`, which would not help while the fraction is lower.
+    // The account says only that a framework has set the limit.
     if (gpu.fraction() < 1 && gpu.allowed_bytes() == gpu.fraction_bytes()) {
       cause += c10::str("\n  The limit is PyTorch's memory fraction of ", gpu.fraction(), ".");
     }

@@ -4,6 +4,8 @@
 // thread-local state to them from the thread that called backward(), as it does for futures and
 // forks. So each thread keeps its scopes in that state too, and an allocation that finds another
 // thread's scopes there is made inside them.
+//
+// A function of the backward pass cannot allow overflow where its caller has forbidden it.
 #pragma once
 
 #include <ATen/ThreadLocalPythonObjects.h>

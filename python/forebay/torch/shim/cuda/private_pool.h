@@ -3,6 +3,17 @@
 // Most have one part. Requests get different parts where their memory must be kept apart: by the
 // pool whose scope they are in, so that it sleeps with that pool; by whether plain allocations are
 // wanted; and by size, if segments may not be split.
+//
+// What a program may notice of a MemPool:
+//
+// - With `no_split`, a segment is reused only for requests that round to its size.
+// - Blocks that it gives during a capture are not shared between graphs, unless it is their `pool`.
+// - With `use_on_oom`, its idle memory goes back to the device when another pool is short. So that
+//   pool's request never gets one of this pool's addresses, as it would in PyTorch.
+// - Its own allocator is told the request's stream, and may call PyTorch. Idle segments go back to
+//   it when a request outgrows them, unless it has `no_split`, and before the pool's request fails.
+//   That stops once the program has listed them with `pool.snapshot()`.
+// - A scope's pool cannot be closed while the parts that sleep with it are asleep.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,6 @@
 // Forebay's segments with PyTorch's blocks in them, in the form of a memory snapshot.
+//
+// Other libraries' blocks show as inactive. Segments include host pages, and do not mark them.
 #pragma once
 
 #include <span>

@@ -9,6 +9,10 @@
 // So a request is the search's if it comes next and is within the offer, and a failure halves the
 // offer. A search that needs no workspace makes no request. No tensor is then taken for one, since
 // PyTorch goes on to allocate the chosen plan's workspace, even of size 0.
+//
+// Other workspaces cannot be told from tensors, and so overflow: that of the plan that then runs,
+// and those of cuBLAS, cuFFT and attention. An extension that catches OutOfMemoryError can forbid
+// that for itself, with forebay::ScopedOverflow. The tests make the calls above, and run no cuDNN.
 #pragma once
 
 #include <atomic>
