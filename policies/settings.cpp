@@ -79,19 +79,6 @@ std::string WhyNotPages(const Options& options, const DeviceTraits& device,
   return "";
 }
 
-DebugSettings ResolveDebug(const Options& options) {
-  const bool debug = options.debug.value_or(false);
-  const bool annotate = options.annotate.value_or(false);
-  return {.red_zone = options.red_zone.value_or(debug || annotate ? 256 : 0),
-          .poison = options.poison.value_or(debug),
-          .quarantine = options.quarantine.value_or(debug || annotate ? 64 * kMiB : 0),
-          .check_streams = options.check_streams.value_or(debug),
-          .leak_report = options.leak_report.value_or(debug),
-          .annotate = annotate,
-          .cache = options.cache.value_or(true),
-          .abort_on_report = options.abort_on_report.value_or(false)};
-}
-
 absl::Status AdoptChunkSizes(const Options& options, const DeviceTraits& device,
                              Settings& settings) {
   if (!options.fraction_of_gpu_memory_to_use) {
@@ -128,6 +115,19 @@ absl::Status ResolvePageSize(const Options& options, Settings& settings) {
 }
 
 }  // namespace
+
+DebugSettings ResolveDebug(const Options& options) {
+  const bool debug = options.debug.value_or(false);
+  const bool annotate = options.annotate.value_or(false);
+  return {.red_zone = options.red_zone.value_or(debug || annotate ? 256 : 0),
+          .poison = options.poison.value_or(debug),
+          .quarantine = options.quarantine.value_or(debug || annotate ? 64 * kMiB : 0),
+          .check_streams = options.check_streams.value_or(debug),
+          .leak_report = options.leak_report.value_or(debug),
+          .annotate = annotate,
+          .cache = options.cache.value_or(true),
+          .abort_on_report = options.abort_on_report.value_or(false)};
+}
 
 Options WithDebugOf(const Options& device, Options own, bool keeps_segments) {
   const auto inherit = [&](auto... members) {

@@ -78,6 +78,9 @@ struct Settings {
 // memory ahead of need, since there may be hundreds.
 Settings ForOneGraph(Settings settings);
 
+// What `debug` and `annotate` make of the debug options that are not set.
+DebugSettings ResolveDebug(const Options& options);
+
 // A search for a bug should cover every pool, so a pool takes the device's debug options where it
 // has none of its own, and where they do not conflict with what it is.
 Options WithDebugOf(const Options& device, Options own, bool keeps_segments);

@@ -297,6 +297,58 @@ class Config(CommandTest):
         report = self.report("config", "--min_chunk_size=4k", conf="min_chunk_size=1k,fit=buddy")
         self.assertEqual((report["min_chunk_bytes"], report["fit"]), (4096, "buddy"))
 
+    def test_says_where_each_option_came_from(self):
+        arguments, conf = ["config", "--limit=1GiB", "--fit=buddy"], " Limit = 2g,debug=on"
+        options = self.report(*arguments, conf=conf)["options"]
+        for name, value, source in [
+            ("limit", "1GiB", "flag"),
+            ("debug", "on", "FOREBAY_CONF"),
+            ("quarantine", "64MiB", "other options"),
+            ("min_chunk_size", "256", "device"),
+            ("overflow", "0", "default"),
+        ]:
+            self.assertEqual(options[name], {"value": value, "source": source})
+        self.assertRegex(run(*arguments, conf=conf).stdout, r"limit +1GiB +flag; over 2g in FOREBAY")
+
+    def test_setting_what_it_shows_changes_nothing(self):
+        for mode in ["", "debug=on,flight=f", "growth=preallocate", "fit=buddy", "annotate=on"]:
+            conf = f"overflow=0,keep=0,{mode}"  # their sizes are null until they are set
+            before = self.report("config", conf=conf)
+            values = {name: each["value"] for name, each in before.pop("options").items()}
+            after = self.report("config", conf=",".join(map("=".join, values.items())))
+            again = {name: each["value"] for name, each in after.pop("options").items()}
+            self.assertEqual((after, again), (before, values))
+
+    def test_shows_nothing_that_the_mode_ignores(self):
+        report = self.report("config", "--capacity=1GiB")
+        self.assertEqual(report["available_bytes"], GIB)
+        for key in "initial_bytes", "realloc_bytes", "max_chunk_bytes":
+            self.assertIsNone(report[key])
+        self.assertNotRegex(run("config").stdout, "First chunk|Largest chunk|fraction")
+        self.assertNotRegex(run("config", "--backing=chunks").stdout, "slack|page_size")
+        on_host = ["config", "--device=host", "--overflow=1GiB"]
+        self.assertEqual(self.report(*on_host)["ignored_options"], ["overflow"])
+        self.assertIn("overflow is set, but has no effect", run(*on_host).stdout)
+
+    def test_a_small_limit_with_no_unit_gets_one_warning(self):
+        for command in [["config"], ["fit", self.trace]]:
+            for flags, conf in [(["--limit=20"], ""), ([], "limit=20")]:
+                result = run(*command, *flags, conf=conf)
+                self.assertEqual(result.stderr.count("limit=20 has no unit"), 1, result.stderr)
+        for limit in "20B", "512KiB", "20%", str(MIB):
+            self.assertEqual(run("config", "--limit", limit).stderr, "")
+
+    def test_only_a_near_name_is_suggested(self):
+        for arguments, conf in [
+            (["config"], "expandable_segments=True"),
+            (["config", "--verbose"], ""),
+            (["install"], ""),
+        ]:
+            result = run(*arguments, conf=conf)
+            self.assertEqual(result.returncode, 2)
+            self.assertRegex(result.stderr, "unknown (option|flag|command)")
+            self.assertNotIn("did you mean", result.stderr)
+
     def test_bad_or_conflicting_options_exit_2(self):
         for command in [["config"], ["replay", self.trace], ["fit", self.trace]]:
             with self.subTest(command):

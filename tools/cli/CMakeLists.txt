@@ -1,6 +1,7 @@
 add_executable(forebay_cli
-  command_line.cpp device_flags.cpp device_summary.cpp flags.cpp help.cpp main.cpp option_flags.cpp
-  output_file.cpp progress.cpp text.cpp trace_input.cpp trace_output.cpp
+  command_line.cpp device_flags.cpp device_summary.cpp flags.cpp help.cpp job_reader.cpp main.cpp
+  option_flags.cpp options_in_force.cpp output_file.cpp progress.cpp text.cpp trace_input.cpp
+  trace_output.cpp
   commands/check_device.cpp commands/config.cpp commands/convert.cpp commands/devices.cpp
   commands/fit.cpp commands/replay.cpp commands/report.cpp commands/run.cpp commands/stress.cpp
   commands/top.cpp commands/trim.cpp commands/tune.cpp

@@ -1,27 +1,40 @@
 // forebay config: shows what the options come to on a device.
 #include <optional>
 #include <string>
-#include <string_view>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "policies/settings.h"
 #include "policies/units.h"
 #include "tools/analysis/wording.h"
 #include "tools/cli/commands/all.h"
 #include "tools/cli/device_flags.h"
 #include "tools/cli/device_summary.h"
 #include "tools/cli/option_flags.h"
+#include "tools/cli/options_in_force.h"
 #include "tools/cli/text.h"
 
 namespace forebay::cli {
 namespace {
 
+void AddOptions(const OptionsInForce& options, Output& output) {
+  output.text += "\nThe options in force, and where each came from:\n";
+  for (const auto& [name, value, source, note] : options.acting) {
+    absl::StrAppendFormat(&output.text, "  %-31s %-12s %s%s\n", name, Printable(value),
+                          NameOf(source), note.empty() ? "" : "; " + Printable(note));
+    output.json["options"][name] = {{"value", value}, {"source", NameOf(source)}};
+  }
+  output.json["ignored_options"] = Each(options.ignored, [](const auto& it) { return it.name; });
+  for (const auto& [name, why] : options.ignored) {
+    absl::StrAppend(&output.text, name, " is set, but has no effect, because ", why, ".\n");
+  }
+}
+
 Output DescribeConfig(const DeviceSummary& device, const Options& options,
                       const forebay_config& config) {
   Output output;
   output.text =
-      absl::StrCat(device.Heading(), "\n", Row("Fit", config.fit), Row("Growth", config.growth),
-                   Row("Backing", config.backing, config.backing_reason),
-                   Row("Views", config.views ? "on" : "off"), "\n");
+      absl::StrCat(device.Heading(), "\n", Row("Backing", config.backing, config.backing_reason));
   output.json = {{"device", device.name},
                  {"total_bytes", device.total_bytes},
                  {"free_bytes", device.free_bytes},
@@ -29,32 +42,27 @@ Output DescribeConfig(const DeviceSummary& device, const Options& options,
                  {"growth", config.growth},
                  {"backing", config.backing},
                  {"backing_reason", config.backing_reason},
-                 {"views", config.views != 0}};
-  const auto add_size = [&](const char* label, const char* key, uint64_t bytes) {
-    output.text += Row(label, FormatSize(bytes), bytes < 1024 ? "" : Counted(bytes, "byte"));
-    output.json[key] = bytes;
+                 {"views", config.views != 0},
+                 {"min_chunk_bytes", config.min_chunk_bytes},
+                 {"padding_bytes", config.padding_bytes}};
+  const auto add_size = [&](const char* label, const char* key, std::optional<uint64_t> bytes) {
+    output.json[key] = OrNull(bytes);
+    if (!bytes) return;
+    output.text += Row(label, FormatSize(*bytes), *bytes < 1024 ? "" : Counted(*bytes, "byte"));
   };
-  const auto add_if_set = [&](const char* label, const char* key,
-                              const std::optional<Portion>& option) {
-    output.json[key] = nullptr;
-    if (option) add_size(label, key, option->Of(device.total_bytes));
+  // The library gives 0 for a size that requests decide.
+  const auto if_sized = [](uint64_t bytes) {
+    return bytes > 0 ? std::optional(bytes) : std::nullopt;
   };
-  add_if_set("Limit", "limit_bytes", options.limit);
-  add_if_set("Headroom", "headroom_bytes", options.headroom);
-  add_if_set("Overflow", "overflow_bytes", options.overflow);
-  add_if_set("Keep", "keep_bytes", options.keep);
   add_size("Free", "free_bytes", device.free_bytes);
   add_size("Available", "available_bytes", config.available_bytes);
-  add_size("First chunk", "initial_bytes", config.initial_bytes);
-  add_size("Later chunks", "realloc_bytes", config.realloc_bytes);
-  add_size("Smallest chunk", "min_chunk_bytes", config.min_chunk_bytes);
-  add_size("Largest chunk", "max_chunk_bytes", config.max_chunk_bytes);
-  add_size("Padding", "padding_bytes", config.padding_bytes);
-  if (std::string_view(config.growth) == "on_demand") {
-    output.text +=
-        "\non_demand takes only what requests need. The available bytes and the first, later and\n"
-        "largest chunks bind it only where you set their options.\n";
-  }
+  add_size("Limit", "limit_bytes", BytesOf(options.limit, device.total_bytes));
+  add_size("Headroom", "headroom_bytes", BytesOf(options.headroom, device.total_bytes));
+  add_size("Overflow", "overflow_bytes", BytesOf(options.overflow, device.total_bytes));
+  add_size("Keep", "keep_bytes", BytesOf(options.keep, device.total_bytes));
+  add_size("First chunk", "initial_bytes", if_sized(config.initial_bytes));
+  add_size("Later chunks", "realloc_bytes", if_sized(config.realloc_bytes));
+  add_size("Largest chunk", "max_chunk_bytes", if_sized(config.max_chunk_bytes));
   return output;
 }
 
@@ -74,13 +82,21 @@ class ConfigCommand final : public Command {
 
   absl::StatusOr<Output> Run() override {
     FOREBAY_RETURN_IF_ERROR(plugins_.Load());
+    FOREBAY_ASSIGN_OR_RETURN(const Options inherited, ParseInheritedOptions());
+    FOREBAY_ASSIGN_OR_RETURN(Options options, ParseOptions(target_.options, inherited));
+    // The simulated device stands for a GPU here, whose memory the debug options can write to.
+    target_.sim.real_bytes = ResolveDebug(options).writes_memory() ? 1 : 0;
     FOREBAY_ASSIGN_OR_RETURN(const Target target, Target::Open(target_));
     FOREBAY_ASSIGN_OR_RETURN(const DeviceSummary device, Summarize(target));
     forebay_config config{};
     FOREBAY_RETURN_IF_ERROR(FromApi(forebay_get_config(target.device(), &config, sizeof config)));
-    FOREBAY_ASSIGN_OR_RETURN(Options options, ParseOptions(WithInheritedOptions(target_.options)));
-    if (device.name.starts_with("host:")) options.overflow.reset();  // which ignores it
-    return DescribeConfig(device, options, config);
+    const bool is_host = device.name.starts_with("host:");
+    if (is_host) options.overflow.reset();  // which ignores it
+    FOREBAY_ASSIGN_OR_RETURN(const OptionsInForce in_force,
+                             FindOptionsInForce(target_.options, config, is_host));
+    Output output = DescribeConfig(device, options, config);
+    AddOptions(in_force, output);
+    return output;
   }
 
  private:
@@ -90,8 +106,8 @@ class ConfigCommand final : public Command {
 
 }  // namespace
 
-const CommandInfo kConfig = {"config", kNoOperands, "Show what the options come to on a device.",
-                             "--capacity 80GiB --fraction_of_gpu_memory_to_use 0.5",
-                             Make<ConfigCommand>};
+const CommandInfo kConfig = {
+    "config", kNoOperands, "Show the options in force on a device, and where each came from.",
+    "--capacity 80GiB --fraction_of_gpu_memory_to_use 0.5", Make<ConfigCommand>};
 
 }  // namespace forebay::cli
