@@ -89,7 +89,7 @@ class OverflowTune(CommandTest):  # label: unthreaded
         trace = self.write("trace", failed_job())
         self.assertEqual(
             self.report("tune", trace, status=1)["needed_overflow"],
-            {"bytes": 200 * MIB, "conf": "overflow=200MiB", "is_lower_bound": True},
+            {"bytes": 200 * MIB, "conf": "overflow=1000MiB", "is_lower_bound": True},
         )
         self.assertIn("lower bound", run("tune", trace).stdout)
 

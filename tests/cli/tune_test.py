@@ -30,6 +30,7 @@ class TuneTest(CommandTest):
     def assert_replays(self, trace, row, *flags):
         replay = self.report("replay", trace, *flags, conf=row["conf"])
         self.assertEqual({key: replay.get(key) for key in row}, row | {"conf": None})
+        self.report("config", *flags, conf=row["conf"])
 
 
 class Tune(TuneTest):  # label: unthreaded
@@ -64,6 +65,12 @@ class Tune(TuneTest):  # label: unthreaded
         self.assertFalse(report["baseline"]["completed"])
         self.assert_replays(trace, report["best"], *device)
         self.assertIn("out of memory with the defaults", run("tune", trace, *device).stdout)
+
+    def test_config_accepts_a_first_chunk_that_takes_nearly_the_whole_device(self):
+        trace, device = self.trace_of(PINNED), ["--no_virtual_memory", "--capacity=260MiB"]
+        best = self.report("tune", trace, *device)["best"]
+        self.assertIn("initial_gpu_memory_in_mb=256", best["conf"])
+        self.assert_replays(trace, best, *device)
 
     def test_the_trade_of_memory_for_waits_is_shown_and_no_limit_is_recommended(self):
         step = [f"alloc,a,{64 * MIB},0", "free,a,,", f"alloc,b,{64 * MIB},1", "free,b,,", "step,,,"]
@@ -107,7 +114,7 @@ class Tune(TuneTest):  # label: unthreaded
         self.assertEqual(report["live_excess_bytes"], 0)
         self.assertAlmostEqual(report["smallest_capacity_bytes"], 2 * GIB, delta=4 * MIB)
         self.assertRegex(
-            run(*arguments).stdout, r"live data alone would.*\n.* needs 51\d\.00 MiB more"
+            run(*arguments).stdout, r"live data alone would.*\n.* must be 51\d\.00 MiB larger"
         )
 
     def test_the_shortfall_is_that_of_the_options_that_need_least(self):
@@ -137,6 +144,19 @@ class Tune(TuneTest):  # label: unthreaded
         retry = {"action": "alloc", "addr": 2 * GIB, "size": MIB, "stream": 0}
         coped = self.report("tune", self.snapshot_of_failure(56 * MIB, retry))
         self.assertIsNone(coped["failed_request_bytes"])
+
+    def test_the_shortfall_is_the_recorded_runs_on_any_device(self):
+        trace = self.snapshot_of_failure(55 * MIB)
+        for flags, status in [([], 1), (["--capacity=100MiB"], 1), (["--capacity=1GiB"], 0)]:
+            report = self.report("tune", trace, *flags, status=status)
+            self.assertEqual(report["shortfall_bytes"], 5 * MIB)
+        text = run("tune", trace).stdout
+        self.assertRegex(text, r"Shortfall +5.00 MiB +at least")
+        self.assertIn("at least 5.00 MiB too large", text)
+        self.assertIn("at least 6.00 MiB larger", text)
+        self.assertIn("The shortfall is for", run("tune", trace, "--capacity=100MiB").stdout)
+        self.assertEqual(self.report("tune", self.snapshot_of_failure(MIB))["shortfall_bytes"], 0)
+        self.assertIsNone(self.report("tune", self.trace)["shortfall_bytes"])
 
     def test_the_manual_names_every_key(self):
         manual = "".join((ROOT / "docs" / page).read_text() for page in ["cli.md", "tune.md"])

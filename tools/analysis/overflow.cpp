@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <span>
 #include <utility>
 
 #include "absl/strings/match.h"
@@ -50,6 +49,11 @@ bool CanOverflow(const std::string& memory) {
   return memory != "cpu" && !absl::StartsWith(memory, "host:") && !absl::StrContains(memory, ' ');
 }
 
+uint64_t PeakWithFailure(const Trace& trace) {
+  const FatalFailure fatal = FindFatalFailure(trace).value_or(FatalFailure{});
+  return std::max(trace.peak_live_bytes, fatal.live_bytes + fatal.request_bytes);
+}
+
 }  // namespace
 
 TargetSpec PlacedOnDevice(TargetSpec spec) { return With(std::move(spec), "place=device"); }
@@ -66,13 +70,6 @@ std::vector<std::string> HostOptionsOf(const TargetSpec& spec) {
   return names;
 }
 
-bool EndsAtFailure(const Trace& trace) {
-  if (trace.details.failures.empty()) return false;
-  const TraceDetails::Failure& failure = trace.details.failures.back();
-  const std::span after = std::span(trace.events).subspan(failure.event);
-  return failure.bytes > 0 && std::ranges::count(after, TraceOp::kAlloc, &TraceEvent::op) == 0;
-}
-
 std::vector<std::string> OverflowNeed::InWords() const {
   const std::string size = FormatSize(bytes);
   if (!is_lower_bound) {
@@ -80,7 +77,8 @@ std::vector<std::string> OverflowNeed::InWords() const {
   }
   return {absl::StrCat("With ", size,
                        " of overflow to host memory, the replay reaches the end of the file."),
-          "That is a lower bound, since the job would have gone on and may have needed more."};
+          "That is a lower bound, since the job would have gone on and may have needed more.",
+          "Overflow that is not used costs nothing, so the line lets the live data double."};
 }
 
 std::string OverflowNeed::Line() const { return "FOREBAY_CONF=" + ShellWord(conf); }
@@ -104,8 +102,11 @@ absl::StatusOr<std::optional<OverflowNeed>> FindOverflowNeed(const Trace& trace,
   if (bytes == 0) return std::nullopt;
   OptionList options = SplitOptions(WithInheritedOptions(spec.options));
   options.erase("place");
-  options["overflow"] = absl::StrCat(bytes / kMiB, "MiB");
-  return OverflowNeed{bytes, JoinOptions(options), trace.details.is_cut || EndsAtFailure(trace)};
+  // A job seldom fails at its very peak, so the bare need would only move the failure a little on.
+  const bool is_lower_bound = trace.details.is_cut || EndsAtFailure(trace);
+  const uint64_t margin = is_lower_bound ? RoundUp(PeakWithFailure(trace), kMiB) : 0;
+  options["overflow"] = absl::StrCat((bytes + margin) / kMiB, "MiB");
+  return OverflowNeed{bytes, JoinOptions(options), is_lower_bound};
 }
 
 }  // namespace forebay

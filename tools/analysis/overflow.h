@@ -12,6 +12,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "device/status.h"
+#include "tools/analysis/failure.h"
 #include "tools/analysis/json.h"
 #include "tools/trace/target.h"
 #include "tools/trace/trace.h"
@@ -25,13 +26,9 @@ TargetSpec OnDeviceAlone(TargetSpec spec);
 // Which of "overflow" and "place=host" the options in force set. None if they are malformed.
 std::vector<std::string> HostOptionsOf(const TargetSpec& spec);
 
-// Whether no allocation followed the file's last failed request. A program that went on allocating
-// had coped with its failure.
-bool EndsAtFailure(const Trace& trace);
-
 struct OverflowNeed {
   uint64_t bytes = 0;
-  std::string conf;  // the value of FOREBAY_CONF that allows it, beside the other options
+  std::string conf;  // the value of FOREBAY_CONF that allows enough, beside the other options
   bool is_lower_bound = false;  // the job would have gone on past the end of the trace
 
   // What it would have done, in sentences that lead up to the line.

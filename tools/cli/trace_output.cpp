@@ -108,6 +108,10 @@ Json DescribeWork(const ReplayOutcome& outcome) {
   return object;
 }
 
+std::string WithoutFlightHint(std::string_view message) {
+  return std::string(message.substr(0, message.find("\n  Flight file: none.")));
+}
+
 std::string CheckerVerdict(std::optional<uint64_t> violations, std::span<const std::string> first) {
   constexpr size_t kMostShown = 10;
   if (!violations) return "";

@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "tools/analysis/json.h"
 #include "tools/trace/replay.h"
@@ -29,5 +30,9 @@ Json DescribeWork(const ReplayOutcome& outcome);
 
 // Nothing if `violations` is empty, as it is without the checker.
 std::string CheckerVerdict(std::optional<uint64_t> violations, std::span<const std::string> first);
+
+// The library's out-of-memory message ends by offering a flight file, which is of no use to someone
+// who is replaying a trace already.
+std::string WithoutFlightHint(std::string_view message);
 
 }  // namespace forebay::cli

@@ -31,6 +31,12 @@ std::optional<Trace> UpToFatalRequest(const Trace& trace) {
   return fatal;
 }
 
+std::optional<uint64_t> ChooseCapacity(const Trace& trace, const ReplaySetup& setup) {
+  if (setup.capacity_bytes) return setup.capacity_bytes;
+  const std::optional<FatalFailure> failure = FindFatalFailure(trace);
+  return failure ? failure->device_room_bytes : trace.details.capacity_bytes;
+}
+
 class Tuner {
  public:
   Tuner(const Trace& trace, const ReplaySetup& setup, ShowProgress show)
@@ -38,8 +44,7 @@ class Tuner {
         setup_(setup),
         show_(show),
         fatal_(UpToFatalRequest(trace)),
-        capacity_bytes_(setup.capacity_bytes.value_or(
-            trace.details.capacity_bytes.value_or(kUnlimitedCapacity))) {}
+        capacity_bytes_(ChooseCapacity(trace, setup).value_or(kUnlimitedCapacity)) {}
 
   absl::StatusOr<Tuning> Run() && {
     // First, so that the library is the one to object to the user's options.
@@ -60,13 +65,12 @@ class Tuner {
     const std::string text = WithInheritedOptions(setup_.target.options);
     FOREBAY_ASSIGN_OR_RETURN(const Options fixed, ParseOptions(text));
     tuning_.fixed = SplitOptions(text);
-    tuning_.capacity_bytes =
-        setup_.capacity_bytes ? setup_.capacity_bytes : trace_.details.capacity_bytes;
+    tuning_.capacity_bytes = ChooseCapacity(trace_, setup_);
     const size_t headroom = BytesOf(fixed.headroom, capacity_bytes_).value_or(0);
     const size_t limit = BytesOf(fixed.limit, capacity_bytes_).value_or(SIZE_MAX);
     tuning_.room_bytes = std::min(SaturatingSub(capacity_bytes_, headroom), limit);
     tuning_.needed_live_bytes = (fatal_ ? *fatal_ : trace_).peak_live_bytes;
-    if (fatal_) tuning_.fatal_request_bytes = fatal_->events.back().bytes;
+    tuning_.failure = FindFatalFailure(trace_);
     return absl::OkStatus();
   }
 

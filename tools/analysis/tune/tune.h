@@ -7,6 +7,7 @@
 #include <string>
 
 #include "device/status.h"
+#include "tools/analysis/failure.h"
 #include "tools/analysis/overflow.h"
 #include "tools/analysis/setup.h"
 #include "tools/analysis/tune/choice.h"
@@ -24,7 +25,7 @@ struct Tuning {
   OptionList fixed;                        // from FOREBAY_CONF and the set-up
 
   // The request that the recorded run died of. Options fit only if they serve that one too.
-  std::optional<uint64_t> fatal_request_bytes;
+  std::optional<FatalFailure> failure;
   uint64_t needed_live_bytes = 0;  // the peak, with that request
   uint64_t room_bytes = 0;         // what the capacity, `limit` and `headroom` leave
 

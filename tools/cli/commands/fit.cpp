@@ -79,6 +79,9 @@ class FitCommand final : public Command {
       const auto show = [&](double share) { progress.Show(activity, share); };
       FOREBAY_ASSIGN_OR_RETURN(ReplayOutcome outcome, Replay(result.trace, target, mode_, show));
       result.AddViolations(outcome, capacity_bytes);
+      if (auto& failure = outcome.out_of_memory) {
+        failure->explanation = WithoutFlightHint(failure->explanation);
+      }
       return outcome;
     };
     // A mistake in the options is for the first trial to report.

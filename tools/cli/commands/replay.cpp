@@ -81,7 +81,8 @@ class ReplayCommand final : public Command {
         failure->line ? absl::StrFormat("at %s %d, after %s", result.trace.details.line_noun,
                                         *failure->line, Counted(result.outcome.rows_played, "row"))
                       : "before the first row";
-    return absl::StrCat("Out of memory ", where, ":\n", Indented(failure->explanation));
+    return absl::StrCat("Out of memory ", where, ":\n",
+                        Indented(WithoutFlightHint(failure->explanation)));
   }
 
   std::string ToText(const ReplayResult& result) const {
@@ -120,7 +121,7 @@ class ReplayCommand final : public Command {
     object["rows_played"] = outcome.rows_played;
     if (const auto& failure = outcome.out_of_memory) {
       object["failed_line"] = OrNull(failure->line);
-      object["error"] = failure->explanation;
+      object["error"] = WithoutFlightHint(failure->explanation);
     }
     if (outcome.wall_ms) object["wall_ms"] = Rounded(outcome.wall_ms);
     if (outcome.violations) {

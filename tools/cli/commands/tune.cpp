@@ -59,24 +59,43 @@ std::string TuneVerdict(const tune::Tuning& tuning, const tune::OptionChoice& ch
                       choice.unbeaten.size() > 1 ? " Each other row has its price." : "");
 }
 
-std::string Shortfall(const tune::Tuning& tuning) {
+// It is the recorded run's, whatever device the trials have.
+std::string ShortfallRow(const FatalFailure& failure) {
+  const std::optional<uint64_t> bytes = failure.Shortfall();
+  if (!bytes) return "";
+  if (bytes == 0) return Row("Shortfall", "none", "the run had the bytes, but could not use them");
+  return Row("Shortfall", FormatSize(*bytes), "at least, since the job was cut short");
+}
+
+std::string WhyNothingFits(const Trace& trace, const tune::Tuning& tuning) {
+  const char* const at_least = tuning.failure || trace.details.is_cut ? "at least " : "";
+  const uint64_t excess = SaturatingSub(tuning.needed_live_bytes, tuning.room_bytes);
+  const std::optional<uint64_t> shortfall =
+      tuning.failure ? tuning.failure->Shortfall() : std::nullopt;
   std::string text =
-      tuning.live_data_is_too_large()
+      excess > 0
           ? absl::StrFormat(
-                "Nothing could fit. The live data alone is %s too large: %s, with room for %s.\n",
-                FormatSize(tuning.needed_live_bytes - tuning.room_bytes),
-                FormatSize(tuning.needed_live_bytes), FormatSize(tuning.room_bytes))
+                "Nothing could fit. The live data alone is %s%s too large: %s, with room for %s.\n",
+                at_least, FormatSize(excess), FormatSize(tuning.needed_live_bytes),
+                FormatSize(tuning.room_bytes))
           : absl::StrFormat(
                 "Nothing fits, though the live data alone would: %s ran out of memory.\n",
                 Counted(tuning.trials, "trial"));
+  if (excess > 0 && shortfall && shortfall != excess) {
+    text +=
+        "That is for the peak of the file and the room in these trials. The shortfall is for the\n"
+        "failed request and the room that the run had.\n";
+  }
   if (const auto& smallest = tuning.smallest; smallest && tuning.capacity_bytes) {
     const uint64_t bytes = smallest->capacity_bytes;
-    absl::StrAppendFormat(&text, "With %s it needs %s more: a simulated device of %s, %d bytes.\n",
-                          NameOptions(tuning, smallest->added),
-                          FormatSize(bytes - *tuning.capacity_bytes), FormatSize(bytes), bytes);
+    absl::StrAppendFormat(&text,
+                          "With %s the device must be %s%s larger: --capacity %d, or %s.\n"
+                          "That counts rounding and unusable holes, as well as the live data.\n",
+                          NameOptions(tuning, smallest->added), at_least,
+                          FormatSize(bytes - *tuning.capacity_bytes), bytes, FormatSize(bytes));
   } else if (const auto& failure = tuning.baseline.outcome.out_of_memory) {
     absl::StrAppend(&text, "With ", NameOptions(tuning), ", on the simulated device:\n",
-                    Indented(failure->explanation));
+                    Indented(WithoutFlightHint(failure->explanation)));
   }
   return text;
 }
@@ -91,7 +110,8 @@ std::string OverflowAdvice(const tune::Tuning& tuning) {
 Json DescribeTrial(const tune::Tuning& tuning, const tune::OptionTrial& trial) {
   Json object = {{"conf", tuning.Conf(trial.added)}, {"completed", trial.outcome.completed()}};
   object.update(DescribeWork(trial.outcome));
-  if (const auto& failure = trial.outcome.out_of_memory) object["error"] = failure->explanation;
+  if (const auto& failure = trial.outcome.out_of_memory)
+    object["error"] = WithoutFlightHint(failure->explanation);
   return object;
 }
 
@@ -119,9 +139,10 @@ class TuneCommand final : public Command {
   std::string Bounds(const Trace& trace, const tune::Tuning& tuning) const {
     std::string text = Row("Peak live", FormatSize(trace.peak_live_bytes));
     text += RecordedRow(trace);
-    if (tuning.fatal_request_bytes) {
-      text += Row("Failed request", FormatSize(*tuning.fatal_request_bytes),
+    if (tuning.failure) {
+      text += Row("Failed request", FormatSize(tuning.failure->request_bytes),
                   "it ended the run, and must fit too");
+      text += ShortfallRow(*tuning.failure);
     }
     const auto& capacity = tuning.capacity_bytes;
     text += Row("Capacity", capacity ? FormatSize(*capacity) : "unlimited",
@@ -136,11 +157,12 @@ class TuneCommand final : public Command {
   std::string ToText(const Trace& trace, const tune::Tuning& tuning) const {
     const std::string heading = absl::StrCat(TraceHeading(input_.path(), trace), "\n",
                                              Bounds(trace, tuning), Assumptions(trace), "\n");
-    if (!tuning.choice) return heading + Shortfall(tuning) + OverflowAdvice(tuning);
+    if (!tuning.choice) return heading + WhyNothingFits(trace, tuning) + OverflowAdvice(tuning);
     return absl::StrCat(
         heading, TradeTable(trace, tuning, *tuning.choice), "\nThe figures are simulated, in ",
         Counted(tuning.trials, "trial"), ". Chunks cost calls, but no mapping time.\n",
         trace.details.is_cut ? "What follows holds only up to the cut.\n" : "",
+        tuning.failure ? "The file ends at the failure, and the job may need more after it.\n" : "",
         tuning.overflow ? OverflowAdvice(tuning) + "\nBut it needs no overflow. " : "",
         TuneVerdict(tuning, *tuning.choice),
         "\n\nFOREBAY_CONF=", Printable(ShellWord(tuning.Conf(tuning.choice->best.added))), "\n");
@@ -151,7 +173,8 @@ class TuneCommand final : public Command {
     if (tuning.choice && trace.details.is_cut) object["fits"] = nullptr;
     object.update(DescribeTrace(input_.path(), trace));
     object["capacity_bytes"] = OrNull(tuning.capacity_bytes);
-    object["failed_request_bytes"] = OrNull(tuning.fatal_request_bytes);
+    object["failed_request_bytes"] = tuning.failure ? Json(tuning.failure->request_bytes) : Json();
+    object["shortfall_bytes"] = tuning.failure ? OrNull(tuning.failure->Shortfall()) : Json();
     object["trials"] = tuning.trials;
     object["ignored_options"] = HostOptionsOf(setup_.target);
     object["needed_overflow"] = tuning.overflow ? tuning.overflow->ToJson() : Json();
