@@ -1,7 +1,8 @@
 """Times a framework's steps on the CPU under several allocators.
 
 All the allocators' processes live at once and take their steps in turn, so that whatever else the
-machine is doing falls on each alike.
+machine is doing falls on each alike. Their results must be equal. Figures are medians, and speed is
+by CPU time, user plus system, against glibc's step of the same round.
 """
 
 import contextlib

@@ -2,6 +2,7 @@
 //
 // It runs on sim, whose memory calls and waits are made to take time here. The first row has no
 // other thread at work, and shows what the machine's own noise comes to. It needs two idle cores.
+// Beside a sleep, the pairs include requests that are refused with FOREBAY_ASLEEP.
 #include <algorithm>
 #include <array>
 #include <atomic>

@@ -1,7 +1,14 @@
 """Times `torch.empty` and its free on CUDA, from Python, beside PyTorch's own allocator.
 
 Each allocator has a process, and they take turns at short rounds. A round is timed on its thread's
-CPU clock. With no GPU, run it over the stand-in: see docs/benchmarks.md.
+CPU clock. Times are medians, and the speed is the median of the rounds' ratios. The first row is
+the cost of Python and PyTorch alone, which bounds the gain.
+
+With no GPU, run it over the stand-in, after scripts/test-torch.sh:
+
+    export PYTHONPATH=python FOREBAY_LIBRARY=build/lib/libforebay.so.0
+    python=.cache/torch-newest/bin/python
+    $python -m tests.python.torch.stand_in build $python bench/torch_empty.py
 """
 
 import argparse
@@ -51,7 +58,9 @@ def time_round(worker: Connection, sizes: list[int]) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--rounds", type=int, default=300)
     rounds = parser.parse_args().rounds
     workers = [start(with_forebay) for with_forebay in (False, True)]

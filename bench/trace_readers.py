@@ -2,6 +2,12 @@
 """Times `forebay convert` on each trace as it is and repeated, beside Python merely parsing it.
 
 Usage: trace_readers.py FOREBAY TRACE...    PyTorch snapshots (.pickle) of your own, or profiles
+
+CPU time and peak memory are those of the fastest of three runs. Forebay's are the whole command's,
+which also builds the trace and writes its CSV, while Python's time is that of `load` alone. The
+figures in docs/benchmarks.md are for ten repeats of a snapshot from Wedsonlin/assignment2-systems
+and of a profile from facebookresearch/HolisticTraceAnalysis, both on GitHub. A pickle is held
+whole, in about five times its size. A replay holds its whole trace: 2.8 GiB for 26 million events.
 """
 
 import gzip

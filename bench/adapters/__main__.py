@@ -1,7 +1,18 @@
 """Times a warm allocation and its free through the adapters, beside CuPy's and RMM's own pools.
 
-The two allocators take turns at short rounds in one process. With no GPU, run it over the stand-in:
-see docs/benchmarks.md.
+The two allocators take turns at short rounds in one process. Times are medians of the thread's CPU
+time, or of wall time beside a busy thread, and the speed is the median of the rounds' ratios.
+RMM's rows need a C++ compiler and CUDA's headers.
+
+On a GPU the command is `python -m bench.adapters`. With no GPU, run it over a driver whose calls
+return at once, after scripts/test-python.sh:
+
+    cmake -B build -DFOREBAY_BUILD_BENCH=ON && cmake --build build --target bench_null_driver
+    export PYTHONPATH=python FOREBAY_LIBRARY=build/lib/libforebay.so.0
+    export LD_LIBRARY_PATH=build/bench/interposer/null
+    .cache/tools/venv/bin/python -m tests.python.cupy_runtime bench.adapters
+
+To measure under the interposer, put `build/bin/forebay run --` before the interpreter.
 """
 
 import argparse
@@ -135,7 +146,9 @@ def compare_rmm(rounds: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--rounds", type=int, default=200)
     rounds = parser.parse_args().rounds
     if rounds < 2:

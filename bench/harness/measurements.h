@@ -1,4 +1,8 @@
-// What the harness can measure. docs/benchmarks.md gives the methods.
+// What the harness can measure. A pair is an allocation and its free.
+//
+// The device's clock ticks once for each row of a trace. Outside traces it stands still, so events
+// complete only between batches. Timings queue no work, so a stream that an allocator queries is
+// idle.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,9 @@
 // The one loop through which every allocator sees a trace.
+//
+// The pools of CUB, RMM, BFC and Paddle cannot be told that a second stream uses a block. A careful
+// program would hold such a block until that stream's work is done, so the player delays its free
+// by kLag rows, or until the trace synchronises. If the allocator runs out meanwhile, the player
+// waits for the device, counts a host wait, and tries again.
 #pragma once
 
 #include <cstddef>

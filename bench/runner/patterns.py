@@ -87,6 +87,10 @@ def time_replays(plan: Plan) -> Grid:
 
 
 def time_scaling(plan: Plan) -> Grid:
+    """A request should cost about the same however many blocks are live, or streams have ended.
+
+    A pattern is timed over the last third of its replay, frees included.
+    """
     rounds: dict[Cell, list[Figures]] = {}
     for pattern in SCALED_PATTERNS:
         for blocks in LIVE_BLOCKS:

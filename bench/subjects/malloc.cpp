@@ -1,5 +1,7 @@
 // The process's malloc: glibc's, or jemalloc's where the program is linked with it. The blocks are
-// never touched, so a trace of 45 GiB costs address space and not memory.
+// never touched, so a trace of 45 GiB costs address space and not memory. Linux's default
+// overcommit policy allows that unless one request exceeds the machine's memory, and a refusal is
+// reported as a failed measurement.
 #include <sys/prctl.h>
 
 #include "bench/subjects/host_subject.h"

@@ -1,4 +1,8 @@
-"""Compares Forebay with glibc and jemalloc under PyTorch on the CPU."""
+"""Compares Forebay with glibc and jemalloc under PyTorch on the CPU.
+
+Each allocator has a process, and all live at once. Training needs about 4 GiB for each, so choose
+few --allocators for it. Resident sizes include about 520 MiB of PyTorch itself.
+"""
 
 import argparse
 import ctypes.util
