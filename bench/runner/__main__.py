@@ -20,6 +20,7 @@ from bench.runner.pattern_tables import PATTERN_TABLES, pattern_tables, scaling_
 from bench.runner.programs import Build, Plan, ProgramError
 from bench.runner.result import Grid, Result
 from bench.runner.speed_tables import SPEED, speed_tables
+from bench.runner.summaries import PublishError, blocks_to_publish, summaries_for
 from bench.runner.trace_sets import ROOT, TRACE_SETS, trace_name
 
 MEASUREMENTS: dict[str, Callable[[Plan], Grid]] = {
@@ -44,8 +45,30 @@ TABLE_GROUPS = {
     "patterns": PATTERN_TABLES,
     "overflow": OVERFLOW_TABLES,
 }
-# The tables that each block of docs/benchmarks.md needs.
-BLOCKS = {**TABLE_GROUPS, "scaling": ("scaling",)}
+TABLES_HELP = """\
+A pair is an allocation and its free. The tables are:
+  traces           the time of a pair, in the fastest warm pass over each trace
+  loops            the same for one block of 4 KiB or 4 MiB, over and over
+  threads          4 KiB pairs a second from one thread, and from two with a stream and a core
+                   each; a dash if the machine was too busy to run them side by side
+  population       the time of a pair among 10,000 or 1,000,000 live blocks of up to 4 KiB:
+                   "replace" frees a random block, and "on top" frees the new one
+  instructions     the instructions in a 4 KiB pair, counted by callgrind
+  calls            the driver calls and heap allocations that a warm allocator makes;
+                   "one stream" sums the loops and the traces that have one stream
+  memory           the smallest device, the most reserved on an unlimited one, and the waits and
+                   mapping time on one of 1.01 times the peak live bytes
+  options          the same for Forebay with one option changed
+  conditions       the same with the simulated GPU's prices, lag or jitter changed
+  pattern-memory   the memory table, for the unkind patterns of traces/patterns.py
+  pattern-time     the CPU time of a replay of each pattern, from an empty cache
+  scaling          the time of a request with ten times the live blocks, or the finished streams
+  overflow-traces  how much goes to host memory on devices that are too small
+  overflow-spikes  the same for one long batch, and how much is still there in later steps
+
+Forebay's memory figures are those of `forebay fit` and `forebay replay --check`. The peers always
+run with the simulated GPU's default prices and lag, and no jitter.
+"""
 
 
 def names_from(
@@ -76,7 +99,11 @@ def parse_traces(text: str) -> dict[str, Path]:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
-        prog="scripts/bench.sh", description=__doc__, allow_abbrev=False
+        prog="scripts/bench.sh",
+        description=__doc__,
+        epilog=TABLES_HELP,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
     )
     parser.add_argument(
         "--tables",
@@ -102,7 +129,10 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--output", type=Path, help="the JSON file (default: BUILD/result.json)")
     parser.add_argument("--load", type=Path, help="report on a saved result, and measure nothing")
     parser.add_argument(
-        "--publish", action="store_true", help="rewrite docs/benchmarks.md's tables, and the chart"
+        "--publish",
+        action="store_true",
+        help="rewrite docs/benchmarks.md's summary of speed, or with --traces fresh those of memory"
+        " and the chart",
     )
     arguments = parser.parse_args()
     if arguments.rounds < 1:
@@ -137,67 +167,49 @@ def measure(arguments: argparse.Namespace) -> Result:
     return result
 
 
-def report(result: Result) -> dict[str, str]:
-    """The text of each block of docs/benchmarks.md for which the result has figures."""
+def report(result: Result) -> str:
+    """Every table for which the result has figures."""
     notes = [result.setting]
     if result.left_out:
         notes.append(f"Left out: {', '.join(result.left_out)}.")
     if result.failures:
         notes.append(f"{len(result.failures)} measurements failed; the JSON result says why.")
-    blocks = {
-        "speed": speed_tables(result),
-        "space": memory_tables(result),
-        "patterns": pattern_tables(result),
-        "scaling": scaling_tables(result),
-        "overflow": overflow_tables(result),
-    }
-    return {name: "\n\n".join([" ".join(notes), *texts]) for name, texts in blocks.items() if texts}
-
-
-def blocks_to_publish(result: Result) -> dict[str, str]:
-    """Refuses a result that would leave the page with less than it has."""
-    if result.failures:
-        sys.exit("error: not published, since some measurements failed")
-    blocks = report(result)
-    wanted = {block: BLOCKS[block] for block in blocks}
-    names = {tuple(map(trace_name, paths)): name for name, paths in TRACE_SETS.items()}
-    trace_set = names.get(tuple(result.traces))
-    # The other blocks have traces of their own.
-    if trace_set != "main" and blocks.keys() & {"speed", "space"}:
-        if not trace_set:
-            sys.exit(f"error: not published, since the traces are none of {', '.join(TRACE_SETS)}")
-        blocks[trace_set] = blocks.get("space", "")
-        wanted = {b: tables for b, tables in wanted.items() if b not in ("speed", "space")}
-        wanted[trace_set] = ("memory",)
-    if missing := [t for tables in wanted.values() for t in tables if t not in result.tables]:
-        sys.exit(f"error: not published, since these were not measured: {', '.join(missing)}")
-    return {block: blocks[block] for block in wanted}
+    kinds = speed_tables, memory_tables, pattern_tables, scaling_tables, overflow_tables
+    return "\n\n".join([" ".join(notes), *(text for tables in kinds for text in tables(result))])
 
 
 def publish(result: Result, result_file: Path) -> None:
     blocks = blocks_to_publish(result)
     markdown.rewrite_blocks(ROOT / "docs" / "benchmarks.md", blocks)
-    if "fresh" in blocks:
+    if "memory" in blocks:
         chart = ["-m", "bench.runner.chart", result_file, ROOT / "docs" / "img" / "memory.svg"]
         subprocess.run([sys.executable, *map(str, chart)], check=True)
 
 
-def main() -> None:
-    arguments = parse_arguments()
+def run(arguments: argparse.Namespace) -> Result:
     result_file = arguments.load or arguments.output or arguments.build / "result.json"
-    try:
-        if arguments.load:
-            result = Result.load(result_file)
-        else:
-            result = measure(arguments)
-            result.save(result_file)
-    except (OSError, json.JSONDecodeError, ProgramError) as error:
-        sys.exit(f"error: {error}")
+    if arguments.load:
+        result = Result.load(result_file)
+    else:
+        if arguments.publish:  # a refusal should come before minutes of measuring
+            summaries_for(arguments.traces, arguments.tables)
+        result = measure(arguments)
+        result.save(result_file)
     for absent in result.left_out:
         print(f"left out: {absent}", file=sys.stderr)
-    print("\n\n".join(report(result).values()))
+    print(report(result))
     if arguments.publish:
         publish(result, result_file)
+    return result
+
+
+def main() -> None:
+    try:
+        result = run(parse_arguments())
+    except (OSError, json.JSONDecodeError, ProgramError) as error:
+        sys.exit(f"error: {error}")
+    except PublishError as error:
+        sys.exit(f"error: not published, since {error}")
     sys.exit(1 if result.failures else 0)
 
 

@@ -23,7 +23,8 @@ def table(title: str, rows: Mapping[str, Row], columns: Mapping[str, Column]) ->
         return ""
     lines = [["", *columns], ["---", *["--:"] * len(columns)]]
     lines += [[name, *(cell(c, row) for c in columns.values())] for name, row in rows.items()]
-    return f"**{title}**\n\n" + "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    heading = f"**{title}**\n\n" if title else ""
+    return heading + "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def figure(workload: str, key: str, spec: str) -> Column:

@@ -25,7 +25,7 @@ def tight_total(row: Row, traces: Sequence[str], cost: str) -> float | None:
     return sum(values(row, traces, f"tight_{cost}"))
 
 
-def _tight_column(traces: Sequence[str], cost: str) -> Column:
+def tight_column(traces: Sequence[str], cost: str) -> Column:
     return lambda row: "-" if (n := tight_total(row, traces, cost)) is None else f"{n:,.0f}"
 
 
@@ -49,10 +49,10 @@ def _summary(result: Result, grid: Grid) -> str:
         "unlimited: host waits": total(traces, "unlimited_host_waits"),
         "unlimited: stream waits": total(traces, "unlimited_stream_waits"),
         f"1.01: runs, of {len(traces)}": total(traces, "tight_completed"),
-        "1.01: host waits": _tight_column(compared, "host_waits"),
-        "1.01: stream waits": _tight_column(compared, "stream_waits"),
-        "1.01: mapping ms": _tight_column(compared, "mapping_ms"),
-        "1.01: steady mapping ms": _tight_column(compared, "steady_mapping_ms"),
+        "1.01: host waits": tight_column(compared, "host_waits"),
+        "1.01: stream waits": tight_column(compared, "stream_waits"),
+        "1.01: mapping ms": tight_column(compared, "mapping_ms"),
+        "1.01: steady mapping ms": tight_column(compared, "steady_mapping_ms"),
     }
     note = f"; the costs at 1.01 leave out {omitted}" if omitted else ""
     return table(f"Memory in brief: sizes are over peak live bytes{note}", grid, columns)

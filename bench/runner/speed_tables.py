@@ -11,7 +11,7 @@ from bench.runner.speed import HOT_LOOP
 SPEED = ("traces", "loops", "threads", "population", "instructions", "calls")
 
 
-def _join(result: Result) -> Grid:
+def join_speeds(result: Result) -> Grid:
     """Each allocator's figures from all of the speed tables, with the ratios that follow."""
     grid: Grid = {}
     for name in SPEED:
@@ -29,7 +29,7 @@ def _join(result: Result) -> Grid:
     return {name: grid[name] for name in ALLOCATORS if name in grid}
 
 
-def _scaling(row: Row) -> str:
+def thread_scaling(row: Row) -> str:
     rates = row[HOT_LOOP]
     return f"{rates['two_threads_mpairs_per_s'] / rates['one_thread_mpairs_per_s']:.2f}"
 
@@ -52,7 +52,7 @@ def _summary(result: Result, grid: Grid) -> str:
             "x the fastest peer's": mean(traces, "against_fastest", ".2f"),
         },
         "instructions": {"instructions, 4 KiB": figure(HOT_LOOP, "instructions_per_pair", ",.0f")},
-        "threads": {"2 threads / 1": _scaling},
+        "threads": {"2 threads / 1": thread_scaling},
         "population": {
             "1M / 10k live, replace": partial(_growth, "replace_ns"),
             "1M / 10k live, on top": partial(_growth, "on_top_ns"),
@@ -105,5 +105,5 @@ def _details(result: Result, grid: Grid) -> Iterator[str]:
 
 
 def speed_tables(result: Result) -> list[str]:
-    grid = _join(result)
+    grid = join_speeds(result)
     return [text for text in (_summary(result, grid), *_details(result, grid)) if text]

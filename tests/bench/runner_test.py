@@ -2,13 +2,14 @@
 
 import contextlib
 import io
+import re
 import subprocess
 import sys
 import tempfile
 import unittest
 from pathlib import Path
 
-from bench.runner.__main__ import blocks_to_publish
+from bench.runner.allocators import ALLOCATORS
 from bench.runner.markdown import rewrite_blocks
 from bench.runner.memory import COSTS
 from bench.runner.memory_tables import memory_tables
@@ -19,7 +20,8 @@ from bench.runner.programs import Build, Command, Plan
 from bench.runner.result import Result
 from bench.runner.schedule import interleave
 from bench.runner.speed_tables import speed_tables
-from bench.runner.trace_sets import TRACE_SETS, trace_name
+from bench.runner.summaries import SUMMARIES, PublishError, blocks_to_publish
+from bench.runner.trace_sets import ROOT, TRACE_SETS, trace_name
 
 
 def result_of(**tables):
@@ -125,22 +127,71 @@ class OverflowTablesTest(unittest.TestCase):
         self.assertEqual(checks, "Of 2 replays, 1 completed. The checker found 2 violations.")
 
 
+def run_on(trace_set):
+    """A result in which every allocator has the same figures on each trace of the set."""
+    traces = {trace_name(path): {"streams": 1} for path in TRACE_SETS[trace_set]}
+    rates = {"one_thread_mpairs_per_s": 2, "two_threads_mpairs_per_s": 3}
+    sizes = {"smallest_ratio": 1.25, "reserved_ratio": 1.5}
+    tables = {
+        "traces": {name: times(**dict.fromkeys(traces, 100)) for name in ALLOCATORS},
+        "loops": {name: {"hot loop": {"4KiB_ns": 7, "4MiB_ns": 9}} for name in ALLOCATORS},
+        "threads": {name: {"hot loop": rates} for name in ALLOCATORS},
+        "memory": {name: {trace: tight(1, 2) | sizes for trace in traces} for name in ALLOCATORS},
+    }
+    return Result("Measured today.", traces, tables)
+
+
 class PublishTest(unittest.TestCase):
-    def test_each_set_of_traces_has_a_block_of_its_own(self):
-        for name in (name for name, paths in TRACE_SETS.items() if paths and name != "main"):
-            traces = {trace_name(path): {"streams": 1} for path in TRACE_SETS[name]}
-            grid = {"forebay": {trace: tight(1, 0) for trace in traces}}
-            self.assertEqual(list(blocks_to_publish(Result("", traces, {"memory": grid}))), [name])
+    def test_speed_comes_from_the_main_traces(self):
+        result = run_on("main")
+        result.tables["traces"]["forebay"] = times(**dict.fromkeys(result.traces, 25))
+        blocks = blocks_to_publish(result)
+        self.assertEqual(list(blocks), ["speed"])
+        self.assertIn("| `forebay` | 25 | 4.0 | 7 | 9 | 1.50 |", blocks["speed"])
+        self.assertIn("No peer is faster", blocks["speed"])
+        self.assertIn("Measured today.", blocks["speed"])
 
-    def test_other_traces_are_refused(self):
-        result = result_of(memory={"forebay": {"a": tight(1, 0), "b": tight(1, 0)}})
-        self.assertRaisesRegex(SystemExit, "traces are none of", blocks_to_publish, result)
+    def test_a_trace_on_which_a_peer_wins_is_named_even_if_the_peer_has_no_row(self):
+        result = run_on("main")
+        result.tables["traces"]["rmm-fixed"] |= times(**{"moe-train": 80})
+        result.tables["traces"]["empty-loop"] |= times(**{"gpt2-train": 1})
+        losses = re.findall(r"On `.*", blocks_to_publish(result)["speed"])
+        expected = "On `moe-train`, `rmm-fixed` is faster than `forebay`: 80 ns against 100."
+        self.assertEqual(losses, [expected])
 
-    def test_the_patterns_need_both_of_their_tables_and_no_traces(self):
-        result = result_of(**{"pattern-time": each("kv on 2 x", "cold_ms", {"forebay": 1})})
-        self.assertRaisesRegex(SystemExit, "measured: pattern-memory", blocks_to_publish, result)
-        result.tables["pattern-memory"] = each("kv", "smallest_ratio", {"forebay": 1})
-        self.assertEqual(list(blocks_to_publish(result)), ["patterns"])
+    def test_memory_comes_from_the_fresh_traces_and_waits_from_those_that_both_complete(self):
+        result = run_on("fresh")
+        next(iter(result.tables["memory"]["torch-expandable"].values())).update(tight(0, 50))
+        for figures in result.tables["memory"]["rmm-fixed"].values():
+            del figures["reserved_ratio"]
+        blocks = blocks_to_publish(result)
+        self.assertEqual(list(blocks), ["memory", "waits"])
+        self.assertIn("| `torch-expandable` | 1.250 | 1.250 | 1.500 | 6 |", blocks["memory"])
+        self.assertIn("| `rmm-fixed` | 1.250 | 1.250 | - | 7 |", blocks["memory"])
+        self.assertIn("| `forebay` | 12 | 12 | 12 | 12 |", blocks["waits"])
+
+    def test_the_page_has_a_block_for_each_summary_and_no_other(self):
+        page = (ROOT / "docs" / "benchmarks.md").read_text()
+        self.assertCountEqual(re.findall(r"<!-- begin (.*) -->", page), SUMMARIES)
+
+    def test_a_result_that_would_leave_the_page_with_less_is_refused(self):
+        for message, spoil in {
+            "--traces main --tables traces,loops,threads": lambda r: r.tables.pop("threads"),
+            "--traces fresh --tables memory": lambda r: r.traces.popitem(),
+            "the table traces lacks rmm": lambda r: r.tables["traces"].pop("rmm"),
+            "two threads of cub": lambda r: r.tables["threads"]["cub"].update({"hot loop": {}}),
+            "measurements failed": lambda r: r.failures.append("no luck"),
+        }.items():
+            result = run_on("main")
+            spoil(result)
+            self.assertRaisesRegex(PublishError, message, blocks_to_publish, result)
+
+    def test_the_wrong_traces_are_refused_before_anything_is_measured(self):
+        flags = "--build=nowhere", "--publish", "--traces=held-out"
+        command = [sys.executable, "-B", "-m", "bench.runner", *flags]
+        done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+        self.assertEqual((done.returncode, done.stdout), (1, ""))
+        self.assertIn("not published, since the page's tables come from", done.stderr)
 
 
 class GeneratorTest(unittest.TestCase):
