@@ -3,14 +3,15 @@
 #
 #   scripts/stress-campaign.sh [PART...]    of mixed, quick, real, limit, large, level and tsan; or all
 #
-# PERCENT=10 does a tenth as much. FIRST_SEED=1000 takes other seeds.
+# PERCENT=10 does a tenth as much. FIRST_SEED=1000 takes other seeds, and OUT another folder.
+# FOREBAY names a command to test, in place of the one that is built here.
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
-OUT=build/campaign
+OUT=${OUT:-build/campaign}
 PERCENT=${PERCENT:-100}
 FIRST_SEED=${FIRST_SEED:-0}
-COMMAND=build/bin/forebay
+COMMAND=${FOREBAY:-build/bin/forebay}
 
 # seeds NAME FIRST COUNT OPERATIONS FLAG...: one run for each seed.
 seeds() {
@@ -72,7 +73,7 @@ for part in "$@"; do
   declare -F "part_$part" >/dev/null || fail "no part '$part'; try mixed, quick, real, limit, large, level or tsan"
 done
 
-scripts/build.sh >/dev/null
+[[ -v FOREBAY ]] || scripts/build.sh >/dev/null
 mkdir -p "$OUT"
 failed=0
 reports=()
