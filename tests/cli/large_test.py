@@ -19,7 +19,7 @@ SIZE = 100
 
 
 def record(op, address_step=0, size=0, text=""):
-    """One record of docs/recording.md."""
+    """One record of allocator/record/format.h."""
     encoded = bytearray([op])
     for number in (0, 2 * address_step, 0, size or len(text), 0, 0, 0):
         while number >= 0x80:

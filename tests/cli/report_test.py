@@ -3,6 +3,8 @@
 import base64
 import json
 import os
+import pickle
+import random
 import re
 import resource
 import signal
@@ -22,6 +24,12 @@ def training(steps, kept, marked=True):
         rows += [f"alloc,kept{step},{kept(step)},0"] if kept(step) else []
         rows += ["step,,,"] if marked else []
     return (HEADER + "\n".join(rows) + "\n").encode()
+
+
+def failed(trace, request, room):
+    """The trace, ended by a request that fails with all of the room reserved. Both are in MiB."""
+    ending = f"#@ reserved {room * MIB}\n#@ oom {request * MIB} 0 0 0\n"
+    return b"# forebay-trace version=1\n" + trace + ending.encode()
 
 
 class ReportTest(CommandTest):
@@ -119,6 +127,7 @@ class ReportVerdict(ReportTest):  # label: unthreaded
         data = self.look(str(path))
         self.assertEqual(data["cause"], "limit")
         self.assertIn("Raise `limit`", data["answers"]["why"]["verbatim"])
+        self.assertEqual(data["answers"]["fit"]["question"], "What a replay shows")
 
     def test_memory_held_by_others_where_the_file_sizes_the_device(self):
         job = TorchJob(reserved=500)
@@ -136,6 +145,95 @@ class ReportVerdict(ReportTest):  # label: unthreaded
         self.assertIn("a?[2Jb", result.stdout)
 
 
+class ReportGrowth(ReportTest):  # label: unthreaded
+    def verdict(self, content):
+        data = self.look(content)
+        return data["cause"], data["pattern"]
+
+    def test_a_leak_is_not_blamed_on_the_few_bytes_left_unused(self):
+        leaking = training(400, lambda _: 2 * MIB)
+        self.assertEqual(self.verdict(failed(leaking, 90, room=1000)), ("growth", "leak"))
+
+    def test_unused_bytes_are_blamed_only_where_they_would_have_mattered(self):
+        climbing = (HEADER + f"alloc,a,{980 * MIB},0\n").encode()
+        self.assertEqual(self.verdict(failed(climbing, 10, room=1000)), ("live_data", None))
+        self.assertEqual(self.verdict(failed(climbing, 10, room=1400)), ("fragmentation", None))
+        has_fitted = climbing + f"alloc,b,{15 * MIB},0\nfree,b,,\n".encode()
+        self.assertEqual(self.verdict(failed(has_fitted, 10, room=1000)), ("fragmentation", None))
+
+    def test_a_small_leak_is_not_blamed_for_a_spike(self):
+        spike = training(20, lambda _: MIB) + f"alloc,x,{500 * MIB},0\n".encode()
+        data = self.look(failed(spike, 385, room=1000))
+        self.assertEqual((data["pattern"], data["shortfall_bytes"]), ("spike", 5 * MIB))
+        self.assert_says(data, "why", "leaked 18.00 MiB")
+
+    def test_a_cache_that_has_filled_up_is_not_part_of_a_leak(self):
+        data = self.look(training(60, lambda step: 10 * MIB if step < 20 else 1024))
+        self.assertEqual(data["grown_bytes"], 39 * 1024)
+
+    def test_a_leak_that_begins_late_or_comes_seldom(self):
+        for marked in True, False:
+            for kept in lambda i: 20 * MIB * (i >= 90), lambda i: 20 * MIB * (i % 10 == 9):
+                trace = failed(training(100, kept, marked), 30, room=320)
+                self.assertEqual(self.verdict(trace), ("growth", "leak"))
+
+    def test_batches_of_random_sizes_are_no_growth(self):
+        for seed in range(10):
+            sizes = random.Random(seed).choices(range(1, 100), k=40)
+            rows = [
+                f"alloc,{i + 1},{n * MIB},0\nfree,{i},,\nstep,,,\n" for i, n in enumerate(sizes)
+            ]
+            data = self.look("".join([HEADER, "alloc,0,1,0\n", *rows]).encode())
+            self.assertEqual(data["grown_bytes"], 0)
+
+
+def rank(weights, failure=None):
+    job = TorchJob(reserved=900)
+    job.alloc(0, 100, "batch")
+    job.alloc(100, weights, "weights")
+    if failure:
+        job.fail(failure, device_free=100)
+    return job.snapshot()
+
+
+class ReportDevices(ReportTest):  # label: unthreaded
+    def test_every_device_is_shown_and_the_last_to_fail_leads(self):
+        jobs = [pickle.loads(each) for each in (rank(50, 900), rank(200), rank(800, 300))]
+        jobs[2]["device_traces"][0][-1]["time_us"] += 1
+        snapshot = {
+            "segments": [job["segments"][0] | {"device": i} for i, job in enumerate(jobs)],
+            "device_traces": [job["device_traces"][0] for job in jobs],
+        }
+        data = self.look(pickle.dumps(snapshot))
+        peaks = [(each["device"], each["peak_live_bytes"] // MIB) for each in data["devices"]]
+        self.assertEqual(peaks, [("2", 900), ("0", 150), ("1", 300)])
+        self.assertTrue(data["headline"].startswith("Device 2. "))
+        data = self.look(pickle.dumps(snapshot), "--trace_device", "1")
+        self.assertEqual(data["cause"], "none")
+        self.assert_says(data, "devices", "2 ran out of memory")
+
+    def test_the_rank_that_failed_leads_and_is_compared(self):
+        contents = rank(200), rank(800, failure=300), rank(210), rank(200)[:-20]
+        files = [self.write(f"rank{i}", content) for i, content in enumerate(contents)]
+        data = self.look(*files)
+        self.assertEqual((data["trace"], data["shortfall_bytes"]), (str(files[1]), 200 * MIB))
+        self.assert_says(data, "devices", "train.py:5 weights: 800.00 MiB, against 210.00 MiB")
+        self.assertEqual([bool(each["error"]) for each in data["devices"]], [False] * 3 + [True])
+        self.assertRegex(run("report", *files, "-o", self.page).stdout, r"rank2 +0 +310.00 MiB")
+        self.assert_refused(["report", *files, "-o", files[0]], "overwrite")
+        self.assert_refused(["report", *files, self.folder / "typo", "-o", self.page], "typo")
+
+    def test_others_are_blamed_only_for_more_than_a_context(self):
+        for size, cause in ("1100MiB", "live_data"), ("2GiB", "outside"):
+            self.assertEqual(self.look(rank(800, 150), "--device_size", size)["cause"], cause)
+
+    def test_the_manual_names_every_key(self):
+        data = self.look(self.write("a", rank(200)), self.write("b", rank(300)))
+        manual = (ROOT / "docs" / "report.md").read_text()
+        keys = [*data["devices"][0], *data["answers"]["devices"]]
+        self.assertEqual([key for key in keys if f"`{key}`" not in manual], [])
+
+
 class ReportData(ReportTest):  # label: unthreaded
     def test_a_leak_is_found_with_or_without_step_marks(self):
         for marked, steps in [(True, 8), (True, 100), (False, 8), (False, 100)]:
@@ -143,9 +241,7 @@ class ReportData(ReportTest):  # label: unthreaded
                 growth = self.look(training(steps, lambda _: 3 * MIB, marked))["growth"]
                 self.assertEqual([h["name"] for h in growth["holders"]], ["blocks of 3.00 MiB"])
                 self.assertIsNotNone(growth["total"])
-                if marked:
-                    rise = growth["total"]["typical_bytes"]
-                    self.assertEqual(rise / growth["steps_per_stretch"], 3 * MIB)
+                self.assertEqual(growth["total"]["step_bytes"], 3 * MIB)
 
     def test_a_leak_is_found_though_all_is_freed_at_exit(self):
         steps = [f"alloc,t,{16 * MIB},0\nalloc,a{i},{MIB},0\nfree,t,,\n" for i in range(200)]

@@ -7,6 +7,16 @@
 
 namespace forebay::cli {
 
+std::string TracePath(const std::string& operand) {
+  return operand == "-" ? "/dev/stdin" : operand;
+}
+
+absl::StatusOr<Trace> LoadTrace(const std::string& path, const std::string& device,
+                                Progress& progress, const TraceLimits& limits) {
+  const auto show = [&](uint64_t bytes) { progress.Show("reading, at " + FormatSize(bytes)); };
+  return ReadTrace(path, {.device = device, .limits = limits, .progress = show});
+}
+
 void TraceInput::AddFlag(Flags& flags) {
   flags.Add({"--trace_device", "N",
              "The device to read, of several. Default: one that ran out, or else the first."},
@@ -14,13 +24,11 @@ void TraceInput::AddFlag(Flags& flags) {
 }
 
 void TraceInput::TakeOperand(const Invocation& invocation) {
-  const std::string& operand = invocation.operands.front();
-  path_ = operand == "-" ? "/dev/stdin" : operand;
+  path_ = TracePath(invocation.operands.front());
 }
 
 absl::StatusOr<Trace> TraceInput::Load(Progress& progress) const {
-  const auto show = [&](uint64_t bytes) { progress.Show("reading, at " + FormatSize(bytes)); };
-  return ReadTrace(path_, {.device = device_, .progress = show});
+  return LoadTrace(path_, device_, progress);
 }
 
 void AddReplayFlags(Flags& flags, TargetSpec& target, PlayMode& mode) {

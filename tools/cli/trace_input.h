@@ -17,6 +17,10 @@ inline constexpr Operands kOneTrace = {
     "TRACE is a Forebay trace, a PyTorch snapshot or profile, an RMM log or a minimalloc file,\n"
     "plain or gzipped, or - for standard input.\n"};
 
+std::string TracePath(const std::string& operand);
+absl::StatusOr<Trace> LoadTrace(const std::string& path, const std::string& device,
+                                Progress& progress, const TraceLimits& limits = {});
+
 // The file that the operand names, and the device in it that --trace_device does.
 class TraceInput {
  public:
@@ -24,6 +28,7 @@ class TraceInput {
   void TakeOperand(const Invocation& invocation);
   absl::StatusOr<Trace> Load(Progress& progress) const;
   const std::string& path() const { return path_; }
+  const std::string& device() const { return device_; }
 
  private:
   std::string path_;

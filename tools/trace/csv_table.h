@@ -1,4 +1,12 @@
 // The rows below a CSV header, with their cells found by column.
+//
+// What a spreadsheet does to a file makes no difference: LF, CRLF or CR; a UTF-8 byte-order mark;
+// blank rows; a title of up to 100 lines; a repeated header; commas, semicolons or tabs; quotes and
+// spaces; empty cells added or left out at a row's end; NaN, NA or null for an empty cell; columns
+// in any order and letter case, and further ones. Numbers are taken exactly as they are written.
+//
+// What may be damage is refused: a last row without its cells and its line end, more cells than
+// the header has, a line break inside quotes, and UTF-16.
 #pragma once
 
 #include <cstddef>

@@ -41,7 +41,7 @@ class Reconstruction {
   absl::StatusOr<Trace> Run() && {
     FOREBAY_RETURN_IF_ERROR(AllocateWhatCameBefore());
     for (const RecordedEvent& event : recording_.events) FOREBAY_RETURN_IF_ERROR(Play(event));
-    if (assembler_.so_far().allocations == 0) {
+    if (assembler_.IsEmpty()) {
       const TraceSource& source = recording_.source;
       return Error(
           kBadTrace, "the %s shows no memory in use%s", source.format,

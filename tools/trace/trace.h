@@ -35,6 +35,8 @@ struct TraceSource {
   std::vector<std::string> assumptions;  // sentences, for the user
   size_t live_at_start = 0;              // so many events stand for what came before the recording
   std::optional<uint64_t> capacity_bytes;
+  // What PyTorch held unused for graphs and for MemPools, at the end.
+  uint64_t private_pools_idle_bytes = 0;
   bool is_cut = false;  // the run went on, so the trace cannot show that it fits anywhere
 };
 
@@ -109,6 +111,8 @@ struct TraceLimits {
   uint64_t freely_expanded_bytes = uint64_t{16} << 20;
   uint64_t freely_expanded_csv_bytes = uint64_t{256} << 20;
   uint64_t expansion = 250;
+  // A job whose very first request failed leaves nothing to replay, but something to explain.
+  bool allows_failure_alone = false;
 };
 
 }  // namespace forebay

@@ -95,7 +95,7 @@ void TraceAssembler::NoteFailure(TraceDetails::Failure failure) {
 }
 
 absl::StatusOr<Trace> TraceAssembler::Finish(TraceSource source, const Names& names) && {
-  if (trace_.allocations == 0) return Error(kBadTrace, "the trace has no alloc row");
+  if (IsEmpty()) return Error(kBadTrace, "the trace has no alloc row");
   const size_t events = trace_.events.size();
   const size_t steps = step_ends_.size();
   trace_.steps = steps;

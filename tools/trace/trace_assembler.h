@@ -41,6 +41,10 @@ class TraceAssembler {
   void NoteFailure(TraceDetails::Failure failure);
 
   const Trace& so_far() const { return trace_; }
+  bool IsEmpty() const {
+    return trace_.allocations == 0 &&
+           (!limits_.allows_failure_alone || trace_.details.failures.empty());
+  }
 
   absl::StatusOr<Trace> Finish(TraceSource source, const Names& names) &&;
 

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "absl/strings/match.h"
+#include "tools/analysis/report/message.h"
 
 namespace forebay::report {
 namespace {
@@ -26,27 +26,114 @@ uint64_t CachedByOtherStreams(const Trace& trace, const TraceDetails::Failure& f
   return bytes;
 }
 
-// Forebay's own recordings count an option's bound as the end of the room, and say so.
-bool BlamesAnOption(const TraceDetails::Failure& failure) {
-  return absl::StrContains(failure.explanation, "Cause: the limit of") ||
-         absl::StrContains(failure.explanation, "is kept free for others");
-}
-
-Cause WhyTooLarge(const Diagnosis& facts, const Growth& growth) {
-  const uint64_t missing = facts.needed_bytes - facts.room_bytes;
-  if (growth.in_steps && growth.total && growth.total->bytes() >= missing) return Cause::kGrowth;
-  return facts.outside_bytes >= missing ? Cause::kOutside : Cause::kLiveData;
-}
-
-Cause WhyRefused(const Diagnosis& facts, const TraceDetails::Failure& failure) {
+// The device had the bytes, so something else refused them: a limit that the file does not name.
+bool DeviceHadRoom(const TraceDetails::Failure& failure) {
   // Allocators round what they ask of the driver, PyTorch's to as much as 20 MiB.
   constexpr uint64_t kRounding = uint64_t{32} << 20;
+  return failure.explanation.empty() &&
+         Excess(failure.device_free_bytes.value_or(0), kRounding) >= failure.bytes;
+}
+
+void NoteFailure(const History& history, Diagnosis& facts) {
+  const TraceDetails::Failure& failure = *history.failure;
+  const uint64_t live = history.live[failure.event];
+  const uint64_t overflow = history.OverflowAt(failure.event);
+  facts.needed_bytes = live + std::min(failure.bytes, UINT64_MAX - live);
+  facts.room_bytes = RoomInFile(history).value_or(facts.room_bytes);
+  const std::optional<uint64_t> held = history.ReservedAt(failure.event);
+  facts.cached_bytes = Excess(held.value_or(facts.room_bytes) + overflow, live);
+  facts.other_stream_bytes =
+      std::min(facts.cached_bytes, CachedByOtherStreams(history.trace, failure));
+  facts.outside_bytes = HeldByOthers(failure.explanation);
+  if (const auto size = history.trace.details.capacity_bytes;
+      !facts.outside_bytes && size > facts.room_bytes) {
+    facts.outside_bytes = *size - facts.room_bytes;
+  }
+  if (facts.room_bytes == 0) return;
+  facts.room_bytes += std::min(overflow, UINT64_MAX - facts.room_bytes);
+  if (!DeviceHadRoom(failure)) facts.shortfall_bytes = Excess(facts.needed_bytes, facts.room_bytes);
+  // Every allocator strands a few percent. Those matter to a job that has fitted as much before,
+  // but one that is still climbing would have used them up at once.
+  const uint64_t earlier_peak = std::ranges::max(std::span(history.live).first(failure.event + 1));
+  facts.is_full =
+      Excess(facts.room_bytes, live) <= facts.room_bytes / 20 && facts.needed_bytes > earlier_peak;
+}
+
+// How far the step that failed went beyond what the earlier ones had led up to.
+uint64_t SpikeBytes(const Diagnosis& facts, const History& history, const Growth& growth) {
+  if (history.failure == nullptr || growth.step_peak_bytes == 0) return 0;
+  return Excess(facts.needed_bytes, growth.expected_peak_bytes);
+}
+
+// The shortfall is only what the first failed request lacked, so almost any growth would cover it.
+// To be the cause, growth must also outweigh whatever was unusual about the step that failed.
+bool IsDueToGrowth(const Diagnosis& facts, const History& history, const Growth& growth) {
+  const uint64_t grown = growth.grown_bytes();
+  const uint64_t spike = SpikeBytes(facts, history, growth);
+  if (grown == 0 || grown < spike) return false;
+  const TraceDetails::Failure* failure = history.failure;
+  uint64_t room = facts.room_bytes;
+  if (failure && (room == 0 || DeviceHadRoom(*failure))) {
+    room = history.ReservedAt(failure->event).value_or(history.live[failure->event]);
+  }
+  if (room == 0) return false;
+  if (facts.needed_bytes > room) return grown >= facts.needed_bytes - room;
+  if (failure == nullptr) return false;
+  // Unused bytes only put the failure off, if ordinary steps go on to take them too.
+  return facts.is_full || (grown >= room - facts.needed_bytes && spike <= grown / 4);
+}
+
+// A context and the libraries' workspaces always lie outside the allocator, and mostly exceed the
+// shortfall. Others are blamed only for more than those come to.
+bool IsDueToOthers(const Diagnosis& facts, uint64_t spike) {
+  const uint64_t outside = facts.outside_bytes.value_or(0);
+  return outside >= std::max(Excess(facts.needed_bytes, facts.room_bytes), spike) &&
+         outside > (outside + facts.room_bytes) / 8;
+}
+
+Pattern HowItFilled(const Diagnosis& facts, const History& history, const Growth& growth) {
+  const TraceDetails::Failure* failure = history.failure;
+  if (failure == nullptr) return Pattern::kNone;
+  const auto is_comparable = [&](const Block& block) { return block.bytes > failure->bytes / 4; };
+  if (failure->bytes > facts.room_bytes || (failure->bytes > facts.room_bytes / 2 &&
+                                            std::ranges::none_of(history.blocks, is_comparable))) {
+    return Pattern::kOneRequest;
+  }
+  return SpikeBytes(facts, history, growth) > 0 ? Pattern::kSpike : Pattern::kNone;
+}
+
+Cause WhyRefused(const Diagnosis& facts, const History& history) {
+  const TraceDetails::Failure& failure = *history.failure;
   const uint64_t device_free = failure.device_free_bytes.value_or(0);
-  if (Excess(device_free, kRounding) >= failure.bytes) return Cause::kLimit;
-  const uint64_t own_cache = facts.cached_bytes - facts.other_stream_bytes;
-  const bool streams =
-      facts.other_stream_bytes > own_cache && own_cache + device_free < failure.bytes;
-  return streams ? Cause::kStreams : Cause::kFragmentation;
+  // Memory that was kept for another use is the cause, if it is most of what was unused and the
+  // rest was not enough.
+  const auto is_decisive = [&](uint64_t kept) {
+    const uint64_t rest = Excess(facts.cached_bytes, kept);
+    return kept > rest && rest + device_free < failure.bytes;
+  };
+  if (BlamesOtherPools(failure.explanation) ||
+      is_decisive(history.trace.details.private_pools_idle_bytes)) {
+    return Cause::kPools;
+  }
+  // Forebay takes memory from other streams before it fails.
+  return failure.explanation.empty() && is_decisive(facts.other_stream_bytes)
+             ? Cause::kStreams
+             : Cause::kFragmentation;
+}
+
+Cause FindCause(const Diagnosis& facts, const History& history, const Growth& growth,
+                const Simulation& simulation) {
+  const TraceDetails::Failure* failure = history.failure;
+  if (IsDueToGrowth(facts, history, growth)) return Cause::kGrowth;
+  if (failure && (BlamesAnOption(failure->explanation) || DeviceHadRoom(*failure))) {
+    return Cause::kLimit;
+  }
+  if (facts.room_bytes > 0 && (facts.needed_bytes > facts.room_bytes || facts.is_full)) {
+    return IsDueToOthers(facts, SpikeBytes(facts, history, growth)) ? Cause::kOutside
+                                                                    : Cause::kLiveData;
+  }
+  if (failure) return facts.room_bytes > 0 ? WhyRefused(facts, history) : Cause::kUnknown;
+  return simulation.refusal ? Cause::kReplay : Cause::kNone;
 }
 
 }  // namespace
@@ -61,31 +148,19 @@ std::optional<uint64_t> RoomInFile(const History& history) {
 }
 
 Diagnosis Diagnose(const History& history, const Growth& growth, const Simulation& simulation,
-                   std::optional<uint64_t> capacity) {
-  const TraceDetails::Failure* failure = history.failure;
+                   std::optional<uint64_t> capacity, std::optional<uint64_t> device_bytes) {
   Diagnosis facts;
   facts.needed_bytes = history.trace.peak_live_bytes;
   facts.room_bytes = capacity.value_or(0);
-  if (failure) {
-    const uint64_t live = history.live[failure->event];
-    facts.needed_bytes = live + std::min(failure->bytes, UINT64_MAX - live);
-    facts.room_bytes = RoomInFile(history).value_or(facts.room_bytes);
-    facts.outside_bytes =
-        Excess(history.trace.details.capacity_bytes.value_or(0), facts.room_bytes);
-    facts.cached_bytes = Excess(history.ReservedAt(failure->event).value_or(facts.room_bytes) +
-                                    history.OverflowAt(failure->event),
-                                live);
-    facts.other_stream_bytes =
-        std::min(facts.cached_bytes, CachedByOtherStreams(history.trace, *failure));
+  if (history.failure) NoteFailure(history, facts);
+  if (history.failure && device_bytes && !facts.outside_bytes && RoomInFile(history)) {
+    facts.outside_bytes = Excess(*device_bytes, facts.room_bytes);
   }
-  if (failure && BlamesAnOption(*failure)) {
-    facts.cause = Cause::kLimit;
-  } else if (facts.room_bytes > 0 && facts.needed_bytes > facts.room_bytes) {
-    facts.cause = WhyTooLarge(facts, growth);
-  } else if (failure) {
-    facts.cause = facts.room_bytes > 0 ? WhyRefused(facts, *failure) : Cause::kUnknown;
-  } else if (simulation.refusal) {
-    facts.cause = Cause::kReplay;
+  facts.cause = FindCause(facts, history, growth, simulation);
+  if (facts.cause == Cause::kGrowth) {
+    facts.pattern = growth.is_leak ? Pattern::kLeak : Pattern::kLargerSteps;
+  } else if (facts.cause == Cause::kLiveData) {
+    facts.pattern = HowItFilled(facts, history, growth);
   }
   return facts;
 }

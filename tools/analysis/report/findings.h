@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tools/analysis/overflow.h"
+#include "tools/analysis/report/devices.h"
 #include "tools/analysis/report/diagnosis.h"
 #include "tools/analysis/report/growth.h"
 #include "tools/analysis/report/history.h"
@@ -37,6 +38,25 @@ struct Findings {
   std::optional<Holdings> at_failure;
   Growth growth;
   Diagnosis diagnosis;
+  std::vector<DeviceSummary> devices;  // this one first; empty if there is no other
+
+  bool IsCut() const { return history.trace.details.is_cut; }
+  // Whether the run itself had Forebay as its allocator.
+  bool RanOnForebay() const {
+    const std::string& format = history.trace.details.format;
+    return format.starts_with("Forebay") && format.ends_with("recording");
+  }
+  uint64_t OwnOverflow() const { return history.trace.details.PeakOverflowBytes(); }
+  bool InvolvesOverflow() const {
+    return OwnOverflow() > 0 || simulation.peak_overflow_bytes > 0 || overflow;
+  }
+  // Less than a hundredth of the peak is left to the page's own section.
+  bool RisesNotably() const {
+    return growth.total && growth.total->bytes + growth.earlier_bytes >= at_peak.bytes / 100;
+  }
+  bool Grows() const {
+    return diagnosis.cause == Cause::kGrowth || (growth.in_steps && RisesNotably());
+  }
 };
 
 }  // namespace forebay::report

@@ -4,156 +4,266 @@
 #include <span>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
-#include "policies/units.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "tools/analysis/report/holders.h"
+#include "tools/analysis/report/trend.h"
 
 namespace forebay::report {
 namespace {
 
-constexpr size_t kFewestRises = 3;
-// The first stretch is left out, as the warm-up.
-constexpr size_t kFewestStretches = kFewestRises + 2;
-constexpr size_t kMostStretches = 24;
+constexpr size_t kMostLevels = 24;
 constexpr size_t kMostRisingHolders = 10;
 
-// Stretch i has the moments from bounds[i - 1] up to, and without, bounds[i].
-using Bounds = std::vector<Moment>;
+using Levels = std::vector<uint64_t>;
 
-std::span<const uint64_t> Stretch(const History& history, const Bounds& bounds, size_t i) {
-  return std::span(history.live).first(bounds[i]).subspan(bounds[i - 1]);
+// What a leak's blocks have in common: the line that made them, or else their tag, or their size.
+uint64_t KindOf(const Block& block, const Names& names) {
+  if (const uint32_t site = names.SiteId(block)) return site;
+  return names.HolderOrSizeId(block);
 }
 
-uint64_t Median(std::vector<uint64_t> values) {
-  std::ranges::sort(values);
-  return values[(values.size() - 1) / 2];
-}
-
-// Empty unless most stretches end higher, to the last, and little of that is given back.
-std::optional<Rise> Judge(std::vector<uint64_t> lows) {
-  if (lows.back() < lows[lows.size() - 2]) lows.pop_back();  // the program may have cleared up
-  std::vector<uint64_t> rises;
-  uint64_t fallen = 0;
-  for (size_t i = 1; i < lows.size(); ++i) {
-    if (lows[i] > lows[i - 1]) rises.push_back(lows[i] - lows[i - 1]);
-    if (lows[i] < lows[i - 1]) fallen += lows[i - 1] - lows[i];
-  }
-  if (rises.size() < kFewestRises || 3 * rises.size() < 2 * (lows.size() - 1)) return std::nullopt;
-  if (lows.back() <= std::max(lows.front() + 3 * fallen, lows[lows.size() - 3]))
-    return std::nullopt;
-  return Rise{"", std::move(lows), Median(std::move(rises))};
-}
-
-std::vector<uint64_t> LowsOfAll(const History& history, const Bounds& bounds) {
-  std::vector<uint64_t> lows;
-  for (size_t i = 1; i < bounds.size(); ++i) {
-    lows.push_back(std::ranges::min(Stretch(history, bounds, i)));
-  }
-  return lows;
-}
-
-// The most that live memory falls within a stretch, in the median stretch.
-uint64_t TypicalFall(const History& history, const Bounds& bounds) {
-  std::vector<uint64_t> falls;
-  for (size_t i = 1; i < bounds.size(); ++i) {
-    uint64_t high = 0;
-    uint64_t fall = 0;
-    for (const uint64_t live : Stretch(history, bounds, i)) {
-      high = std::max(high, live);
-      fall = std::max(fall, high - live);
-    }
-    falls.push_back(fall);
-  }
-  return Median(std::move(falls));
-}
-
-std::vector<uint64_t> LowsOf(const Blocks& blocks, const Bounds& bounds) {
-  std::vector<std::pair<Moment, int64_t>> changes;
+// For each span from starts[i] to ends[i], the sum of `weight` over the blocks live all through it.
+Levels LiveThrough(const Blocks& blocks, std::span<const Moment> starts,
+                   std::span<const Moment> ends, bool count_blocks = false) {
+  Levels levels(starts.size() + 1);
   for (const Block* block : blocks) {
-    changes.emplace_back(block->born, static_cast<int64_t>(block->bytes));
-    changes.emplace_back(block->died, -static_cast<int64_t>(block->bytes));
+    const auto first = std::ranges::lower_bound(starts, block->born) - starts.begin();
+    const auto last = std::ranges::lower_bound(ends, block->died) - ends.begin();
+    if (first >= last) continue;
+    levels[first] += count_blocks ? 1 : block->bytes;
+    levels[last] -= count_blocks ? 1 : block->bytes;
   }
-  std::ranges::sort(changes);
-  std::vector<uint64_t> lows;
-  uint64_t live = 0;
-  auto change = changes.begin();
-  for (size_t i = 1; i < bounds.size(); ++i) {
-    for (; change != changes.end() && change->first <= bounds[i - 1]; ++change) {
-      live += change->second;
-    }
-    uint64_t low = live;
-    for (; change != changes.end() && change->first < bounds[i]; ++change) {
-      low = std::min(low, live += change->second);
-    }
-    lows.push_back(low);
-  }
-  return lows;
+  levels.pop_back();
+  for (size_t i = 1; i < levels.size(); ++i) levels[i] += levels[i - 1];
+  return levels;
 }
 
-std::vector<Group> Suspects(const History& history, const Names& names) {
-  constexpr uint64_t kBySize = uint64_t{1} << 63;
-  Blocks all;
-  all.reserve(history.blocks.size());
-  for (const Block& block : history.blocks) all.push_back(&block);
-  std::vector<Group> groups = GroupBy(all, [&](const Block& block) {
-    const uint64_t holder = names.HolderId(block);
-    return holder != 0 ? holder : kBySize | block.bytes;
-  });
-  std::erase_if(groups, [](const Group& group) { return group.blocks.size() < kFewestRises; });
-  return groups;
+// At most kMostLevels of them, evenly spread, with the first and the last.
+template <class T>
+std::vector<T> Sampled(std::span<const T> all) {
+  const size_t count = std::min(all.size(), kMostLevels);
+  std::vector<T> some(count);
+  for (size_t i = 0; i < count; ++i) some[i] = all[i == 0 ? 0 : (all.size() - 1) * i / (count - 1)];
+  return some;
 }
 
-Growth GrowthOver(const History& history, const Names& names, const std::vector<Group>& suspects,
-                  const Bounds& bounds) {
-  Growth growth;
-  growth.judged = true;
-  growth.total = Judge(LowsOfAll(history, bounds));
-  for (const Group& group : suspects) {
-    std::optional<Rise> rise = Judge(LowsOf(group.blocks, bounds));
-    if (!rise) continue;
-    rise->name = names.Holder(group.sample());
-    if (rise->name.empty()) rise->name = "blocks of " + FormatSize(group.sample().bytes);
-    growth.holders.push_back(*std::move(rise));
+// A rise that is smaller than the noise from step to step shows in the lows of groups of steps.
+std::optional<Trend> TrendThroughNoise(const Levels& levels) {
+  if (const std::optional<Trend> trend = FindTrend(levels)) return trend;
+  for (const size_t groups : {kMostLevels, kMostLevels / 3}) {
+    const size_t stride = levels.size() / groups;
+    if (stride < 2) continue;
+    const size_t skipped = levels.size() % groups;
+    Levels lows;
+    for (size_t i = skipped; i < levels.size(); i += stride) {
+      lows.push_back(std::ranges::min(std::span(levels).subspan(i, stride)));
+    }
+    // So few values may rise by chance, unless they do from the start.
+    if (const std::optional<Trend> trend = FindTrend(lows); trend && trend->from <= groups / 4) {
+      return Trend{trend->from * stride, trend->bytes};
+    }
   }
-  std::ranges::stable_sort(growth.holders, std::greater(), &Rise::bytes);
-  growth.holders.resize(std::min(growth.holders.size(), kMostRisingHolders));
-  return growth;
+  return std::nullopt;
 }
+
+// Judges one division of the run into steps.
+class GrowthFinder {
+ public:
+  GrowthFinder(const History& history, const Names& names, const Blocks& all, const Steps& steps,
+               Moment end)
+      : history_(history), names_(names), all_(all), steps_(steps), end_(end) {}
+
+  Growth Find() && {
+    growth_.source = steps_.source;
+    growth_.steps = steps_.count();
+    if (steps_.count() == 0) return growth_;
+    growth_.judged = steps_.count() >= 3;
+    FindTotal();
+    if (!growth_.total && steps_.source == Steps::Source::kMarks) FindPileInFewSteps();
+    if (growth_.is_leak) NoteLeakedKinds();
+    growth_.in_steps = steps_.source == Steps::Source::kMarks || IsMoreThanLayers();
+    if (!growth_.in_steps) growth_.step_peak_bytes = 0;
+    const size_t rises = std::max<size_t>(steps_.count() - from_, 2) - 1;
+    growth_.expected_peak_bytes =
+        growth_.step_peak_bytes + (growth_.total ? growth_.total->bytes / rises : 0);
+    for (const Block* block : all_) {
+      if (block->born > history_.start || from_ > steps_.count() / 4) break;
+      if (block->died > end_ && IsLikeTheLeak(*block)) growth_.earlier_bytes += block->bytes;
+    }
+    if (growth_.holders.empty()) FindHolders();
+    return std::move(growth_);
+  }
+
+ private:
+  std::span<const Moment> Starts() const { return std::span(steps_.bounds).first(steps_.count()); }
+  std::span<const Moment> Ends() const { return std::span(steps_.bounds).subspan(1); }
+
+  Rise RiseOf(const Levels& levels, uint64_t bytes, size_t steps) const {
+    const bool has_steps = steps_.source != Steps::Source::kStretches;
+    return {"", Sampled<uint64_t>(levels), bytes, has_steps ? bytes / steps : 0};
+  }
+
+  // A leak is sought in the blocks that outlast a whole step. That leaves out what one step hands
+  // to the next, such as its batch and its loss, whose sizes may waver by more than the leak.
+  void FindTotal() {
+    Levels lows;
+    Levels peaks;
+    for (size_t i = 0; i < steps_.count(); ++i) {
+      const auto [low, peak] =
+          std::ranges::minmax(std::span(history_.live).first(Ends()[i] + 1).subspan(Starts()[i]));
+      lows.push_back(low);
+      peaks.push_back(peak);
+    }
+    // The step that was going on at the end has no mark, but it is the last of any other division.
+    const size_t earlier = peaks.size() - (steps_.source == Steps::Source::kMarks ? 0 : 1);
+    if (earlier > 0) growth_.step_peak_bytes = std::ranges::max(std::span(peaks).first(earlier));
+    const auto consider = [&](const Levels& levels, std::optional<Trend> trend) {
+      // A leak lifts the other levels too, so they count only for what it leaves unexplained.
+      if (!trend || (growth_.total && trend->bytes / 2 <= growth_.total->bytes)) return false;
+      from_ = trend->from;
+      growth_.total = RiseOf(levels, trend->bytes, levels.size() - 1 - from_);
+      growth_.is_leak = false;
+      return true;
+    };
+    const Levels kept = LiveThrough(all_, Starts(), Ends());
+    if (consider(kept, TrendThroughNoise(kept))) {
+      const Levels counts = LiveThrough(all_, Starts(), Ends(), true);
+      growth_.is_leak = counts.back() >= counts[from_] + 2;
+    }
+    // Batches of random sizes rise a few times in a row by chance, but not all through a run.
+    for (const Levels* levels : {&lows, &peaks}) {
+      const std::optional<Trend> trend = TrendThroughNoise(*levels);
+      if (trend && levels->size() > 3 && trend->from <= levels->size() / 2)
+        consider(*levels, trend);
+    }
+  }
+
+  // The end of a long run, or a very large leak, may leave only two or three marks. One kind of
+  // block then has to be more numerous at each of them, beside older ones that are still there.
+  void FindPileInFewSteps() {
+    if (steps_.count() > 2) return;
+    const std::vector<Moment>& marks = steps_.bounds;
+    for (const Group& kind : GroupBy(all_, [&](auto& block) { return KindOf(block, names_); })) {
+      const Levels counts = LiveThrough(kind.blocks, marks, marks, true);
+      if (std::ranges::adjacent_find(counts, std::greater_equal()) != counts.end()) continue;
+      const auto stays = [&](const Block* b) { return b->born <= marks.back() && b->died > end_; };
+      if (counts.back() < 2 ||
+          std::cmp_less(std::ranges::count_if(kind.blocks, stays), counts.back()))
+        continue;
+      if (counts.size() == 2 && counts.front() == 0) continue;
+      const Levels levels = LiveThrough(kind.blocks, marks, marks);
+      if (levels.back() <= levels.front()) continue;
+      growth_.judged = growth_.is_leak = true;
+      growth_.total = RiseOf(levels, levels.back() - levels.front(), steps_.count());
+      AddHolder(kind, *growth_.total);
+      leaked_kinds_.insert(KindOf(kind.sample(), names_));
+      return;
+    }
+  }
+
+  void NoteLeakedKinds() {
+    if (!leaked_kinds_.empty()) return;
+    absl::flat_hash_map<uint64_t, size_t> first_step;
+    Levels unnamed;
+    for (const Block* block : all_) {
+      if (block->born <= Starts()[from_] || block->died <= end_) continue;
+      if (block->born > Starts().back()) break;
+      const uint64_t kind = KindOf(*block, names_);
+      const size_t step =
+          std::ranges::lower_bound(steps_.bounds, block->born) - steps_.bounds.begin();
+      if (first_step.try_emplace(kind, step).first->second != step) leaked_kinds_.insert(kind);
+      if (kind & Names::kBySize) unnamed.push_back(block->bytes);
+    }
+    // Sizes that seldom repeat are known by their range.
+    std::ranges::sort(unnamed);
+    const auto repeated = static_cast<size_t>(std::ranges::distance(std::ranges::unique(unnamed)));
+    if (2 * repeated < unnamed.size()) {
+      leaked_sizes_ = {unnamed.front(), unnamed[unnamed.size() - repeated - 1]};
+    }
+  }
+
+  bool IsLikeTheLeak(const Block& block) const {
+    const uint64_t kind = KindOf(block, names_);
+    return leaked_kinds_.contains(kind) ||
+           ((kind & Names::kBySize) && block.bytes >= leaked_sizes_.first &&
+            block.bytes <= leaked_sizes_.second);
+  }
+
+  // The layers of one forward pass also repeat, and also keep memory. But each has weights of its
+  // own, so they cannot repeat more often than blocks of one size stood ready before the loop.
+  bool IsMoreThanLayers() const {
+    absl::flat_hash_map<uint64_t, size_t> standing;
+    size_t layers = 0;
+    uint64_t allocated = 0;
+    for (const Block* block : all_) {
+      if (block->born > steps_.bounds.back()) break;
+      if (block->born > steps_.bounds.front()) allocated += block->bytes;
+      if (block->born >= steps_.loop_start || block->died <= end_) continue;
+      const bool may_be_leaked = IsLikeTheLeak(*block);
+      if (may_be_leaked && block->born <= history_.start) continue;
+      // The loop may have made a few before it was recognized.
+      const size_t count = ++standing[block->bytes];
+      if (!may_be_leaked || count > 2) layers = std::max(layers, count);
+    }
+    if (steps_.repeats <= std::max<size_t>(layers, 2)) return false;
+    // With no model to go by: a layer keeps much of what it allocates, for the backward pass.
+    return layers > 0 || !growth_.total || growth_.total->bytes < allocated / 4;
+  }
+
+  void FindHolders() {
+    const bool piles_up = growth_.is_leak || !growth_.total;
+    const std::vector<Moment> ends = Sampled(Ends().subspan(from_));
+    const std::vector<Moment> starts = piles_up ? Sampled(Starts().subspan(from_)) : ends;
+    const auto holder_of = [&](const Block& block) { return names_.HolderOrSizeId(block); };
+    for (const Group& group : GroupBy(all_, holder_of)) {
+      if (group.blocks.size() < 3) continue;
+      const Levels levels = LiveThrough(group.blocks, starts, ends);
+      if (const std::optional<Trend> trend = FindTrend(levels)) {
+        AddHolder(group, RiseOf(levels, trend->bytes, steps_.count() - 1 - from_));
+      }
+    }
+    std::ranges::stable_sort(growth_.holders, std::greater(), &Rise::bytes);
+    growth_.holders.resize(std::min(growth_.holders.size(), kMostRisingHolders));
+  }
+
+  void AddHolder(const Group& group, Rise rise) {
+    rise.name = names_.HolderOrSize(*group.blocks.back());
+    growth_.holders.push_back(std::move(rise));
+  }
+
+  const History& history_;
+  const Names& names_;
+  const Blocks& all_;
+  const Steps& steps_;
+  const Moment end_;
+  Growth growth_;
+  size_t from_ = 0;  // the step at which the total begins to rise
+  absl::flat_hash_set<uint64_t> leaked_kinds_;
+  std::pair<uint64_t, uint64_t> leaked_sizes_{1, 0};
+};
 
 }  // namespace
 
 Growth FindGrowth(const History& history, const Names& names) {
-  const std::vector<Group> suspects = Suspects(history, names);
-  if (const size_t steps = history.step_ends.size(); steps >= kFewestStretches) {
-    const size_t stride = (steps + kMostStretches - 1) / kMostStretches;
-    Bounds bounds;
-    for (size_t step = stride; step <= steps; step += stride) {
-      bounds.push_back(history.step_ends[step - 1]);
+  Blocks all;
+  all.reserve(history.blocks.size());
+  for (const Block& block : history.blocks) all.push_back(&block);
+  // What follows a failure, or the last step and allocation, is the program clearing up.
+  Moment end = all.empty() ? 0 : all.back()->born;
+  if (!history.step_ends.empty()) end = std::max(end, history.step_ends.back());
+  if (history.failure != nullptr) end = history.failure->event;
+
+  std::optional<Growth> best;
+  for (const Steps& steps : FindSteps(history, end)) {
+    Growth growth = GrowthFinder(history, names, all, steps, end).Find();
+    // Where nothing else has grown, a rise that may be one forward pass is still worth a mention.
+    const bool is_a_hint = best && !best->in_steps && !best->total && growth.total;
+    if (!best || growth.grown_bytes() > 2 * best->grown_bytes() || is_a_hint) {
+      best = std::move(growth);
     }
-    Growth growth = GrowthOver(history, names, suspects, bounds);
-    growth.steps_per_stretch = stride;
-    growth.in_steps = true;
-    return growth;
   }
-  // Growth shows only once a stretch holds a whole step, whose length is unknown.
-  Growth growth;
-  // What follows a failure, or the last allocation, is the program clearing up.
-  const Moment last_birth = history.blocks.empty() ? 0 : history.blocks.back().born;
-  const Moment end = history.failure != nullptr ? history.failure->event : last_birth;
-  const size_t events = std::max(end, history.start) - history.start;
-  for (const size_t count : {kMostStretches, kMostStretches / 2, kFewestStretches}) {
-    if (events < 2 * count) continue;
-    Bounds bounds;
-    for (size_t i = 1; i <= count; ++i) bounds.push_back(history.start + events * i / count);
-    Growth found = GrowthOver(history, names, suspects, bounds);
-    if (found.total) {
-      // A step frees much of the memory again. A layer of a forward pass frees little.
-      found.in_steps = TypicalFall(history, bounds) >= found.total->bytes() / 3;
-      return found;
-    }
-    if (growth.holders.empty()) growth = std::move(found);
-  }
-  return growth;
+  return *std::move(best);
 }
 
 }  // namespace forebay::report

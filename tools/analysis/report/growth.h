@@ -9,28 +9,39 @@
 
 #include "tools/analysis/report/history.h"
 #include "tools/analysis/report/names.h"
+#include "tools/analysis/report/steps.h"
 
 namespace forebay::report {
 
-// What a step frees again says nothing about growth, so a stretch is judged by its lowest point.
 struct Rise {
   std::string name;
-  std::vector<uint64_t> lows;  // bytes live, by stretch
-  uint64_t typical_bytes = 0;  // the median rise from one stretch to the next
-
-  uint64_t bytes() const { return lows.back() - lows.front(); }
+  std::vector<uint64_t> levels;  // bytes, at some evenly spread steps
+  uint64_t bytes = 0;
+  uint64_t step_bytes = 0;  // the mean rise in a step, or 0 if the steps are not known
 };
 
 struct Growth {
-  bool judged = false;           // a short file is not
-  size_t steps_per_stretch = 0;  // 0 if the stretches are equal shares of the events
-  // Whether the stretches are known, or seen, to hold whole steps. If not, what rises may be no
-  // more than one long forward pass.
+  bool judged = false;  // a short file is not
+  Steps::Source source = Steps::Source::kMarks;
+  size_t steps = 0;  // whole ones, or stretches
+  // Whether the steps are known, or seen, to be rounds of the main loop. If not, what rises may be
+  // no more than one long forward pass.
   bool in_steps = false;
+  // Whether blocks pile up. Otherwise each step frees the old ones and takes larger ones.
+  bool is_leak = false;
   std::optional<Rise> total;
+  // What blocks like the leaked ones hold that are older than the recording.
+  uint64_t earlier_bytes = 0;
   std::vector<Rise> holders;  // the largest; by size for blocks that have no name
+  // The most that was live in a step before the last, or 0 if there is none.
+  uint64_t step_peak_bytes = 0;
+  // What the last step would have reached, had it been like those and grown no faster.
+  uint64_t expected_peak_bytes = 0;
+
+  uint64_t grown_bytes() const { return in_steps && total ? total->bytes + earlier_bytes : 0; }
 };
 
+// Up to the failure, if the file has one.
 Growth FindGrowth(const History& history, const Names& names);
 
 }  // namespace forebay::report

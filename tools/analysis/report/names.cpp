@@ -3,6 +3,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "policies/units.h"
 
 namespace forebay::report {
 namespace {
@@ -75,6 +76,11 @@ std::string Names::Holder(const Block& block) const {
   const std::string tag = Tag(block);
   const std::string site = Site(block);
   return absl::StrCat(tag, tag.empty() || site.empty() ? "" : ", at ", site);
+}
+
+std::string Names::HolderOrSize(const Block& block) const {
+  const std::string holder = Holder(block);
+  return holder.empty() ? "blocks of " + FormatSize(block.bytes) : holder;
 }
 
 std::vector<std::string> Names::Stack(uint32_t stack) const {

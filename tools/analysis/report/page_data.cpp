@@ -1,5 +1,6 @@
 #include "tools/analysis/report/page_data.h"
 
+#include <array>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -30,13 +31,29 @@ Json DescribeHoldings(const Holdings& held) {
 }
 
 Json DescribeRise(const Rise& rise) {
-  return {{"name", rise.name}, {"lows", rise.lows}, {"typical_bytes", rise.typical_bytes}};
+  return {{"name", rise.name},
+          {"levels", rise.levels},
+          {"bytes", rise.bytes},
+          {"step_bytes", rise.step_bytes}};
+}
+
+Json DescribeDevice(const DeviceSummary& device) {
+  const bool is_read = device.error.empty();
+  return {{"trace", device.path},
+          {"device", device.device},
+          {"error", is_read ? Json() : Json(device.error)},
+          {"peak_live_bytes", is_read ? Json(device.peak_live_bytes) : Json()},
+          {"own_peak_reserved_bytes", OrNull(device.peak_reserved_bytes)},
+          {"failed_request_bytes", OrNull(device.failed_request_bytes)},
+          {"grown_bytes", is_read ? Json(device.grown_bytes) : Json()}};
 }
 
 Json DescribeGrowth(const Growth& growth) {
+  constexpr std::array kStepSources = {"marks", "period", "stretches"};
   return {{"judged", growth.judged},
           {"in_steps", growth.in_steps},
-          {"steps_per_stretch", growth.steps_per_stretch},
+          {"is_leak", growth.is_leak},
+          {"steps_from", kStepSources[static_cast<size_t>(growth.source)]},
           {"total", growth.total ? DescribeRise(*growth.total) : Json()},
           {"holders", Each(growth.holders, DescribeRise)}};
 }
@@ -127,6 +144,7 @@ Json SummaryJson(const Findings& findings, const Verdict& verdict) {
     answers[answer.key] = {{"question", answer.question},
                            {"sentences", answer.sentences},
                            {"verbatim", answer.verbatim}};
+    if (!answer.table.empty()) answers[answer.key]["table"] = answer.table;
   }
   return {{"format_version", kFormatVersion},
           {"trace", findings.path},
@@ -146,8 +164,12 @@ Json SummaryJson(const Findings& findings, const Verdict& verdict) {
           {"peak_reserved_bytes", simulation.peak_reserved_bytes},
           {"peak_overflow_bytes", simulation.peak_overflow_bytes},
           {"needed_overflow", findings.overflow ? findings.overflow->ToJson() : Json()},
-          {"grown_bytes", findings.growth.total ? findings.growth.total->bytes() : 0},
+          {"grown_bytes", findings.growth.total ? findings.growth.total->bytes : 0},
+          {"shortfall_bytes", OrNull(findings.diagnosis.shortfall_bytes)},
+          {"device", history.trace.details.device},
+          {"devices", Each(findings.devices, DescribeDevice)},
           {"cause", verdict.cause},
+          {"pattern", verdict.pattern != nullptr ? Json(verdict.pattern) : Json()},
           {"headline", verdict.headline},
           {"answers", answers},
           {"assumptions", verdict.assumptions}};
@@ -162,7 +184,6 @@ std::string PageJson(const Findings& findings, const Verdict& verdict) {
   Json page = SummaryJson(findings, verdict);
   page["forebay_version"] = forebay_version();
   page["format"] = history.trace.details.format;
-  page["device"] = history.trace.details.device;
   page["timeline"] = DescribeTimeline(findings);
   page["at_peak"] = DescribeHoldings(findings.at_peak);
   page["at_failure"] = findings.at_failure ? DescribeHoldings(*findings.at_failure) : Json();

@@ -68,22 +68,27 @@ Moment MostTelling(const History& history, const Simulation& simulation) {
 
 }  // namespace
 
-absl::StatusOr<Report> MakeReport(const Trace& trace, const std::string& path,
-                                  const ReplaySetup& setup, std::optional<Moment> moment,
-                                  ShowProgress show) {
+absl::StatusOr<Report> MakeReport(const Trace& trace, const Context& context,
+                                  const ReplaySetup& setup, ShowProgress show) {
   const History history(trace);
   const Names names(trace.details);
-  Findings findings(path, history, names);
+  Findings findings(context.path, history, names);
   findings.options = WithInheritedOptions(setup.target.options);
   findings.ignores_place = std::ranges::count(HostOptionsOf(setup.target), "place=host") > 0;
   ChooseCapacity(setup, findings);
-  FOREBAY_RETURN_IF_ERROR(ReplayInto(findings, setup, moment, show));
-  if (findings.simulation.refusal) FOREBAY_RETURN_IF_ERROR(FindOverflow(findings, setup, show));
+  FOREBAY_RETURN_IF_ERROR(ReplayInto(findings, setup, context.moment, show));
+  findings.devices = context.devices;
   findings.at_peak = HoldingsAt(history, names, history.peak);
   if (history.failure) findings.at_failure = HoldingsAt(history, names, history.failure->event);
-  findings.first_map = moment.value_or(MostTelling(history, findings.simulation));
+  findings.first_map = context.moment.value_or(MostTelling(history, findings.simulation));
   findings.growth = FindGrowth(history, names);
-  findings.diagnosis = Diagnose(history, findings.growth, findings.simulation, findings.capacity);
+  findings.diagnosis = Diagnose(history, findings.growth, findings.simulation, findings.capacity,
+                                context.device_bytes);
+  // A job that leaked until it failed would fill any overflow too.
+  const bool failed_by_leak = history.failure && findings.diagnosis.pattern == Pattern::kLeak;
+  if (findings.simulation.refusal && !failed_by_leak) {
+    FOREBAY_RETURN_IF_ERROR(FindOverflow(findings, setup, show));
+  }
 
   const Verdict verdict = PutInWords(findings);
   show("writing", std::nullopt);

@@ -4,6 +4,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "device/status.h"
 #include "tools/analysis/json.h"
@@ -20,10 +21,17 @@ struct Report {
   std::string page;  // HTML that needs no other file
 };
 
-// `path` is what the report calls the trace. The page's address map opens at `moment`, which is not
-// past the trace's end, or else at the failure or the peak.
-absl::StatusOr<Report> MakeReport(const Trace& trace, const std::string& path,
-                                  const ReplaySetup& setup, std::optional<Moment> moment,
-                                  ShowProgress show);
+// What the user has said beside the trace and how to replay it.
+struct Context {
+  std::string path;  // what the report calls the trace
+  // Where the address map opens, if not at the failure or the peak. It is not past the trace's end.
+  std::optional<Moment> moment;
+  std::optional<uint64_t> device_bytes;  // the size of the device that the job ran on
+  // Empty, or this trace's summary and then those of the job's other devices.
+  std::vector<DeviceSummary> devices;
+};
+
+absl::StatusOr<Report> MakeReport(const Trace& trace, const Context& context,
+                                  const ReplaySetup& setup, ShowProgress show);
 
 }  // namespace forebay::report

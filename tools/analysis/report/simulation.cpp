@@ -74,7 +74,7 @@ absl::StatusOr<Simulation> Simulate(const History& history, const TargetSpec& sp
         FOREBAY_RETURN_IF_ERROR(Retry(*history.failure, target, *player, simulation));
       }
       if (now % kMomentsPerReport == 0) {
-        progress(static_cast<double>(now) / static_cast<double>(history.end));
+        progress(static_cast<double>(now) / static_cast<double>(history.end + 1));
       }
     }
     return absl::OkStatus();

@@ -8,6 +8,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "policies/units.h"
+#include "tools/analysis/report/advice.h"
+#include "tools/analysis/report/explanation.h"
+#include "tools/analysis/report/message.h"
 #include "tools/analysis/wording.h"
 
 namespace forebay::report {
@@ -17,46 +20,9 @@ using absl::StrCat;
 using absl::StrFormat;
 using Sentences = std::vector<std::string>;
 
-struct CauseName {
-  const char* key;
-  const char* headline;
-};
-
-// In the order of Cause.
-constexpr std::array<CauseName, 9> kCauseNames = {{
-    {"none", "No failure is recorded."},
-    {"unknown", "A request failed, on a device of unknown size."},
-    {"live_data", "The live data is too large for the device."},
-    {"growth", "Memory grew from step to step until it ran out."},
-    {"outside", "Memory held outside the allocator left too little."},
-    {"fragmentation", "There was enough memory, but it was fragmented."},
-    {"streams", "There was enough memory, but other streams held it."},
-    {"limit", "The device had room, but a limit kept the job from it."},
-    {"replay", "Forebay's replay ran out of memory."},
-}};
-
 std::string Share(uint64_t part, uint64_t whole) {
   return StrFormat("%s (%.0f%%)", FormatSize(part),
                    100 * static_cast<double>(part) / static_cast<double>(whole));
-}
-
-// Less than a hundredth of the peak is left to the page's own section.
-bool RisesNotably(const Findings& findings) {
-  const std::optional<Rise>& total = findings.growth.total;
-  return total && total->bytes() >= findings.at_peak.bytes / 100;
-}
-
-bool Leaks(const Findings& findings) { return findings.growth.in_steps && RisesNotably(findings); }
-
-bool IsCut(const Findings& findings) { return findings.history.trace.details.is_cut; }
-
-uint64_t OwnOverflow(const Findings& findings) {
-  return findings.history.trace.details.PeakOverflowBytes();
-}
-
-bool InvolvesOverflow(const Findings& findings) {
-  return OwnOverflow(findings) > 0 || findings.simulation.peak_overflow_bytes > 0 ||
-         findings.overflow;
 }
 
 Answer WhatHeld(const Findings& findings) {
@@ -89,111 +55,6 @@ Answer WhatHeld(const Findings& findings) {
   return {"held", "What held the memory", text};
 }
 
-std::string RiseInWords(const Growth& growth) {
-  const Rise& rise = *growth.total;
-  std::string text = StrFormat("The low point of live memory rose from %s to %s",
-                               FormatSize(rise.lows.front()), FormatSize(rise.lows.back()));
-  if (!growth.in_steps) {
-    return text + ". That is normal within one forward pass, and a leak if the file spans many.";
-  }
-  if (growth.steps_per_stretch == 0) return text + ", over what look like repeated steps.";
-  return StrCat(text, ", by about ", FormatSize(rise.typical_bytes / growth.steps_per_stretch),
-                " a step.");
-}
-
-// The library's message ends with the cause, after figures that the page shows anyway.
-std::string CauseIn(const std::string& message) {
-  const size_t cause = message.rfind("Cause: ");
-  return cause == std::string::npos ? message : message.substr(cause);
-}
-
-std::string Explain(const Findings& findings) {
-  const Diagnosis& facts = findings.diagnosis;
-  const std::string needed = FormatSize(facts.needed_bytes);
-  const std::string room = FormatSize(facts.room_bytes);
-  const std::string cached = FormatSize(facts.cached_bytes);
-  switch (facts.cause) {
-    case Cause::kNone:
-      if (IsCut(findings))
-        return "That is not known. No request failed before the recording was cut.";
-      return facts.room_bytes > 0
-                 ? StrFormat("The file records no failed request, and its %s fits in %s.", needed,
-                             room)
-                 : "The file records no failed request, and does not say how large the device is.";
-    case Cause::kUnknown:
-      return StrFormat(
-          "With it, %s would have been live. The file does not say how much there was.", needed);
-    case Cause::kLiveData:
-    case Cause::kGrowth:
-    case Cause::kOutside:
-      return StrFormat(
-          "The job needs %s at once, and there is room for %s. No allocator can fit that%s.",
-          needed, room, InvolvesOverflow(findings) ? " on the device" : "");
-    case Cause::kFragmentation:
-      return StrFormat(
-          "The job needed %s of %s. The allocator held %s unused, but in no piece that "
-          "could serve the request.",
-          needed, room, cached);
-    case Cause::kStreams:
-      return StrFormat(
-          "The job needed %s of %s. The allocator held %s unused, of which up to %s "
-          "was freed on other streams, and probably kept for them.",
-          needed, room, cached, FormatSize(facts.other_stream_bytes));
-    case Cause::kLimit:
-      return findings.history.failure->explanation.empty()
-                 ? "That is enough, so a limit on the process or its pool probably refused the "
-                   "request."
-                 : "One of Forebay's options set that bound.";
-    case Cause::kReplay:
-      return StrFormat("Live data peaks at %s%s. %s", needed,
-                       facts.room_bytes > 0 ? ", which fits in " + room : "",
-                       CauseIn(*findings.simulation.refusal));
-  }
-  return "";
-}
-
-Answer WhyItRanOut(const Findings& findings) {
-  const History& history = findings.history;
-  const Diagnosis& facts = findings.diagnosis;
-  const bool survived =
-      !history.failure && (OwnOverflow(findings) > 0 || !findings.simulation.refusal);
-  const char* const why = survived ? "Why it overflowed" : "Why it ran out";
-  Answer answer{"why", facts.cause == Cause::kNone ? "Whether it ran out" : why, {}};
-  Sentences& text = answer.sentences;
-  if (const TraceDetails::Failure* failure = history.failure) {
-    const std::optional<uint64_t> free = failure->device_free_bytes;
-    // Forebay's own recordings give what was left under its options.
-    const char* const where =
-        failure->explanation.empty() ? " free on the device." : " more to be had.";
-    text.push_back(StrCat("A request for ", FormatSize(failure->bytes), " failed",
-                          free ? StrCat(", with ", FormatSize(*free), where) : "."));
-    if (!history.blocks.empty() && history.blocks.back().born > failure->event)
-      text.emplace_back("The program went on after it.");
-    answer.verbatim = failure->explanation;
-  }
-  text.push_back(Explain(findings));
-  if (facts.cause == Cause::kNone && history.PeakReserved() > facts.needed_bytes) {
-    text.push_back(StrCat("Its allocator reserved ",
-                          FormatSize(*history.PeakReserved() - facts.needed_bytes),
-                          " beyond the live peak. No other could save more than that."));
-  }
-  if (facts.outside_bytes > 0) {
-    text.push_back(StrFormat(
-        "Other processes, libraries and the driver held %s of the device's %s.",
-        FormatSize(facts.outside_bytes), FormatSize(facts.outside_bytes + facts.room_bytes)));
-  } else if (history.failure && findings.capacity > facts.room_bytes) {
-    text.push_back(StrFormat(
-        "If its device had the %s that you gave, %s was held outside the allocator.",
-        FormatSize(*findings.capacity), FormatSize(*findings.capacity - facts.room_bytes)));
-  } else if (history.failure && facts.cause == Cause::kLiveData) {
-    text.emplace_back("If the device is larger, the rest was held outside the allocator.");
-  }
-  if (facts.cause == Cause::kGrowth || RisesNotably(findings)) {
-    text.push_back(RiseInWords(findings.growth));
-  }
-  return answer;
-}
-
 Answer WhetherForebayFits(const Findings& findings) {
   const Simulation& simulation = findings.simulation;
   const std::string reserved = FormatSize(simulation.peak_reserved_bytes);
@@ -211,7 +72,7 @@ Answer WhetherForebayFits(const Findings& findings) {
         findings.diagnosis.needed_bytes <= findings.capacity.value_or(UINT64_MAX)) {
       text.push_back(CauseIn(*simulation.refusal));
     }
-  } else if (IsCut(findings)) {
+  } else if (findings.IsCut()) {
     text.push_back(
         StrFormat("That is not known. A simulated replay reserves %s up to the cut, and the job "
                   "may have needed more after it.",
@@ -227,11 +88,6 @@ Answer WhetherForebayFits(const Findings& findings) {
         StrFormat("Yes, as far as the file goes. On a simulated device of %s, it serves "
                   "every request%s and reserves at most %s.",
                   device, findings.history.failure ? ", the failed one too," : "", reserved));
-    if (findings.history.failure && !findings.history.failure->explanation.empty()) {
-      text.emplace_back(
-          "The run itself failed under Forebay, so check its options: the replay has this "
-          "command's.");
-    }
   } else {
     text.push_back(
         StrFormat("Yes, given %s: that is the most it reserves in a simulated replay.", reserved));
@@ -246,11 +102,41 @@ Answer WhetherForebayFits(const Findings& findings) {
   return answer;
 }
 
+// The run has already shown whether Forebay fits it. A replay tells of other devices and options.
+Answer WhatAReplayShows(const Findings& findings) {
+  const Simulation& simulation = findings.simulation;
+  const std::string device = findings.capacity ? FormatSize(*findings.capacity) : "unlimited size";
+  const std::string reserved = FormatSize(simulation.peak_reserved_bytes);
+  Sentences text;
+  if (simulation.refusal) {
+    text.push_back(StrFormat("On a simulated device of %s, a replay runs out after %s.", device,
+                             Counted(simulation.last_moment(), "event")));
+    if (findings.unbounded_bytes) {
+      text.push_back(
+          StrCat("With room to spare it reserves ", FormatSize(*findings.unbounded_bytes), "."));
+    }
+  } else {
+    text.push_back(StrFormat("On a simulated device of %s, a replay reserves at most %s%s%s.",
+                             device, reserved,
+                             simulation.peak_overflow_bytes > 0 ? ", and overflows" : "",
+                             findings.IsCut() ? " up to the cut" : ""));
+    if (findings.history.failure) {
+      text.emplace_back(
+          "It serves the failed request, but it has one pool and this command's options, which "
+          "may not be the run's.");
+    }
+  }
+  if (const std::optional<uint64_t> own = findings.history.PeakReserved()) {
+    text.push_back(StrCat("The run itself reserved up to ", FormatSize(*own), "."));
+  }
+  return {"fit", "What a replay shows", text};
+}
+
 Answer AboutOverflow(const Findings& findings) {
   Answer answer{"overflow", "Overflow to host memory", {}};
   Sentences& text = answer.sentences;
   const History& history = findings.history;
-  if (const uint64_t own = OwnOverflow(findings); own > 0) {
+  if (const uint64_t own = findings.OwnOverflow(); own > 0) {
     const uint64_t left = history.OverflowAt(history.end);
     text.push_back(StrFormat("The run had up to %s in host memory, and %s at the end of the file.",
                              FormatSize(own), left > 0 ? FormatSize(left) : "none"));
@@ -264,56 +150,6 @@ Answer AboutOverflow(const Findings& findings) {
   }
   text.emplace_back("Work on overflowed pages is slow, and a trace cannot show by how much.");
   return answer;
-}
-
-std::string TuneCommand(const Findings& findings) {
-  std::string command = "forebay tune " + ShellWord(findings.path);
-  const TraceDetails& details = findings.history.trace.details;
-  if (details.devices.size() > 1)
-    absl::StrAppend(&command, " --trace_device ", ShellWord(details.device));
-  if (findings.capacity) absl::StrAppend(&command, " --capacity ", *findings.capacity);
-  return command;
-}
-
-Answer WhatWouldHelp(const Findings& findings) {
-  const Diagnosis& facts = findings.diagnosis;
-  const Growth& growth = findings.growth;
-  Sentences text;
-  if (IsCut(findings)) {
-    text.emplace_back(
-        "Record the job again with more room, or use the flight recorder, which keeps a run's "
-        "end.");
-  }
-  if (facts.cause == Cause::kGrowth || Leaks(findings)) {
-    text.push_back(StrCat("Find what is kept from one step to the next",
-                          growth.holders.empty() ? "" : ", starting with " + growth.holders[0].name,
-                          "."));
-  }
-  if (facts.cause == Cause::kOutside) {
-    text.push_back(StrFormat("Free at least %s of what others hold on the device.",
-                             FormatSize(facts.needed_bytes - facts.room_bytes)));
-  }
-  if (facts.cause == Cause::kLiveData || facts.cause == Cause::kOutside) {
-    text.push_back(
-        StrFormat("Keep at least %s less live: use a smaller batch, lower precision, "
-                  "recomputation or more devices.",
-                  FormatSize(facts.needed_bytes - facts.room_bytes)));
-  }
-  if (facts.cause == Cause::kLimit) text.emplace_back("Raise that limit.");
-  if (findings.capacity && facts.needed_bytes > *findings.capacity) {
-    text.emplace_back("Once the live data fits, see what Forebay's options would save:");
-    return {"help", "What would help", text, TuneCommand(findings)};
-  }
-  if ((facts.cause == Cause::kFragmentation || facts.cause == Cause::kStreams) &&
-      !findings.simulation.refusal && findings.simulation.peak_overflow_bytes == 0 &&
-      findings.history.failure->explanation.empty() && !IsCut(findings)) {
-    text.emplace_back("Run the job on Forebay, which fits it in the replay.");
-  }
-  if (!findings.capacity && !IsCut(findings))
-    text.emplace_back("Give --capacity to see whether it fits your device.");
-  text.emplace_back(findings.simulation.refusal ? "Search Forebay's options for some that fit:"
-                                                : "See what Forebay's options would save:");
-  return {"help", "What would help", text, TuneCommand(findings)};
 }
 
 Sentences Assumptions(const Findings& findings) {
@@ -345,27 +181,91 @@ Sentences Assumptions(const Findings& findings) {
   return text;
 }
 
+std::string CauseHeadline(const Findings& findings) {
+  const Diagnosis& facts = findings.diagnosis;
+  switch (facts.pattern) {
+    case Pattern::kLeak:
+      return "A leak: memory was kept from step to step until it ran out.";
+    case Pattern::kLargerSteps:
+      return "Each step needed more memory than the one before, until it ran out.";
+    case Pattern::kOneRequest:
+      return StrCat("One request, for ", FormatSize(findings.history.failure->bytes),
+                    ", is too large.");
+    case Pattern::kSpike:
+      return "A spike: the job needed more than in any step before, and more than there was.";
+    case Pattern::kNone:
+      break;
+  }
+  switch (facts.cause) {
+    case Cause::kUnknown:
+      return "A request failed, on a device of unknown size.";
+    case Cause::kLiveData:
+      // Unless the device's size is known, others may have held most of it.
+      return findings.history.failure && !facts.outside_bytes
+                 ? StrCat("The live data is too large for the ", FormatSize(facts.room_bytes),
+                          " that the process could get.")
+                 : "The live data is too large for the device.";
+    case Cause::kOutside:
+      return "Memory held outside the allocator left too little.";
+    case Cause::kFragmentation:
+      return "There was enough memory, but it was fragmented.";
+    case Cause::kStreams:
+      return "There was enough memory, but other streams held it.";
+    case Cause::kPools:
+      return "There was enough memory, but it was kept for other pools or graphs.";
+    case Cause::kLimit:
+      return "The device had room, but a limit kept the job from it.";
+    case Cause::kReplay:
+      return "Forebay's replay ran out of memory.";
+    default:
+      return "No failure is recorded.";
+  }
+}
+
+std::string Headline(const Findings& findings) {
+  const bool ran_out = findings.diagnosis.cause != Cause::kNone;
+  std::string headline = CauseHeadline(findings);
+  if (findings.IsCut()) {
+    headline = StrCat("The recording is cut short. ",
+                      ran_out ? headline : "How the job ended is not known.");
+  } else if (!ran_out && findings.Grows()) {
+    headline = StrCat(findings.growth.is_leak ? "A leak: memory is kept from step to step. "
+                                              : "Memory keeps growing. ",
+                      headline);
+  } else if (!ran_out) {
+    headline = StrCat("Live memory peaks at ", FormatSize(findings.at_peak.bytes), ". ", headline);
+  }
+  if (const uint64_t own = findings.OwnOverflow(); own > 0) {
+    absl::StrAppend(&headline, " Up to ", FormatSize(own), " overflowed to host memory.");
+  }
+  if (findings.devices.empty()) return headline;
+  return StrCat(Introduce(findings.devices), " ", headline);
+}
+
 }  // namespace
 
 Verdict PutInWords(const Findings& findings) {
-  const Cause cause = findings.diagnosis.cause;
-  const CauseName& name = kCauseNames[static_cast<size_t>(cause)];
-  std::string headline = name.headline;
-  if (IsCut(findings)) {
-    headline = StrCat("The recording is cut short. ",
-                      cause == Cause::kNone ? "How the job ended is not known." : headline);
-  } else if (cause == Cause::kNone) {
-    headline = Leaks(findings) ? StrCat("Memory keeps growing. ", headline)
-                               : StrCat("Live memory peaks at ", FormatSize(findings.at_peak.bytes),
-                                        ". ", headline);
+  // In the order of Cause, and of Pattern.
+  constexpr std::array kCauses = {"none",          "unknown", "live_data", "growth", "outside",
+                                  "fragmentation", "streams", "pools",     "limit",  "replay"};
+  constexpr std::array<const char*, 5> kPatterns = {nullptr, "leak", "larger_steps", "one_request",
+                                                    "spike"};
+  std::vector<Answer> answers;
+  if (!findings.devices.empty()) {
+    answers.push_back({"devices", "The job's devices", Compare(findings.devices), "",
+                       Tabulate(findings.devices)});
   }
-  if (const uint64_t own = OwnOverflow(findings); own > 0) {
-    absl::StrAppend(&headline, " Up to ", FormatSize(own), " overflowed to host memory.");
-  }
-  std::vector<Answer> answers = {WhatHeld(findings), WhyItRanOut(findings),
-                                 WhetherForebayFits(findings), WhatWouldHelp(findings)};
-  if (InvolvesOverflow(findings)) answers.push_back(AboutOverflow(findings));
-  return {cause == Cause::kNone && IsCut(findings) ? "cut" : name.key, headline, std::move(answers),
+  answers.push_back(WhatHeld(findings));
+  answers.push_back(WhyItRanOut(findings));
+  answers.push_back(findings.RanOnForebay() ? WhatAReplayShows(findings)
+                                            : WhetherForebayFits(findings));
+  answers.push_back(WhatWouldHelp(findings));
+  if (findings.InvolvesOverflow()) answers.push_back(AboutOverflow(findings));
+  const Diagnosis& facts = findings.diagnosis;
+  return {facts.cause == Cause::kNone && findings.IsCut()
+              ? "cut"
+              : kCauses[static_cast<size_t>(facts.cause)],
+          kPatterns[static_cast<size_t>(facts.pattern)], Headline(findings), std::move(answers),
           Assumptions(findings)};
 }
 

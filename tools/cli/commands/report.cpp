@@ -1,14 +1,19 @@
 // forebay report: writes a page that shows where a trace's memory went.
 #include "tools/analysis/report/report.h"
 
+#include <algorithm>
+#include <filesystem>
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "policies/units.h"
 #include "tools/analysis/wording.h"
 #include "tools/cli/commands/all.h"
+#include "tools/cli/job_reader.h"
 #include "tools/cli/output_file.h"
 #include "tools/cli/progress.h"
 #include "tools/cli/text.h"
@@ -17,6 +22,28 @@
 namespace forebay::cli {
 namespace {
 
+constexpr Operands kTraces = {
+    SIZE_MAX, " TRACE...", "a trace file", "trace files",
+    "TRACE is a Forebay trace, a PyTorch snapshot or profile, an RMM log or a minimalloc file,\n"
+    "plain or gzipped, or - for standard input. Of several, such as those of a job's ranks, the\n"
+    "report is about the one that failed.\n"};
+
+std::string InColumns(const std::vector<std::vector<std::string>>& rows) {
+  std::vector<size_t> widths(rows.front().size());
+  for (const std::vector<std::string>& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  std::string text;
+  for (const std::vector<std::string>& row : rows) {
+    text += "    ";
+    for (size_t i = 0; i + 1 < row.size(); ++i) {
+      absl::StrAppend(&text, row[i], std::string(widths[i] + 2 - row[i].size(), ' '));
+    }
+    absl::StrAppend(&text, row.back(), "\n");
+  }
+  return text;
+}
+
 class ReportCommand final : public Command {
  public:
   void AddFlags(Flags& flags) override {
@@ -24,11 +51,14 @@ class ReportCommand final : public Command {
     flags.Add({"--output,--o", "FILE", "Or -o. The page to write."}, output_path_);
     flags.Add({"--moment", "N", "Open the address map after exactly this many events."}, moment_,
               Integer{0, 1'000'000'000});
+    flags.Add({"--device_size", "SIZE",
+               "The memory of the GPU that the job ran on, which a snapshot does not give."},
+              device_bytes_, ParseSize);
     AddReplayFlags(flags, setup_);
   }
 
   absl::Status Prepare(const Invocation& invocation) override {
-    input_.TakeOperand(invocation);
+    for (const std::string& operand : invocation.operands) paths_.push_back(TracePath(operand));
     return CheckReplayFlags(invocation.flags, setup_.target);
   }
 
@@ -37,17 +67,24 @@ class ReportCommand final : public Command {
       return Error(FOREBAY_INVALID_ARGUMENT,
                    "report needs a file to write, such as -o report.html");
     }
+    for (const std::string& path : paths_) {
+      if (std::error_code unknown; std::filesystem::equivalent(path, output_path_, unknown)) {
+        return Error(FOREBAY_INVALID_ARGUMENT, "-o %s would overwrite the trace", output_path_);
+      }
+    }
     Progress progress;
-    FOREBAY_ASSIGN_OR_RETURN(const Trace trace, input_.Load(progress));
+    JobReader job(input_.device(), progress);
+    FOREBAY_RETURN_IF_ERROR(job.Read(paths_));
+    const Trace& trace = job.trace();
     if (moment_ > trace.events.size()) {
       return Error(FOREBAY_INVALID_ARGUMENT, "--moment %d is past the trace's %s", *moment_,
                    Counted(trace.events.size(), "event"));
     }
     const auto show = std::bind_front(&Progress::Show, &progress);
-    FOREBAY_ASSIGN_OR_RETURN(report::Report made,
-                             report::MakeReport(trace, input_.path(), setup_, moment_, show));
+    const report::Context context{job.path(), moment_, device_bytes_, job.LeadFirst()};
+    FOREBAY_ASSIGN_OR_RETURN(report::Report made, report::MakeReport(trace, context, setup_, show));
     FOREBAY_RETURN_IF_ERROR(
-        WriteOutput(output_path_, input_.path(), [&](WritePart write) { write(made.page); }));
+        WriteOutput(output_path_, job.path(), [&](WritePart write) { write(made.page); }));
     made.summary["output"] = output_path_;
     // A job that does not fit is what a report is for, so that is no failure.
     return Output{ToText(made.verdict), made.summary};
@@ -60,6 +97,7 @@ class ReportCommand final : public Command {
       absl::StrAppend(&text, "\n", answer.question, "\n",
                       Wrapped(absl::StrJoin(answer.sentences, " ")));
       if (!answer.verbatim.empty()) text += Indented(answer.verbatim, 4);
+      if (!answer.table.empty()) text += InColumns(answer.table);
     }
     text += "\nAssumed\n";
     for (const std::string& assumption : verdict.assumptions) text += Wrapped(assumption);
@@ -67,6 +105,8 @@ class ReportCommand final : public Command {
   }
 
   TraceInput input_;
+  std::vector<std::string> paths_;
+  std::optional<uint64_t> device_bytes_;
   ReplaySetup setup_;
   std::string output_path_;
   std::optional<report::Moment> moment_;
@@ -74,7 +114,7 @@ class ReportCommand final : public Command {
 
 }  // namespace
 
-const CommandInfo kReport = {"report", kOneTrace,
+const CommandInfo kReport = {"report", kTraces,
                              "Write a page that shows where the memory went, and why it ran out.",
                              "snapshot.pickle -o report.html", Make<ReportCommand>};
 

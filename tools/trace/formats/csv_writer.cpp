@@ -44,7 +44,10 @@ class CsvWriter {
     for (const std::string& device : details_.devices) WriteNote("had_device", device);
     for (const std::string& sentence : details_.assumptions) WriteNote("assumed", sentence);
     if (details_.is_cut) WriteNote("cut");
-    if (details_.capacity_bytes) WriteNote(absl::StrCat("capacity ", *details_.capacity_bytes));
+    if (const uint64_t idle = details_.private_pools_idle_bytes; details_.capacity_bytes) {
+      WriteNote(absl::StrCat("capacity ", *details_.capacity_bytes),
+                idle > 0 ? absl::StrCat(idle) : "");
+    }
     if (details_.live_at_start) WriteNote(absl::StrCat("live_at_start ", details_.live_at_start));
   }
 

@@ -137,6 +137,8 @@ class ForebayCsvReader {
       source.is_cut = true;
     } else if (kind == "capacity") {
       FOREBAY_ASSIGN_OR_RETURN(source.capacity_bytes, TakeNumber(rest));
+      if (!absl::SimpleAtoi(TakeWord(rest), &source.private_pools_idle_bytes))
+        source.private_pools_idle_bytes = 0;
     } else if (kind == "live_at_start") {
       FOREBAY_ASSIGN_OR_RETURN(source.live_at_start, TakeNumber(rest));
     } else if (std::string* text = TextOf(kind, source)) {

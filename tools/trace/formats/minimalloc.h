@@ -1,4 +1,6 @@
 // The input of minimalloc: buffers, each with its lifetime.
+//
+// A lifetime is a half-open interval. The columns `alignment`, `gaps` and `offset` are not used.
 #pragma once
 
 #include "device/status.h"

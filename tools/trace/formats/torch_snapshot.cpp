@@ -82,11 +82,15 @@ class SnapshotReader {
       devices[Number(segment, "device").value_or(0)].segments.push_back(segment);
     }
     std::string ran_out;
+    std::optional<int64_t> ran_out_ns;
     for (uint64_t number = 0; const PickleValue events : Items(root, "device_traces")) {
       for (const PickleValue event : pickle_.Items(events)) {
         const absl::string_view action = Text(event, "action");
         if (action != "snapshot") devices[number].events = events;
-        if (action == "oom" && ran_out.empty()) ran_out = absl::StrCat(number);
+        // The program outlived all failures but the last.
+        if (action != "oom" || (!ran_out.empty() && TimeNs(event) <= ran_out_ns)) continue;
+        ran_out = absl::StrCat(number);
+        ran_out_ns = TimeNs(event);
       }
       ++number;
     }
@@ -107,11 +111,15 @@ class SnapshotReader {
     const uint64_t stream = Number(segment, "stream").value_or(0);
     // Older blocks have no address, but they tile their segment.
     const uint64_t start = Number(segment, "address").value_or(reserved_at_end_);
+    const bool is_private = std::ranges::any_of(Items(segment, "segment_pool_id"),
+                                                [](PickleValue id) { return id.integer() > 0U; });
     uint64_t offset = 0;
     for (const PickleValue block : Items(segment, "blocks")) {
       FOREBAY_ASSIGN_OR_RETURN(const uint64_t size, Required(block, "size", "a block"));
       const uint64_t address = Number(block, "address").value_or(start + offset);
       offset += size;
+      if (is_private && Text(block, "state") == "inactive")
+        recording_.source.private_pools_idle_bytes += size;
       // The other active states come after free_requested.
       if (Text(block, "state") != "active_allocated") continue;
       const std::span<const PickleValue> history = Items(block, "history");

@@ -1,9 +1,9 @@
 // The report's data, as page_data.cpp writes it. A moment is the state after so many events.
 
 /**
- * @typedef {{question: string, sentences: string[], verbatim: string}} Answer
+ * @typedef {{question: string, sentences: string[], verbatim: string, table?: string[][]}} Answer
  * @typedef {{name: string, bytes: number, blocks: number, frames: string[], stacks: Holder[]}} Holder
- * @typedef {{name: string, lows: number[], typical_bytes: number}} Rise
+ * @typedef {{name: string, levels: number[], bytes: number, step_bytes: number}} Rise
  * @typedef {{size: number, lifetime: number, blocks: number, bytes: number}} Cohort
  *
  * @typedef {object} Holdings
@@ -49,6 +49,7 @@
  * @property {number} rows_played
  * @property {number} peak_reserved_bytes
  * @property {number} peak_overflow_bytes
+ * @property {number|null} shortfall_bytes
  * @property {string} headline
  * @property {Record<string, Answer>} answers
  * @property {string[]} assumptions
@@ -57,7 +58,7 @@
  * @property {Holdings|null} at_failure
  * @property {{first: number, moments: number[], own: (AddressMap|null)[], forebay: AddressMap[], holders: string[]}} maps
  * @property {Cohort[]} cohorts
- * @property {{judged: boolean, in_steps: boolean, steps_per_stretch: number, total: Rise|null, holders: Rise[]}} growth
+ * @property {{judged: boolean, in_steps: boolean, is_leak: boolean, steps_from: "marks"|"period"|"stretches", total: Rise|null, holders: Rise[]}} growth
  */
 
 /**

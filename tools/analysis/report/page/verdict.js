@@ -17,6 +17,7 @@ function mainFigures(report) {
     ["overflow", "The replay overflows", report.peak_overflow_bytes || null],
     ["muted", "Capacity", report.capacity_bytes],
     ["alarm", "Failed request", report.failed_request_bytes],
+    ["alarm", "Short by at least", report.shortfall_bytes || null],
   ]
     .filter(([, , bytes]) => bytes !== null)
     .map(([name, label, bytes]) =>
@@ -28,9 +29,14 @@ function mainFigures(report) {
  * @param {import("./data.js").Answer} answer
  * @returns {HTMLElement}
  */
-function answerCard({ question, sentences, verbatim }) {
+function answerCard({ question, sentences, verbatim, table = [] }) {
   const paragraph = (text) => make("p", text.replace(/(?<=\d) (?=[KMGT]iB)/g, "\u00a0"));
   const card = make("div.answer", make("h2", question), ...sentences.map(paragraph));
+  if (table.length > 0) {
+    const row = (cells, i) => make("tr", ...cells.map((cell) => make(i ? "td" : "th", cell)));
+    card.append(make("div.scrolls", make("table", ...table.map(row))));
+    card.classList.add("wide");
+  }
   if (verbatim.includes("\n")) {
     card.append(make("details.note", make("summary", "The full message"), make("pre", verbatim)));
   } else if (verbatim) {

@@ -1,0 +1,131 @@
+#include "tools/analysis/report/advice.h"
+
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "policies/units.h"
+#include "tools/analysis/wording.h"
+
+namespace forebay::report {
+namespace {
+
+std::string TuneCommand(const Findings& findings) {
+  std::string command = "forebay tune " + ShellWord(findings.path);
+  const TraceDetails& details = findings.history.trace.details;
+  if (details.devices.size() > 1)
+    absl::StrAppend(&command, " --trace_device ", ShellWord(details.device));
+  if (findings.capacity) absl::StrAppend(&command, " --capacity ", *findings.capacity);
+  return command;
+}
+
+void AdviseOnGrowth(const Findings& findings, Answer& answer) {
+  const Growth& growth = findings.growth;
+  std::vector<std::string>& text = answer.sentences;
+  const std::string holder =
+      growth.holders.empty() ? "" : ", starting with " + growth.holders[0].name;
+  if (!growth.is_leak) {
+    text.push_back(absl::StrCat("Put a bound on what gets longer", holder,
+                                ", or make the batch small enough for the longest."));
+    return;
+  }
+  text.push_back(absl::StrCat("Find what is kept from one step to the next", holder, "."));
+  text.emplace_back(
+      "Free it or move it to the host, or bound it if it is a cache. More room would only put the "
+      "failure off.");
+  if (findings.RanOnForebay() && findings.history.trace.details.stacks.empty()) {
+    text.emplace_back("To see which line allocates it, add record_stacks=on to FOREBAY_CONF.");
+  }
+}
+
+std::string AdviseOnLiveData(const Findings& findings) {
+  const Diagnosis& facts = findings.diagnosis;
+  if (facts.pattern == Pattern::kOneRequest) {
+    const std::string site = findings.names.Site({.stack = findings.history.failure->stack});
+    return absl::StrCat("Check the shape of what is asked for", site.empty() ? "" : " at ", site,
+                        ". If it is right, work on it in parts.");
+  }
+  const std::string less =
+      facts.needed_bytes > facts.room_bytes
+          ? absl::StrCat("at least ", FormatSize(facts.needed_bytes - facts.room_bytes), " less")
+          : "less";
+  if (facts.pattern == Pattern::kSpike) {
+    return absl::StrCat("Keep ", less,
+                        " live in that step. Look for what sets it apart, such as a longer input, "
+                        "or an evaluation with a larger batch or with gradients on.");
+  }
+  return absl::StrCat(
+      "Keep ", less, " live: use a smaller batch, lower precision, recomputation or more devices.");
+}
+
+void AdviseOnCause(const Findings& findings, std::vector<std::string>& text) {
+  const Diagnosis& facts = findings.diagnosis;
+  const Simulation& simulation = findings.simulation;
+  switch (facts.cause) {
+    case Cause::kOutside:
+      text.emplace_back("Free what others hold on the device; nvidia-smi lists the processes.");
+      [[fallthrough]];
+    case Cause::kLiveData:
+      text.push_back(AdviseOnLiveData(findings));
+      break;
+    case Cause::kLimit:
+      text.emplace_back(findings.history.failure->explanation.empty()
+                            ? "Raise that limit. In PyTorch it is set_per_process_memory_fraction."
+                            : "Raise that limit or remove it. The run's message names it.");
+      break;
+    case Cause::kPools:
+      text.emplace_back(
+          "Destroy the graphs and pools that are no longer needed, or let those that never run "
+          "together share one pool.");
+      break;
+    case Cause::kFragmentation:
+    case Cause::kStreams:
+      if (!simulation.refusal && simulation.peak_overflow_bytes == 0 && !findings.RanOnForebay() &&
+          !findings.IsCut()) {
+        text.emplace_back("Run the job on Forebay, which fits it in the replay.");
+      }
+      break;
+    default:
+      break;
+  }
+}
+
+// A search of the options is offered only where one of them could make a difference.
+bool OptionsMayHelp(const Findings& findings) {
+  if (findings.capacity && findings.diagnosis.needed_bytes > *findings.capacity) return false;
+  switch (findings.diagnosis.cause) {
+    case Cause::kGrowth:
+    case Cause::kLimit:
+    case Cause::kPools:
+      return false;
+    case Cause::kLiveData:
+    case Cause::kOutside:
+      return !findings.capacity_from_file;
+    default:
+      return true;
+  }
+}
+
+}  // namespace
+
+Answer WhatWouldHelp(const Findings& findings) {
+  Answer answer{"help", "What would help", {}};
+  std::vector<std::string>& text = answer.sentences;
+  if (findings.IsCut()) {
+    text.emplace_back(
+        "Record the job again with more room, or use the flight recorder, which keeps a run's "
+        "end.");
+  }
+  AdviseOnCause(findings, text);
+  if (findings.Grows()) AdviseOnGrowth(findings, answer);
+  if (!OptionsMayHelp(findings) || findings.history.blocks.empty()) return answer;
+  if (!findings.capacity && !findings.IsCut())
+    text.emplace_back("Give --capacity to see whether it fits your device.");
+  text.emplace_back(findings.simulation.refusal ? "Search Forebay's options for some that fit:"
+                                                : "See what Forebay's options would save:");
+  answer.verbatim = TuneCommand(findings);
+  return answer;
+}
+
+}  // namespace forebay::report
