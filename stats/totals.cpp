@@ -41,8 +41,9 @@ forebay_stats SumOverPools(std::span<const forebay_stats> pools, const forebay_s
   }
   sum.peak_reserved_bytes = std::max(peak_reserved_bytes, sum.reserved_bytes);
   // Blocks that are asleep or on the host are live without being reserved.
-  uint64_t most_live = std::max(sum.live_bytes, sum.peak_reserved_bytes + sum.peak_overflow_bytes);
-  for (const Stats& pool : pools) most_live = std::max(most_live, pool.peak_live_bytes);
+  const uint64_t memory =
+      sum.peak_reserved_bytes + sum.peak_overflow_bytes + sum.sleeping_bytes + sum.host_bytes;
+  const uint64_t most_live = std::max(memory, pools.empty() ? 0 : pools.front().peak_live_bytes);
   sum.peak_live_bytes = std::min(sum.peak_live_bytes, most_live);
   sum.peak_requested_bytes = std::min(sum.peak_requested_bytes, most_live);
   return sum;

@@ -11,6 +11,7 @@ namespace forebay {
 void AddHistory(forebay_stats& sum, const forebay_stats& pool);
 void ForgetPeaks(forebay_stats& history);
 
+// The default pool comes first.
 // `peak_reserved_bytes` is the most that the pools have held together. Nothing follows their other
 // peaks together, which would take a shared counter on the fast path. So those are added up, and
 // the peaks of live bytes are then cut down to the memory that there was.

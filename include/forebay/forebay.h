@@ -278,8 +278,7 @@ FOREBAY_API forebay_status forebay_get_stats(forebay_pool* pool, forebay_stats* 
 FOREBAY_API forebay_status forebay_get_device_stats(forebay_device* device, forebay_stats* stats,
                                                     size_t stats_size);
 
-/* Sets each peak to its current value. The device's peaks start again once this has been called for
- * each of its pools. */
+/* Sets each peak to its current value. For a default pool, it restarts the device's peaks too. */
 FOREBAY_API forebay_status forebay_reset_peaks(forebay_pool* pool);
 
 /* Checks every invariant of the pool. Slow; for tests. */

@@ -42,7 +42,8 @@ TEST(OutOfMemory, TheShortfallCountsBytesAsTheyWereAskedFor) {
 TEST(OutOfMemory, CoversEveryPoolThatIsOnTheDevice) {
   Rig rig(kGiB);
   forebay_pool* const asleep = rig.NewPool("asleep");
-  rig.Allocate(900 * kMiB, nullptr, asleep);
+  void* absent = nullptr;  // the rig would take its sleep for a fault
+  Check(forebay_allocate(asleep, 900 * kMiB, nullptr, &absent));
   Check(forebay_pool_sleep(asleep, FOREBAY_DISCARD_CONTENTS));
   forebay_pool* const weights = rig.NewPool("weights");
   for (int i = 0; i < 3; ++i) rig.Allocate(256 * kMiB, nullptr, weights);
@@ -54,6 +55,7 @@ TEST(OutOfMemory, CoversEveryPoolThatIsOnTheDevice) {
                               "\"untagged\" 8.00 MiB in 1 block.\n"),
                     HasSubstr("Largest blocks: 3 of 256.00 MiB, 1 of 8.00 MiB.\n"),
                     HasSubstr("Shortfall: at least 264.00 MiB"), HasSubstr("flight=oom")));
+  Check(forebay_free(absent));
 }
 
 // Blocks of odd sizes in two pools, with holes between them. True if the last request is served.

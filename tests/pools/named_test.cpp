@@ -33,7 +33,6 @@ TEST_P(NamedPools, TheDevicesStatsAndTrimCoverThemAll) {
   device().trim();
   EXPECT_EQ(device().stats().reserved_bytes, 8 * kMiB);
 
-  for (const Pool* pool : {&other, &third}) Check(forebay_reset_peaks(pool->get()));
   Check(forebay_reset_peaks(DefaultPool().get()));
   EXPECT_EQ(device().stats().peak_live_bytes, 8 * kMiB);
 }

@@ -265,7 +265,7 @@ class Recording(unittest.TestCase):
     def test_a_file_with_overflow_does_not_pass_for_version_1(self):
         path = self.play_spike()
         whole = path.read_bytes()
-        self.assertEqual((whole[8], self.only("asked").read_bytes()[8]), (2, 2))
+        self.assertEqual((whole[8], self.only("asked").read_bytes()[8]), (3, 3))
         path.write_bytes(whole[:8] + b"\x01" + whole[9:])
         self.assertIn("no record starts with it", self.replay(path).stderr)
 
