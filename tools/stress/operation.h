@@ -1,6 +1,10 @@
 // One step of a stress test. Blocks, streams, pools, graphs and checkpoints go by number, and an
 // operation that does not apply is skipped, so that any list of operations is a correct program.
-// docs/stress.md says what each one does.
+// A saved case spells each verb in snake_case, and a number that it leaves out is 0.
+//
+// To test a new feature, add its verbs here and in operation.cpp, an episode that emits them to
+// features.cpp, and a driver, which executor.cpp calls. What must be remembered goes in the model,
+// and what must hold in the oracle. tests/stress/parts_test.cpp tests those two with no allocator.
 #pragma once
 
 #include <cstddef>
@@ -11,24 +15,34 @@ namespace forebay::stress {
 
 enum class Verb : uint8_t {
   kAllocate,
+  // Allocates, and frees the block that had the number, from the callback if that runs.
   kReallocate,
+  // Allocates; after a failure or an overflow, trims every pool, judges it and tries again.
   kInsist,
+  // Allocates and frees `count` blocks.
   kBurst,
+  // Orders the stream behind the block's own, and records it.
   kUse,
   kFree,
   kFreeOn,
   kTag,
+  // Created streams begin registered.
   kReplaceStream,
   kRegister,
   kUnregister,
   kWait,
   kSyncStream,
   kSyncDevice,
+  // sim's clock ticks once for each operation.
   kIdle,
+  // Stops a stream for up to 2,000 operations; on a real device, microseconds.
   kStall,
+  // The thread's next `calls` driver calls, but for the first `after`.
   kFail,
+  // Lets events complete, and other threads run, between those calls.
   kDelay,
   kTrim,
+  // With no bytes, goes back to the first limit.
   kLimit,
   kCreatePool,
   kDestroyPool,
@@ -39,6 +53,7 @@ enum class Verb : uint8_t {
   kCheckpoint,
   kRestore,
   kDropCheckpoint,
+  // With pool 0 it is not announced. `first_bytes` is its warm-up, or its first request.
   kCapture,
   kFork,
   kEndCapture,
@@ -46,8 +61,10 @@ enum class Verb : uint8_t {
   kDestroyGraph,
   kMove,
   kRebalance,
+  // Waits for the device, and looks for overflow that nothing needs.
   kHeal,
   kMisuse,
+  // Compares all counters with the model.
   kAudit,
 };
 inline constexpr size_t kVerbs = static_cast<size_t>(Verb::kAudit) + 1;
@@ -70,6 +87,7 @@ inline constexpr uint16_t kFirstCreatedStream = 2;
 inline constexpr uint16_t kDefaultPool = 0;
 inline constexpr uint16_t kFirstNamedPool = 3;
 
+// The kinds of named pool, which a case gives by number.
 enum class Recipe : uint8_t {
   kPlain,
   kChunks,
