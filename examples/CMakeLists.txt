@@ -14,6 +14,7 @@ endfunction()
 
 forebay_example(two_streams two_streams.c "100 allocations from [0-9]+ MiB")
 forebay_example(buffers buffers.cpp "Batch 32 fits in [0-9]+ MiB")
+forebay_example(pipeline guides/pipeline.cpp "200 of 200 results are right.* wait 0 times")
 
 forebay_plugin(minimal SOURCES minimal_plugin.c)
 set_target_properties(minimal PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/plugins)

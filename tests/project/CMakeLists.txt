@@ -37,6 +37,7 @@ if(TARGET forebay_cli)
   forebay_script_test(Package.InstalledCommandFindsItsLibrary
                       consumer_test.sh command ${PROJECT_BINARY_DIR})
 endif()
+forebay_script_test(Manual.GuidesMatchTheirExamples guides_test.py ${PROJECT_BINARY_DIR})
 forebay_script_test(Package.WorksWithFindPackage consumer_test.sh find_package ${PROJECT_BINARY_DIR})
 forebay_script_test(Package.WorksWithPkgConfig consumer_test.sh pkg_config ${PROJECT_BINARY_DIR})
 forebay_script_test(Package.WorksWithFetchContent
