@@ -13,7 +13,7 @@ optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
 full = toy.tokens_that_fill_the_gpu(model)
 history = []
 
-for _ in range(30):
+for _ in range(20):
     optimizer.zero_grad()
     toy.loss_on_batch(model, tokens=full // 2).backward()
     optimizer.step()

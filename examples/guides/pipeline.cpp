@@ -46,7 +46,8 @@ int main(int argc, char** argv) try {
   const forebay::Device gpu(argc > 1 ? argv[1] : "host");
   gpu.configure("limit=32MiB");
   const forebay::Pool pool(gpu);
-  const forebay::Stream copy(gpu), compute(gpu);
+  const forebay::Stream copy(gpu);
+  const forebay::Stream compute(gpu);
 
   const forebay::Buffer results(pool, kBatches, compute.get());
   auto* const result = static_cast<std::uint8_t*>(results.data());
