@@ -308,7 +308,9 @@ class Config(CommandTest):
             ("overflow", "0", "default"),
         ]:
             self.assertEqual(options[name], {"value": value, "source": source})
-        self.assertRegex(run(*arguments, conf=conf).stdout, r"limit +1GiB +flag; over 2g in FOREBAY")
+        self.assertRegex(
+            run(*arguments, conf=conf).stdout, r"limit +1GiB +flag; over 2g in FOREBAY"
+        )
 
     def test_setting_what_it_shows_changes_nothing(self):
         for mode in ["", "debug=on,flight=f", "growth=preallocate", "fit=buddy", "annotate=on"]:

@@ -138,6 +138,7 @@ class Tune(TuneTest):  # label: unthreaded
         report = self.report("tune", self.snapshot_of_failure(48 * MIB))
         self.assertEqual(report["capacity_bytes"], 110 * MIB)
         self.assertEqual(report["failed_request_bytes"], 48 * MIB)
+        self.assertNotIn("Change nothing", run("tune", self.snapshot_of_failure(48 * MIB)).stdout)
         too_large = self.snapshot_of_failure(56 * MIB)
         self.assertEqual(self.report("tune", too_large, status=1)["live_excess_bytes"], 6 * MIB)
         self.report("tune", too_large, "--capacity=unlimited")

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <span>
+#include <string>
+#include <string_view>
 
 #include "device/address.h"
+#include "policies/units.h"
 
 namespace forebay {
 
@@ -14,30 +17,43 @@ bool EndsAtFailure(const Trace& trace) {
   return failure.bytes > 0 && std::ranges::count(after, TraceOp::kAlloc, &TraceEvent::op) == 0;
 }
 
-std::optional<uint64_t> FatalFailure::Shortfall() const {
-  if (!device_room_bytes) return std::nullopt;
-  const uint64_t needed = live_bytes + std::min(request_bytes, UINT64_MAX - live_bytes);
-  return SaturatingSub(SaturatingSub(needed, *device_room_bytes), overflow_bytes);
+// stats/out_of_memory.cpp writes these words, with the size rounded to two decimals.
+uint64_t AgreeWithMessage(uint64_t shortfall_bytes, const TraceDetails::Failure& failure) {
+  constexpr std::string_view kLabel = "\n  Shortfall: at least ";
+  const size_t label = failure.explanation.rfind(kLabel);
+  if (label == std::string::npos) return shortfall_bytes;
+  const std::string rest = failure.explanation.substr(label + kLabel.size());
+  const std::string stated = rest.substr(0, rest.find(". "));
+  if (stated == FormatSize(shortfall_bytes)) return shortfall_bytes;
+  return ParseSize(stated).value_or(shortfall_bytes);
 }
 
 std::optional<FatalFailure> FindFatalFailure(const Trace& trace) {
   if (!EndsAtFailure(trace)) return std::nullopt;
   const TraceDetails::Failure& failure = trace.details.failures.back();
-  FatalFailure fatal{.request_bytes = failure.bytes,
-                     .device_room_bytes = trace.details.capacity_bytes};
+  FatalFailure fatal;
+  fatal.request_bytes = failure.bytes;
+  fatal.device_room_bytes = trace.details.capacity_bytes;
   for (const TraceEvent& event : std::span(trace.events).first(failure.event)) {
     if (event.op == TraceOp::kAlloc) fatal.live_bytes += event.bytes;
     if (event.op == TraceOp::kFree) fatal.live_bytes -= event.bytes;
   }
   uint64_t held = fatal.live_bytes;
+  uint64_t overflow = 0;
   for (const TraceDetails::Reserved& reserved : trace.details.reserved) {
     if (reserved.event > failure.event) break;
     held = reserved.bytes;
-    fatal.overflow_bytes = reserved.overflow_bytes;
+    overflow = reserved.overflow_bytes;
   }
   // A profile's capacity is the whole card's, of which others may have held a part.
   if (failure.device_free_bytes && held + *failure.device_free_bytes > 0) {
     fatal.device_room_bytes = held + *failure.device_free_bytes;
+  }
+  if (fatal.device_room_bytes) {
+    const uint64_t needed =
+        fatal.live_bytes + std::min(failure.bytes, UINT64_MAX - fatal.live_bytes);
+    fatal.shortfall_bytes = AgreeWithMessage(
+        SaturatingSub(SaturatingSub(needed, *fatal.device_room_bytes), overflow), failure);
   }
   return fatal;
 }

@@ -18,11 +18,20 @@ struct FatalFailure {
   uint64_t request_bytes = 0;
   // What the allocator held of the device, and what it could still get. Empty if that is unknown.
   std::optional<uint64_t> device_room_bytes;
-  uint64_t overflow_bytes = 0;  // what it held in host memory besides
+  // 0 if the bytes were there, but could not be used.
+  std::optional<uint64_t> shortfall_bytes;
 
-  // The figure of the out-of-memory message. 0 if the bytes were there, but could not be used.
-  std::optional<uint64_t> Shortfall() const;
+  // The device had the room, so a named pool's own limit must have been in the way.
+  bool WasBoundByItsPool() const {
+    return shortfall_bytes > 0 && device_room_bytes >= request_bytes &&
+           *device_room_bytes - request_bytes >= live_bytes;
+  }
 };
+
+// The run's message also counted bounds that no record holds: a named pool's own limit, and
+// overflow that was allowed but unused. So where it gives another shortfall than the records, it is
+// right.
+uint64_t AgreeWithMessage(uint64_t shortfall_bytes, const TraceDetails::Failure& failure);
 
 // Nothing unless EndsAtFailure.
 std::optional<FatalFailure> FindFatalFailure(const Trace& trace);

@@ -55,13 +55,17 @@ std::string TuneVerdict(const tune::Tuning& tuning, const tune::OptionChoice& ch
   if (!choice.best.added.empty()) {
     return absl::StrCat("The row marked * beats ", baseline, ", and is clearly worse in nothing:");
   }
+  if (tuning.failure) {
+    return absl::StrCat("The run failed, but the replay fits. Run the job on Forebay with ",
+                        baseline, " alone:");
+  }
   return absl::StrCat("Change nothing: ", baseline, " are already best.",
                       choice.unbeaten.size() > 1 ? " Each other row has its price." : "");
 }
 
 // It is the recorded run's, whatever device the trials have.
 std::string ShortfallRow(const FatalFailure& failure) {
-  const std::optional<uint64_t> bytes = failure.Shortfall();
+  const std::optional<uint64_t> bytes = failure.shortfall_bytes;
   if (!bytes) return "";
   if (bytes == 0) return Row("Shortfall", "none", "the run had the bytes, but could not use them");
   return Row("Shortfall", FormatSize(*bytes), "at least, since the job was cut short");
@@ -70,8 +74,8 @@ std::string ShortfallRow(const FatalFailure& failure) {
 std::string WhyNothingFits(const Trace& trace, const tune::Tuning& tuning) {
   const char* const at_least = tuning.failure || trace.details.is_cut ? "at least " : "";
   const uint64_t excess = SaturatingSub(tuning.needed_live_bytes, tuning.room_bytes);
-  const std::optional<uint64_t> shortfall =
-      tuning.failure ? tuning.failure->Shortfall() : std::nullopt;
+  const uint64_t shortfall =
+      tuning.failure ? tuning.failure->shortfall_bytes.value_or(excess) : excess;
   std::string text =
       excess > 0
           ? absl::StrFormat(
@@ -81,10 +85,10 @@ std::string WhyNothingFits(const Trace& trace, const tune::Tuning& tuning) {
           : absl::StrFormat(
                 "Nothing fits, though the live data alone would: %s ran out of memory.\n",
                 Counted(tuning.trials, "trial"));
-  if (excess > 0 && shortfall && shortfall != excess) {
+  if (excess > 0 && shortfall != excess) {
     text +=
         "That is for the peak of the file and the room in these trials. The shortfall is for the\n"
-        "failed request and the room that the run had.\n";
+        "failed request and all the room that the run had.\n";
   }
   if (const auto& smallest = tuning.smallest; smallest && tuning.capacity_bytes) {
     const uint64_t bytes = smallest->capacity_bytes;
@@ -157,6 +161,13 @@ class TuneCommand final : public Command {
   std::string ToText(const Trace& trace, const tune::Tuning& tuning) const {
     const std::string heading = absl::StrCat(TraceHeading(input_.path(), trace), "\n",
                                              Bounds(trace, tuning), Assumptions(trace), "\n");
+    if (tuning.failure && tuning.failure->WasBoundByItsPool()) {
+      return absl::StrCat(
+          heading,
+          "The device had room, but a named pool reached its own limit. A replay has one pool, so\n"
+          "tuning cannot help. The run's message says what would:\n",
+          Indented(Printable(trace.details.failures.back().explanation)));
+    }
     if (!tuning.choice) return heading + WhyNothingFits(trace, tuning) + OverflowAdvice(tuning);
     return absl::StrCat(
         heading, TradeTable(trace, tuning, *tuning.choice), "\nThe figures are simulated, in ",
@@ -174,7 +185,7 @@ class TuneCommand final : public Command {
     object.update(DescribeTrace(input_.path(), trace));
     object["capacity_bytes"] = OrNull(tuning.capacity_bytes);
     object["failed_request_bytes"] = tuning.failure ? Json(tuning.failure->request_bytes) : Json();
-    object["shortfall_bytes"] = tuning.failure ? OrNull(tuning.failure->Shortfall()) : Json();
+    object["shortfall_bytes"] = tuning.failure ? OrNull(tuning.failure->shortfall_bytes) : Json();
     object["trials"] = tuning.trials;
     object["ignored_options"] = HostOptionsOf(setup_.target);
     object["needed_overflow"] = tuning.overflow ? tuning.overflow->ToJson() : Json();
