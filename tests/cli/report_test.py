@@ -165,7 +165,7 @@ class ReportGrowth(ReportTest):  # label: unthreaded
         spike = training(20, lambda _: MIB) + f"alloc,x,{500 * MIB},0\n".encode()
         data = self.look(failed(spike, 385, room=1000))
         self.assertEqual((data["pattern"], data["shortfall_bytes"]), ("spike", 5 * MIB))
-        self.assert_says(data, "why", "leaked 18.00 MiB")
+        self.assert_says(data, "why", "leaked about 1.00 MiB a step")
 
     def test_a_cache_that_has_filled_up_is_not_part_of_a_leak(self):
         data = self.look(training(60, lambda step: 10 * MIB if step < 20 else 1024))

@@ -62,12 +62,17 @@ std::string AdviseOnLiveData(const Findings& findings) {
 void AdviseOnCause(const Findings& findings, std::vector<std::string>& text) {
   const Diagnosis& facts = findings.diagnosis;
   const Simulation& simulation = findings.simulation;
+  const bool forebay_does_better = !simulation.refusal && simulation.peak_overflow_bytes == 0 &&
+                                   !findings.RanOnForebay() && !findings.IsCut();
   switch (facts.cause) {
     case Cause::kOutside:
       text.emplace_back("Free what others hold on the device; nvidia-smi lists the processes.");
       [[fallthrough]];
     case Cause::kLiveData:
       text.push_back(AdviseOnLiveData(findings));
+      if (facts.WouldFailLater() && !facts.is_full && forebay_does_better) {
+        text.emplace_back("If the job was near its peak, running it on Forebay may be enough.");
+      }
       break;
     case Cause::kLimit:
       text.emplace_back(findings.history.failure->explanation.empty()
@@ -81,10 +86,8 @@ void AdviseOnCause(const Findings& findings, std::vector<std::string>& text) {
       break;
     case Cause::kFragmentation:
     case Cause::kStreams:
-      if (!simulation.refusal && simulation.peak_overflow_bytes == 0 && !findings.RanOnForebay() &&
-          !findings.IsCut()) {
+      if (forebay_does_better)
         text.emplace_back("Run the job on Forebay, which fits it in the replay.");
-      }
       break;
     default:
       break;

@@ -34,6 +34,11 @@ bool DeviceHadRoom(const TraceDetails::Failure& failure) {
          Excess(failure.device_free_bytes.value_or(0), kRounding) >= failure.bytes;
 }
 
+bool IsNewHigh(const Diagnosis& facts, const History& history) {
+  return facts.needed_bytes >
+         std::ranges::max(std::span(history.live).first(history.failure->event + 1));
+}
+
 void NoteFailure(const History& history, Diagnosis& facts) {
   const TraceDetails::Failure& failure = *history.failure;
   const uint64_t live = history.live[failure.event];
@@ -54,9 +59,8 @@ void NoteFailure(const History& history, Diagnosis& facts) {
   if (!DeviceHadRoom(failure)) facts.shortfall_bytes = Excess(facts.needed_bytes, facts.room_bytes);
   // Every allocator strands a few percent. Those matter to a job that has fitted as much before,
   // but one that is still climbing would have used them up at once.
-  const uint64_t earlier_peak = std::ranges::max(std::span(history.live).first(failure.event + 1));
   facts.is_full =
-      Excess(facts.room_bytes, live) <= facts.room_bytes / 20 && facts.needed_bytes > earlier_peak;
+      Excess(facts.room_bytes, live) <= facts.room_bytes / 20 && IsNewHigh(facts, history);
 }
 
 // How far the step that failed went beyond what the earlier ones had led up to.
@@ -121,6 +125,17 @@ Cause WhyRefused(const Diagnosis& facts, const History& history) {
              : Cause::kFragmentation;
 }
 
+// A first forward pass may end at any layer. But one that has climbed steadily by far more than is
+// left of the room is unlikely to stop just in time.
+bool WouldClimbOn(const Diagnosis& facts, const History& history, const Growth& growth) {
+  if (history.failure == nullptr || growth.in_steps || !growth.total) return false;
+  const auto is_as_large = [&](const Block& block) {
+    return block.bytes >= history.failure->bytes;
+  };
+  return IsNewHigh(facts, history) && std::ranges::count_if(history.blocks, is_as_large) > 2 &&
+         growth.total->bytes / 2 >= Excess(facts.room_bytes, facts.needed_bytes);
+}
+
 Cause FindCause(const Diagnosis& facts, const History& history, const Growth& growth,
                 const Simulation& simulation) {
   const TraceDetails::Failure* failure = history.failure;
@@ -128,7 +143,8 @@ Cause FindCause(const Diagnosis& facts, const History& history, const Growth& gr
   if (failure && (BlamesAnOption(failure->explanation) || DeviceHadRoom(*failure))) {
     return Cause::kLimit;
   }
-  if (facts.room_bytes > 0 && (facts.needed_bytes > facts.room_bytes || facts.is_full)) {
+  if (facts.room_bytes > 0 && (facts.needed_bytes > facts.room_bytes || facts.is_full ||
+                               WouldClimbOn(facts, history, growth))) {
     return IsDueToOthers(facts, SpikeBytes(facts, history, growth)) ? Cause::kOutside
                                                                     : Cause::kLiveData;
   }

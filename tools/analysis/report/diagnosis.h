@@ -39,6 +39,12 @@ struct Diagnosis {
   uint64_t other_stream_bytes = 0;        // an estimate of how much of that served other streams
   // Whether the live data left so little of the room that no allocator would have got much further.
   bool is_full = false;
+
+  // The unused bytes would have served the request, and yet are not the cause.
+  bool WouldFailLater() const {
+    return shortfall_bytes == 0 &&
+           (cause == Cause::kLiveData || cause == Cause::kGrowth || cause == Cause::kOutside);
+  }
 };
 
 // What the file says that its allocator could have had.

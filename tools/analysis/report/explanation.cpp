@@ -44,11 +44,18 @@ void ExplainRise(const Growth& growth, std::vector<std::string>& text) {
         StepsInWords(growth), risen, rate));
     return;
   }
-  text.push_back(StrFormat("Over %s, the job leaked %s%s: blocks that it kept and never freed.",
-                           StepsInWords(growth), risen, rate));
-  if (growth.earlier_bytes > 0) {
-    text.push_back(StrCat("Another ", FormatSize(growth.earlier_bytes),
-                          " is in blocks like those, from before the file begins."));
+  text.push_back(StrFormat(
+      "Over %s, the job leaked %s, in blocks that it kept and did not free.", StepsInWords(growth),
+      rise.step_bytes > 0 ? StrCat("about ", FormatSize(rise.step_bytes), " a step") : risen));
+  if (growth.alike_bytes >= rise.bytes) {
+    text.push_back(StrCat(
+        "By the end, blocks like those held ", FormatSize(growth.alike_bytes),
+        growth.earlier_bytes > 0
+            ? StrCat(", of which ", FormatSize(growth.earlier_bytes), " is older than the file")
+            : "",
+        "."));
+  } else if (rise.step_bytes > 0) {
+    text.push_back(StrCat("That comes to at least ", risen, "."));
   }
 }
 
@@ -64,10 +71,9 @@ std::string CompareWithRoom(const Findings& findings) {
   }
   if (!facts.shortfall_bytes) return StrCat("With it, ", needed, " would have been live.");
   return StrFormat(
-      "The job needed %s of %s. The rest was in pieces, but it would only have put the failure "
-      "off, "
-      "since the need was still rising.",
-      needed, room);
+      "The job needed %s of %s. The rest was in pieces that could not serve the request, but the "
+      "need was still rising, so they would %s have put the failure off.",
+      needed, room, facts.cause == Cause::kGrowth ? "only" : "probably only");
 }
 
 std::string Explain(const Findings& findings) {

@@ -88,8 +88,12 @@ class GrowthFinder {
     growth_.expected_peak_bytes =
         growth_.step_peak_bytes + (growth_.total ? growth_.total->bytes / rises : 0);
     for (const Block* block : all_) {
-      if (block->born > history_.start || from_ > steps_.count() / 4) break;
-      if (block->died > end_ && IsLikeTheLeak(*block)) growth_.earlier_bytes += block->bytes;
+      if (block->born > end_ || block->died <= end_ || !IsLikeTheLeak(*block)) continue;
+      // A leak that began within the file has nothing to do with what came before.
+      const bool is_earlier = block->born <= history_.start;
+      if (is_earlier && from_ > steps_.count() / 4) continue;
+      growth_.alike_bytes += block->bytes;
+      if (is_earlier) growth_.earlier_bytes += block->bytes;
     }
     if (growth_.holders.empty()) FindHolders();
     return std::move(growth_);
@@ -206,9 +210,26 @@ class GrowthFinder {
       const size_t count = ++standing[block->bytes];
       if (!may_be_leaked || count > 2) layers = std::max(layers, count);
     }
+    // Nor does one layer hold a block for every layer and let them all go, as a backward pass does.
+    if (steps_.source == Steps::Source::kPeriod && layers > 2 && LargestRelease() >= layers) {
+      return true;
+    }
     if (steps_.repeats <= std::max<size_t>(layers, 2)) return false;
     // With no model to go by: a layer keeps much of what it allocates, for the backward pass.
     return layers > 0 || !growth_.total || growth_.total->bytes < allocated / 4;
+  }
+
+  // How far the number of live blocks falls within a step. It may fall across a step's end.
+  size_t LargestRelease() const {
+    const Moment from = steps_.bounds[steps_.count() - std::min<size_t>(steps_.count(), 2)];
+    size_t fallen = 0;
+    size_t largest = 0;
+    for (Moment now = from; now < steps_.bounds.back(); ++now) {
+      const TraceOp op = history_.trace.events[now].op;
+      if (op == TraceOp::kFree) largest = std::max(largest, ++fallen);
+      if (op == TraceOp::kAlloc && fallen > 0) --fallen;
+    }
+    return largest;
   }
 
   void FindHolders() {

@@ -30,7 +30,8 @@ struct Growth {
   // Whether blocks pile up. Otherwise each step frees the old ones and takes larger ones.
   bool is_leak = false;
   std::optional<Rise> total;
-  // What blocks like the leaked ones hold that are older than the recording.
+  // What blocks like the leaked ones hold at the end, and how much of it is older than the file.
+  uint64_t alike_bytes = 0;
   uint64_t earlier_bytes = 0;
   std::vector<Rise> holders;  // the largest; by size for blocks that have no name
   // The most that was live in a step before the last, or 0 if there is none.

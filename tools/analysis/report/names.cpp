@@ -1,5 +1,8 @@
 #include "tools/analysis/report/names.h"
 
+#include <algorithm>
+#include <array>
+
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -46,7 +49,12 @@ Familiarity FamiliarityOf(const std::string& frame) {
     const bool allocator = has("forebay") || has("c10::");
     return allocator ? Familiarity::kAllocator : Familiarity::kNative;
   }
-  if (has("/torch/") || has("/forebay/")) return Familiarity::kTorch;
+  // The user's own folders may have these names too, so the name alone does not tell.
+  constexpr std::array kFrameworkPaths = {
+      "-packages/torch/", "-packages/forebay/", "/python/forebay/",    "/torch/_",
+      "/torch/autograd/", "/torch/cuda/",       "/torch/distributed/", "/torch/functional.py",
+      "/torch/nn/",       "/torch/optim/",      "/torch/utils/"};
+  if (std::ranges::any_of(kFrameworkPaths, has)) return Familiarity::kTorch;
   return has("-packages/") || has("/lib/python") ? Familiarity::kPackage : Familiarity::kOwnCode;
 }
 

@@ -36,13 +36,15 @@ Answer WhatHeld(const Findings& findings) {
   for (const auto& [holders, link] :
        {std::pair{&held.tags, " is tagged "}, std::pair{&held.sites, " comes from "}}) {
     for (const Holder& holder : *holders) {
-      if (holder.name.empty() || text.size() > kMostNamed) continue;
+      if (holder.name.empty() || holder.bytes < held.bytes / 20 || text.size() > kMostNamed)
+        continue;
       text.push_back(StrCat(Share(holder.bytes, held.bytes), link, holder.name, "."));
     }
   }
   if (text.size() == 1 && !held.sizes.empty()) {
     const Holder& size = held.sizes.front();
-    text.push_back(StrFormat("The file names no holders. By size, the most is %s, in %s of %s.",
+    text.push_back(StrFormat("The file names no %sholders. By size, the most is %s, in %s of %s.",
+                             held.tags.empty() && held.sites.empty() ? "" : "large ",
                              Share(size.bytes, held.bytes), Counted(size.blocks, "block"),
                              size.name));
   }
@@ -83,6 +85,14 @@ Answer WhetherForebayFits(const Findings& findings) {
         "%s reserved and %s in host memory.",
         device, findings.history.failure ? ", the failed one too" : "", reserved,
         FormatSize(simulation.peak_overflow_bytes)));
+  } else if (findings.diagnosis.WouldFailLater() && findings.capacity_from_file) {
+    text.push_back(
+        StrFormat("Probably not. On a simulated device of %s it serves the failed request, with %s "
+                  "reserved, but the job would have gone on to need more.",
+                  device, reserved));
+  } else if (findings.diagnosis.pattern == Pattern::kLeak && findings.history.failure) {
+    text.push_back(StrFormat(
+        "Not for long. A simulated replay reserves %s, and the leak would go on.", reserved));
   } else if (findings.capacity) {
     text.push_back(
         StrFormat("Yes, as far as the file goes. On a simulated device of %s, it serves "
