@@ -167,6 +167,8 @@ void Oracle::CheckReport(const std::string& report, bool deserved) const {
   if (!deserved) findings_.Report("false report: %s", report.substr(0, report.find('\n')));
 }
 
+// If the driver fails to say whether an unannounced capture has ended, the allocator must take it
+// to be going on. So this and a rebalance may be refused, as a trim and a sleep may.
 bool Oracle::CheckMove(uint16_t number, forebay_status status, uint64_t failures) const {
   constexpr char kCall[] = "forebay_pool_move";
   const Pool& pool = model_.pools[number];
@@ -177,6 +179,7 @@ bool Oracle::CheckMove(uint16_t number, forebay_status status, uint64_t failures
   // The device's options may have `max_chunk_size` or `cache=off`.
   return Expect(kCall, status,
                 {FOREBAY_OK, FOREBAY_OUT_OF_MEMORY, OnlyIf(failures > 0, FOREBAY_DEVICE_ERROR),
+                 OnlyIf(failures > 0, FOREBAY_STREAM_CAPTURING),
                  OnlyIf(failures >= kMostTriesToUndo, FOREBAY_ASLEEP),
                  OnlyIf(!pool.plain || !model_.traits.caches, FOREBAY_BAD_OPTION)});
 }
@@ -185,6 +188,7 @@ bool Oracle::CheckRebalance(forebay_status status, uint64_t failures) const {
   return Expect("forebay_rebalance", status,
                 {FOREBAY_OK, OnlyIf(failures > 0, FOREBAY_DEVICE_ERROR),
                  OnlyIf(failures > 0, FOREBAY_OUT_OF_MEMORY),
+                 OnlyIf(failures > 0, FOREBAY_STREAM_CAPTURING),
                  OnlyIf(failures >= kMostTriesToUndo, FOREBAY_ASLEEP)});
 }
 
