@@ -35,7 +35,10 @@ absl::StatusOr<forebay_config> DeviceOptions::Describe() {
   const LockGuard lock(service_mutex);
   FOREBAY_ASSIGN_OR_RETURN(const Options options, Current());
   FOREBAY_ASSIGN_OR_RETURN(const Settings settings, Resolve(options, memory.total));
-  FOREBAY_ASSIGN_OR_RETURN(const ChunkSizes sizes, SizeChunks(settings, memory.free));
+  // Once a pool has started, the chunk that no longer fits may be the one that it holds.
+  const bool may_hold_it = !pools_.IsEmpty() && !SizeChunks(settings, memory.free).ok();
+  FOREBAY_ASSIGN_OR_RETURN(const ChunkSizes sizes,
+                           SizeChunks(settings, may_hold_it ? memory.total : memory.free));
   if (backing_reason_ != settings.backing_reason) backing_reason_ = settings.backing_reason;
   return forebay_config{
       .fit = settings.fit == FitKind::kBuddy ? "buddy" : "best_fit",

@@ -124,7 +124,8 @@ FOREBAY_API forebay_status forebay_stream_enqueue(forebay_device* device, foreba
 
 typedef struct forebay_pool forebay_pool;
 
-/* What the options come to on a device as it is now. */
+/* What the options come to on a device as it is now. Under on_demand, the initial, realloc and
+ * max_chunk sizes are 0 unless an option or the device sets them. */
 typedef struct forebay_config {
   const char* fit;     /* "best_fit" or "buddy" */
   const char* growth;  /* "on_demand" or "preallocate" */

@@ -179,6 +179,15 @@ TEST_P(Interposing, SuggestionsYieldToTheUsersOptions) {
   EXPECT_STREQ(config.backing, "chunks");
 }
 
+TEST_P(Interposing, TheConfigurationCanBeReadOnceTheFirstChunkIsHeld) {
+  if (!On("sim")) GTEST_SKIP() << "it needs a device that has no pool yet";
+  const size_t most_mib = device().info().total_bytes / kMiB * 3 / 4;
+  device().configure("growth=preallocate,initial_gpu_memory_in_mb=" + std::to_string(most_mib));
+  const Buffer first(DefaultPool(), kMiB);
+  forebay_config config{};
+  EXPECT_EQ(forebay_get_config(device().get(), &config, sizeof config), FOREBAY_OK);
+}
+
 FOREBAY_RUN_ON(Interposing, "sim", "host", "cuda");
 
 }  // namespace
