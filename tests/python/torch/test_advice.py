@@ -154,8 +154,6 @@ def shortfalls_in(text):
 
 @pytest.mark.parametrize("tool", [Failure.tune, Failure.report], ids=["tune", "report"])
 def test_the_tools_give_the_shortfall_of_the_message(case, failure, tool):
-    if tool is Failure.report and "overflow" in case.conf:
-        pytest.xfail("the report leaves out overflow that was allowed, but not used")
     expected = {f"{case.shortfall_mib:.2f} MiB"} if case.shortfall_mib else set()
     assert shortfalls_in(failure.message) == expected
     for conf in {case.conf, ""}:
@@ -180,3 +178,4 @@ def test_tune_offers_no_line_where_a_named_pools_own_limit_was_in_the_way(run_jo
     assert "FOREBAY_CONF" not in text
     assert "limit=3006MiB for this pool" in text
     assert shortfalls_in(text) == shortfalls_in(failure.message) == {"953.50 MiB"}
+    assert shortfalls_in(failure.report("")) == {"953.50 MiB"}

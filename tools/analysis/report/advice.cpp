@@ -121,7 +121,13 @@ Answer WhatWouldHelp(const Findings& findings) {
         "end.");
   }
   AdviseOnCause(findings, text);
-  if (findings.Grows()) AdviseOnGrowth(findings, answer);
+  if (findings.Grows()) {
+    AdviseOnGrowth(findings, answer);
+  } else if (findings.RisesNotably() && findings.RanOnForebay() &&
+             findings.history.step_ends.empty()) {
+    text.emplace_back(
+        "If the job has a loop, call forebay.step() in it, so that a report can tell a leak.");
+  }
   if (!OptionsMayHelp(findings) || findings.history.blocks.empty()) return answer;
   if (!findings.capacity && !findings.IsCut())
     text.emplace_back("Give --capacity to see whether it fits your device.");

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "tools/analysis/failure.h"
 #include "tools/analysis/report/message.h"
 
 namespace forebay::report {
@@ -34,9 +35,25 @@ bool DeviceHadRoom(const TraceDetails::Failure& failure) {
          Excess(failure.device_free_bytes.value_or(0), kRounding) >= failure.bytes;
 }
 
-bool IsNewHigh(const Diagnosis& facts, const History& history) {
-  return facts.needed_bytes >
-         std::ranges::max(std::span(history.live).first(history.failure->event + 1));
+uint64_t PeakBeforeFailure(const History& history) {
+  return std::ranges::max(std::span(history.live).first(history.failure->event + 1));
+}
+
+// Whether the job had been given several blocks as large.
+bool IsOrdinaryRequest(const History& history) {
+  const auto is_as_large = [&](const Block& block) {
+    return block.bytes >= history.failure->bytes;
+  };
+  return std::ranges::count_if(history.blocks, is_as_large) > 2;
+}
+
+// An allocator that once held more than its room at the failure has lost that to others.
+uint64_t LostRoom(const History& history, uint64_t room) {
+  uint64_t most_held = 0;
+  for (const TraceDetails::Reserved& held : history.trace.details.reserved) {
+    if (held.event <= history.failure->event) most_held = std::max(most_held, held.bytes);
+  }
+  return PeakBeforeFailure(history) > room ? Excess(most_held, room) : 0;
 }
 
 void NoteFailure(const History& history, Diagnosis& facts) {
@@ -56,11 +73,17 @@ void NoteFailure(const History& history, Diagnosis& facts) {
   }
   if (facts.room_bytes == 0) return;
   facts.room_bytes += std::min(overflow, UINT64_MAX - facts.room_bytes);
-  if (!DeviceHadRoom(failure)) facts.shortfall_bytes = Excess(facts.needed_bytes, facts.room_bytes);
+  facts.lost_bytes = LostRoom(history, facts.room_bytes);
+  if (!DeviceHadRoom(failure)) {
+    const uint64_t shortfall =
+        AgreeWithMessage(Excess(facts.needed_bytes, facts.room_bytes), failure);
+    facts.shortfall_bytes = shortfall;
+    if (shortfall > 0) facts.room_bytes = Excess(facts.needed_bytes, shortfall);
+  }
   // Every allocator strands a few percent. Those matter to a job that has fitted as much before,
   // but one that is still climbing would have used them up at once.
-  facts.is_full =
-      Excess(facts.room_bytes, live) <= facts.room_bytes / 20 && IsNewHigh(facts, history);
+  facts.is_full = Excess(facts.room_bytes, live) <= facts.room_bytes / 20 &&
+                  facts.needed_bytes > PeakBeforeFailure(history);
 }
 
 // How far the step that failed went beyond what the earlier ones had led up to.
@@ -74,7 +97,7 @@ uint64_t SpikeBytes(const Diagnosis& facts, const History& history, const Growth
 bool IsDueToGrowth(const Diagnosis& facts, const History& history, const Growth& growth) {
   const uint64_t grown = growth.grown_bytes();
   const uint64_t spike = SpikeBytes(facts, history, growth);
-  if (grown == 0 || grown < spike) return false;
+  if (grown == 0 || grown < std::max(spike, facts.lost_bytes)) return false;
   const TraceDetails::Failure* failure = history.failure;
   uint64_t room = facts.room_bytes;
   if (failure && (room == 0 || DeviceHadRoom(*failure))) {
@@ -125,15 +148,14 @@ Cause WhyRefused(const Diagnosis& facts, const History& history) {
              : Cause::kFragmentation;
 }
 
-// A first forward pass may end at any layer. But one that has climbed steadily by far more than is
-// left of the room is unlikely to stop just in time.
+// A step that is larger than any before may turn at any moment. But one that has climbed by far
+// more than is left of the room is unlikely to stop just in time.
 bool WouldClimbOn(const Diagnosis& facts, const History& history, const Growth& growth) {
-  if (history.failure == nullptr || growth.in_steps || !growth.total) return false;
-  const auto is_as_large = [&](const Block& block) {
-    return block.bytes >= history.failure->bytes;
-  };
-  return IsNewHigh(facts, history) && std::ranges::count_if(history.blocks, is_as_large) > 2 &&
-         growth.total->bytes / 2 >= Excess(facts.room_bytes, facts.needed_bytes);
+  if (history.failure == nullptr) return false;
+  uint64_t climbed = SpikeBytes(facts, history, growth);
+  if (!growth.in_steps && growth.total) climbed = std::max(climbed, growth.total->bytes);
+  return climbed / 2 > Excess(facts.room_bytes, facts.needed_bytes) &&
+         facts.needed_bytes > PeakBeforeFailure(history) && IsOrdinaryRequest(history);
 }
 
 Cause FindCause(const Diagnosis& facts, const History& history, const Growth& growth,
@@ -143,6 +165,7 @@ Cause FindCause(const Diagnosis& facts, const History& history, const Growth& gr
   if (failure && (BlamesAnOption(failure->explanation) || DeviceHadRoom(*failure))) {
     return Cause::kLimit;
   }
+  if (facts.lost_bytes > SpikeBytes(facts, history, growth)) return Cause::kOutside;
   if (facts.room_bytes > 0 && (facts.needed_bytes > facts.room_bytes || facts.is_full ||
                                WouldClimbOn(facts, history, growth))) {
     return IsDueToOthers(facts, SpikeBytes(facts, history, growth)) ? Cause::kOutside

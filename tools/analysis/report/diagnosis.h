@@ -35,8 +35,10 @@ struct Diagnosis {
   // The figure of the out-of-memory message. Empty if no request failed, or the room is unknown.
   std::optional<uint64_t> shortfall_bytes;
   std::optional<uint64_t> outside_bytes;  // what others held, if the device's size is known
-  uint64_t cached_bytes = 0;              // reserved and not live, at the failure
-  uint64_t other_stream_bytes = 0;        // an estimate of how much of that served other streams
+  // How far the room had shrunk, if the job had once had more live than would now fit.
+  uint64_t lost_bytes = 0;
+  uint64_t cached_bytes = 0;        // reserved and not live, at the failure
+  uint64_t other_stream_bytes = 0;  // an estimate of how much of that served other streams
   // Whether the live data left so little of the room that no allocator would have got much further.
   bool is_full = false;
 

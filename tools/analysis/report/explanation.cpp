@@ -30,7 +30,7 @@ void ExplainRise(const Growth& growth, std::vector<std::string>& text) {
   const Rise& rise = *growth.total;
   const std::string risen = FormatSize(rise.bytes);
   if (!growth.in_steps) {
-    text.push_back(StrCat("Memory that stays live rose by ", risen,
+    text.push_back(StrCat("Live memory rose steadily, by ", risen,
                           ". That is normal within one forward pass or while a model loads, and a "
                           "leak if the file spans many steps. It marks none there."));
     return;
@@ -69,6 +69,8 @@ std::string CompareWithRoom(const Findings& findings) {
         "The job needs %s at once, and there is room for %s. No allocator can fit that%s.", needed,
         room, findings.InvolvesOverflow() ? " on the device" : "");
   }
+  if (facts.lost_bytes > 0)
+    return StrFormat("The job needed %s, and the room had shrunk to %s.", needed, room);
   if (!facts.shortfall_bytes) return StrCat("With it, ", needed, " would have been live.");
   return StrFormat(
       "The job needed %s of %s. The rest was in pieces that could not serve the request, but the "
@@ -121,6 +123,11 @@ void DescribeOthers(const Findings& findings, std::vector<std::string>& text) {
   const Diagnosis& facts = findings.diagnosis;
   const TraceDetails::Failure* failure = findings.history.failure;
   if (failure == nullptr || facts.outside_bytes == 0 || facts.cause == Cause::kLimit) return;
+  if (facts.lost_bytes > 0) {
+    text.push_back(StrCat("The job had fitted more before, so something else took at least ",
+                          FormatSize(facts.lost_bytes), " while it ran."));
+    if (!facts.outside_bytes) return;
+  }
   if (facts.outside_bytes) {
     // Under an option's bound, the room and what others hold do not add up to the device.
     const std::string of_device =
@@ -146,13 +153,17 @@ void DescribeEarlierSteps(const Findings& findings, std::vector<std::string>& te
   const History& history = findings.history;
   const Growth& growth = findings.growth;
   if (history.failure == nullptr || findings.diagnosis.cause != Cause::kLiveData) return;
-  if (growth.step_peak_bytes > 0) {
+  if (growth.follows_first_step) {
+    text.push_back(
+        StrCat("The first step fitted in ", FormatSize(growth.step_peak_bytes),
+               ". The second also has what the first left, such as the optimizer's state."));
+  } else if (growth.step_peak_bytes > 0 && growth.in_steps) {
     text.push_back(StrFormat("Before that, it needed no more than %s in %s.",
                              FormatSize(growth.step_peak_bytes), StepsInWords(growth)));
   } else if (history.start == 0 && history.step_ends.empty()) {
     text.emplace_back("The file shows no finished step, so the job may never have fitted.");
   }
-  if (history.start > 0 && (growth.step_peak_bytes == 0 || growth.steps < 2)) {
+  if (history.start > 0 && (!growth.in_steps || growth.steps < 2)) {
     text.emplace_back("The file has too little of the run's history to rule out a leak.");
   }
 }

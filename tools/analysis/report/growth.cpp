@@ -199,10 +199,11 @@ class GrowthFinder {
   bool IsMoreThanLayers() const {
     absl::flat_hash_map<uint64_t, size_t> standing;
     size_t layers = 0;
-    uint64_t allocated = 0;
+    uint64_t freed = 0;
+    uint64_t kept = 0;
     for (const Block* block : all_) {
       if (block->born > steps_.bounds.back()) break;
-      if (block->born > steps_.bounds.front()) allocated += block->bytes;
+      if (block->born > steps_.bounds.front()) (block->died <= end_ ? freed : kept) += block->bytes;
       if (block->born >= steps_.loop_start || block->died <= end_) continue;
       const bool may_be_leaked = IsLikeTheLeak(*block);
       if (may_be_leaked && block->born <= history_.start) continue;
@@ -214,9 +215,22 @@ class GrowthFinder {
     if (steps_.source == Steps::Source::kPeriod && layers > 2 && LargestRelease() >= layers) {
       return true;
     }
-    if (steps_.repeats <= std::max<size_t>(layers, 2)) return false;
-    // With no model to go by: a layer keeps much of what it allocates, for the backward pass.
-    return layers > 0 || !growth_.total || growth_.total->bytes < allocated / 4;
+    if (steps_.repeats <= std::max<size_t>(layers, 2)) return EndsInOneLongRun();
+    if (!growth_.total || layers > 1 || (layers > 0 && standing.size() > 1)) return true;
+    // One block may be the whole model, or just the first to be loaded. Weights that are converted
+    // as they load leave about half of what is freed. With no model at all, a layer keeps more.
+    return freed / 3 > kept || (layers > 0 && 2 * freed < 3 * kept);
+  }
+
+  // A loop that frees nothing looks like the loading of a model, until it has made more equal
+  // blocks in a row than any model has layers.
+  bool EndsInOneLongRun() const {
+    constexpr size_t kMostLayers = 256;
+    if (end_ < history_.start + kMostLayers) return false;
+    const auto last = std::span(history_.trace.events).first(end_).last(kMostLayers);
+    return std::ranges::all_of(last, [&](const TraceEvent& event) {
+      return event.op == TraceOp::kAlloc && event.bytes == last.back().bytes;
+    });
   }
 
   // How far the number of live blocks falls within a step. It may fall across a step's end.
@@ -264,6 +278,16 @@ class GrowthFinder {
   std::pair<uint64_t, uint64_t> leaked_sizes_{1, 0};
 };
 
+// A single mark gives no whole step, but it shows that the first one fitted. The second needs more
+// even with the same batch, by what the first has left behind, such as the optimizer's state.
+void NoteFirstStep(const History& history, Moment end, Growth& growth) {
+  if (history.step_ends.empty() || history.step_ends[0] > end) return;
+  const Moment mark = history.step_ends[0];
+  growth.follows_first_step = history.start == 0;
+  growth.step_peak_bytes = std::ranges::max(std::span(history.live).first(mark + 1));
+  growth.expected_peak_bytes = growth.step_peak_bytes + history.live[mark];
+}
+
 }  // namespace
 
 Growth FindGrowth(const History& history, const Names& names) {
@@ -284,6 +308,7 @@ Growth FindGrowth(const History& history, const Names& names) {
       best = std::move(growth);
     }
   }
+  if (best->step_peak_bytes == 0) NoteFirstStep(history, end, *best);
   return *std::move(best);
 }
 

@@ -38,6 +38,7 @@ struct Growth {
   uint64_t step_peak_bytes = 0;
   // What the last step would have reached, had it been like those and grown no faster.
   uint64_t expected_peak_bytes = 0;
+  bool follows_first_step = false;  // the run ended in its second step
 
   uint64_t grown_bytes() const { return in_steps && total ? total->bytes + earlier_bytes : 0; }
 };

@@ -33,7 +33,8 @@ std::optional<uint64_t> HeldByOthers(const std::string& message) {
 
 std::string CauseIn(const std::string& message) {
   const size_t cause = message.rfind("Cause: ");
-  return cause == std::string::npos ? message : message.substr(cause);
+  return cause == std::string::npos ? message
+                                    : message.substr(cause, message.find('\n', cause) - cause);
 }
 
 }  // namespace forebay::report

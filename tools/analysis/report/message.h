@@ -15,7 +15,7 @@ bool BlamesOtherPools(const std::string& message);
 // What other processes and libraries held of the device.
 std::optional<uint64_t> HeldByOthers(const std::string& message);
 
-// The message's end, without the figures that a report shows anyway.
+// The line with the cause, without the figures that a report shows anyway.
 std::string CauseIn(const std::string& message);
 
 }  // namespace forebay::report
