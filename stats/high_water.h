@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <utility>
 
 #include "device/address.h"
 
@@ -67,7 +68,7 @@ class HighWater {
 
   // Gathered. Returns the highest live total since the last call.
   size_t CloseWindow() {
-    const size_t closed = window_peak_.live;
+    const size_t closed = std::max(window_peak_.live, std::exchange(before_reset_, 0));
     earlier_peak_ = peak();
     highest_live_ = highest_live();
     window_peak_ -= credit_;
@@ -77,7 +78,7 @@ class HighWater {
 
   // Gathered.
   void ResetPeak() {
-    CloseWindow();
+    before_reset_ = CloseWindow();
     earlier_peak_ = {};
   }
 
@@ -88,6 +89,7 @@ class HighWater {
   Usage window_peak_;
   Usage earlier_peak_;
   size_t highest_live_ = 0;
+  size_t before_reset_ = 0;  // the highest live total that CloseWindow has yet to report
 };
 
 }  // namespace forebay

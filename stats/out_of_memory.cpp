@@ -43,6 +43,13 @@ std::string DescribeBlocks(const std::vector<EqualBlocks>& blocks) {
 }
 
 // A line of its own, or nothing.
+std::string DescribeElsewhere(const Shortage& s) {
+  if (s.elsewhere == 0) return "";
+  return absl::StrCat("\n  Not on the device: ", FormatSize(s.elsewhere),
+                      ", in pools that are asleep or on the host.");
+}
+
+// A line of its own, or nothing.
 std::string DescribeShortfall(const Shortage& s) {
   if (s.Shortfall() == 0) return "";
   return absl::StrCat("\n  Shortfall: at least ", FormatSize(s.Shortfall()),
@@ -106,15 +113,15 @@ std::string Explain(const Shortage& s) {
   return absl::StrFormat(
       "out of memory on %s: cannot allocate %s (%d bytes) in pool \"%s\"\n"
       "  Pool: %s live, %s cached, %s pending on streams.\n"
-      "  %s: %s in all, %s free, %s in other pools, %s with other processes and libraries.%s\n"
+      "  %s: %s in all, %s free, %s in other pools, %s with other processes and libraries.%s%s\n"
       "  Largest holders: %s.%s%s\n"
       "  Cause: %s.%s",
       s.device, FormatSize(s.requested), s.requested, s.pool, FormatSize(s.live),
       FormatSize(s.cached), FormatSize(s.pending),
       s.settings.kind == FOREBAY_PINNED_MEMORY ? "Host" : "Device", FormatSize(s.memory.total),
       FormatSize(s.memory.free), FormatSize(s.other_pools), FormatSize(others),
-      DescribeJobs(s.jobs), DescribeHolders(s.holders), DescribeBlocks(s.blocks),
-      DescribeShortfall(s), DescribeCause(s), DescribeOverflow(s));
+      DescribeElsewhere(s), DescribeJobs(s.jobs), DescribeHolders(s.holders),
+      DescribeBlocks(s.blocks), DescribeShortfall(s), DescribeCause(s), DescribeOverflow(s));
 }
 
 }  // namespace forebay

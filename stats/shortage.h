@@ -64,6 +64,7 @@ struct Shortage {
   size_t other_pools = 0;
   size_t requested_in_other_pools = 0;  // by the live blocks that they have on the device
   size_t free_in_other_pools = 0;       // and yet not to be had
+  size_t elsewhere = 0;                 // live in pools that are asleep or on the host
   bool capturing = false;
   bool has_graphs = false;
   bool from_users_functions = false;

@@ -29,10 +29,16 @@ std::string CureForFragmentation(const Shortage& s) {
     return "A buddy block is a power of two, at a multiple of its size; fit=best_fit would waste "
            "less";
   }
-  if (settings.growth == Growth::kPreallocate) return "growth=on_demand would waste less";
+  if (settings.growth == Growth::kPreallocate) {
+    return "growth=on_demand would waste less, with no fraction_of_gpu_memory_to_use set";
+  }
   if (settings.backing == BackingKind::kChunks) {
     if (!settings.has_virtual_memory) {
       return "Holes in one chunk can join, so a large initial_gpu_memory_in_mb may help";
+    }
+    if (settings.debug.annotate) return "Without annotate, pages would join the holes";
+    if (settings.min_chunk > settings.granularity) {
+      return "With a min_chunk_size of at most a page, pages would join the holes";
     }
     return absl::StrCat("backing=pages would join the holes; chunks serves because ",
                         settings.backing_reason);
@@ -129,33 +135,55 @@ std::string DescribeWithheld(const Shortage& s) {
       FormatSize(s.free_in_other_pools));
 }
 
-// The pool's own limit and the device's may both be in the way.
-std::string DescribeLimit(const Shortage& s) {
+// Several bounds may be in the way at once: the pool's own limit, the device's, the headroom and
+// the reserve. This gives each of those a value with which the pool could have grown.
+std::vector<std::string> LiftBounds(const Shortage& s) {
   const size_t for_pool = s.Held() + s.growth;
   const size_t for_device = for_pool + s.other_pools + s.charged;
   const auto spell = [](size_t bytes) { return absl::StrCat(RoundUp(bytes, kMiB) / kMiB, "MiB"); };
-  std::vector<std::string> raised;
+  std::vector<std::string> values;
   if (for_pool > s.settings.limit) {
-    raised.push_back(absl::StrCat("limit=", spell(for_pool), " for this pool"));
+    values.push_back(absl::StrCat("limit=", spell(for_pool), " for this pool"));
   }
-  const bool device_binds = for_device > s.device_limit || raised.empty();
-  if (device_binds) {
-    raised.push_back(absl::StrCat(s.is_frameworks_limit ? "" : "limit=", spell(for_device),
-                                  raised.empty() ? "" : " for the device"));
+  if (for_device > s.device_limit) {
+    values.push_back(absl::StrCat(s.is_frameworks_limit ? "" : "limit=", spell(for_device),
+                                  values.empty() ? "" : " for the device"));
   }
+  const size_t spare = SaturatingSub(s.memory.free, s.growth);
+  if (s.settings.headroom > spare) values.push_back(absl::StrCat("headroom=", spare / kMiB, "MiB"));
+  Settings reserve_alone = s.settings;
+  reserve_alone.headroom = 0;
+  if (UsableBytes(reserve_alone, s.memory.free, s.Held() + s.other_pools) < s.memory.free - spare) {
+    values.emplace_back("reserve_fraction=0");
+  }
+  return values;
+}
+
+// It follows "Raise `limit`" and the like.
+std::string CureForBounds(const Shortage& s) {
+  const std::vector<std::string> values = LiftBounds(s);
+  if (s.growth > s.memory.free + SumOverJobs(s, &OtherJob::offered)) {
+    return absl::StrCat(". That is not enough, because the pool's holes cannot serve either. ",
+                        CureForFragmentation(s));
+  }
+  if (values.empty()) return "";
+  return absl::StrCat(": ", absl::StrJoin(values, " and "), " would have served this request");
+}
+
+std::string DescribeLimit(const Shortage& s) {
+  const bool device_binds = s.Held() + s.growth > s.LeftOfDeviceLimit();
   return absl::StrFormat(
-      "the limit of %s. Raise %s: %s would have served this request, and the device has %s free",
+      "the limit of %s, though the device has %s free. Raise %s%s",
       FormatSize(s.settings.limit <= s.LeftOfDeviceLimit() ? s.settings.limit : s.device_limit),
+      FormatSize(s.memory.free),
       device_binds && s.is_frameworks_limit ? "the framework's limit" : "`limit`",
-      absl::StrJoin(raised, " and "), FormatSize(s.memory.free));
+      CureForBounds(s));
 }
 
 std::string CureForReserve(const Shortage& s, size_t need) {
-  if (need <= s.Held() + SaturatingSub(s.memory.free, s.settings.headroom)) {
-    return "Lower `reserve_fraction`: reserve_fraction=0 keeps nothing back";
-  }
-  return absl::StrFormat("Lower `headroom`: headroom=%dMiB would have served this request",
-                         SaturatingSub(s.memory.free, s.growth) / kMiB);
+  const bool headroom_binds = need > s.Held() + SaturatingSub(s.memory.free, s.settings.headroom);
+  return absl::StrCat("Lower ", headroom_binds ? "`headroom`" : "`reserve_fraction`",
+                      CureForBounds(s));
 }
 
 }  // namespace

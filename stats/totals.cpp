@@ -16,8 +16,6 @@ constexpr std::array kCounts = {
     &Stats::allocations,   &Stats::failed_allocations, &Stats::memory_calls,
     &Stats::event_records, &Stats::event_queries,      &Stats::stream_waits,
     &Stats::host_waits,    &Stats::views_made,         &Stats::overflowed_allocations};
-constexpr std::array kPeaks = {&Stats::peak_requested_bytes, &Stats::peak_live_bytes,
-                               &Stats::peak_reserved_bytes, &Stats::peak_overflow_bytes};
 static_assert(sizeof(Stats) == sizeof(uint64_t) * (kLevels.size() + kCounts.size() + kPeaks.size()),
               "each field belongs in one of these lists");
 

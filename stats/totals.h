@@ -1,11 +1,16 @@
 // The counters of several pools, as one set.
 #pragma once
 
+#include <array>
 #include <span>
 
 #include "forebay/forebay.h"
 
 namespace forebay {
+
+inline constexpr std::array kPeaks = {
+    &forebay_stats::peak_requested_bytes, &forebay_stats::peak_live_bytes,
+    &forebay_stats::peak_reserved_bytes, &forebay_stats::peak_overflow_bytes};
 
 // Adds what stays true of a pool once it is gone: its counts of calls, and its peaks.
 void AddHistory(forebay_stats& sum, const forebay_stats& pool);

@@ -17,7 +17,7 @@ forebay_status forebay_remove_event_hook(forebay_event_hook hook, void* context)
 
 void forebay_step() {
   if (recording::Recorder* const recorder = Observers::recorder()) {
-    Observers::Quietly([&] { recorder->Add({.op = recording::Op::kStep}); });
+    Observers::Quietly([&] { recorder->EndStep(); });
   }
 }
 

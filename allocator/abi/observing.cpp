@@ -20,10 +20,11 @@ std::string SaveFailure(const std::string& explanation) {
     return absl::StrFormat("\n  %s: %s. `forebay report` shows from it what held the memory.", kind,
                            path);
   };
-  const recording::Recorder* const recorder = Observers::recorder();
+  recording::Recorder* const recorder = Observers::recorder();
   if (recorder == nullptr) return "";
   if (!recorder->has_flight()) {
-    return recorder->trace_path().empty() ? "" : naming("Recording", recorder->trace_path());
+    const std::string trace = recorder->TracePath();
+    return trace.empty() ? "" : naming("Recording", trace);
   }
   const absl::StatusOr<std::string> path = DumpFlight("", explanation);
   if (path.ok()) return naming("Flight file", *path);

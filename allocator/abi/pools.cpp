@@ -2,7 +2,6 @@
 #include "allocator/abi/boundary.h"
 #include "allocator/abi/observing.h"
 #include "allocator/base/tags.h"
-#include "stats/totals.h"
 
 using namespace forebay;  // NOLINT(google-build-using-namespace): the C ABI has no namespace
 
@@ -153,14 +152,7 @@ forebay_status forebay_get_stats(forebay_pool* pool, forebay_stats* stats, size_
 forebay_status forebay_get_device_stats(forebay_device* device, forebay_stats* stats,
                                         size_t stats_size) {
   return WithDevice(device, [&](ServedDevice& served) {
-    std::vector<forebay_stats> pools;
-    for (const SharedPool& each : served.pools().Own(FOREBAY_DEVICE_MEMORY)) {
-      pools.push_back(ObservedStats(*each));
-    }
-    const DeviceBudget* const budget = served.registry().BudgetIfStarted();
-    return CopyOut(SumOverPools(pools, served.registry().StatsOfDestroyed(FOREBAY_DEVICE_MEMORY),
-                                budget != nullptr ? budget->peak() : 0),
-                   stats, stats_size);
+    return CopyOut(served.registry().Totals(), stats, stats_size);
   });
 }
 
@@ -181,7 +173,7 @@ forebay_status forebay_visit_pools(forebay_device* device,
 
 forebay_status forebay_reset_peaks(forebay_pool* pool) {
   return WithPool(pool, [](ServedPool& served) {
-    served.pool().ResetPeaks();
+    served.ResetPeaks(PeaksOf::kPool);
     if (served.is_default()) DeviceOf(served).registry().ResetPeaks(served.kind());
     return absl::OkStatus();
   });

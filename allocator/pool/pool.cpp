@@ -573,12 +573,12 @@ bool Pool::OutlastsReset(Tag tag, size_t bytes, Tag kept) const {
   return kept != 0 && tag == kept && paged_ != nullptr && !sizes_.IsDirect(sizes_.Rounded(bytes));
 }
 
-void Pool::ResetPeaks() {
+void Pool::ResetPeaks(bool of_tags_too) {
   CallGuard call(*this);
   call.LockGrowth();
   accounts_.ResetPeak();
   budget_.ResetPeak();
-  if (paged_ != nullptr) paged_->tally.ResetPeaks();
+  if (of_tags_too && paged_ != nullptr) paged_->tally.ResetPeaks();
 }
 
 absl::Status Pool::Validate() {

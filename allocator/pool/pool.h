@@ -169,7 +169,7 @@ class Pool final : public Resource {
   };
   GrowthRange GrowthFor(const Request& request);
   bool OutlastsReset(Tag tag, size_t bytes, Tag kept) const;
-  void ResetPeaks();
+  void ResetPeaks(bool of_tags_too);
   absl::Status Validate();
 
   // ---- For a device that does not survive a fork, in the child.

@@ -92,6 +92,18 @@ Recorder::Recorder(Plan plan)
   WakeWriter();
 }
 
+std::string Recorder::TracePath() {
+  const LockGuard lock(mutex_);
+  return writing_ ? path_ : "";
+}
+
+void Recorder::EndStep() {
+  const uint64_t end = ring_.end();
+  if (end == end_after_step_) return;
+  Add({.op = Op::kStep});
+  end_after_step_ = end + 1;
+}
+
 void Recorder::KeepStack(uint64_t address, uint32_t stack) {
   const LockGuard lock(mutex_);
   live_stacks_[address] = stack;

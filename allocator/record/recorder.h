@@ -38,7 +38,7 @@ class Recorder {
   explicit Recorder(Plan plan);
 
   const Plan& plan() const { return plan_; }
-  const std::string& trace_path() const { return path_; }  // empty if there is no trace file
+  std::string TracePath();  // empty if there is no trace file, or it has been cut short
   bool has_flight() const { return !plan_.flight.empty(); }
   bool keeps_stacks() const { return has_flight() && plan_.stacks != Stacks::kOff; }
 
@@ -50,6 +50,10 @@ class Recorder {
     }
     ring_.Put(index, record);
   }
+
+  // An idle server may end step after step with nothing in them. Those are left out, or they would
+  // push the history out of the ring.
+  void EndStep();
 
   // A block may outlive its record in the ring, so the flight recorder keeps its stack apart.
   void KeepStack(uint64_t address, uint32_t stack);
@@ -81,6 +85,7 @@ class Recorder {
   // A record with this index or a later one wakes the writer, and waits if the ring is full.
   alignas(64) std::atomic<uint64_t> wake_index_{UINT64_MAX};
   Timestamper timestamper_;
+  std::atomic<uint64_t> end_after_step_{0};
 
   alignas(64) Mutex mutex_;
   CondVar changed_;

@@ -158,7 +158,24 @@ forebay_stats PoolRegistry::StatsOfDestroyed(forebay_memory_kind kind) const {
   return kinds_[kind].of_destroyed;
 }
 
+// A pool that is destroyed meanwhile would count twice, so then the pools are read again.
+forebay_stats PoolRegistry::Totals() {
+  while (true) {
+    const Pools pools = pools_.Own(FOREBAY_DEVICE_MEMORY);
+    const forebay_stats of_destroyed = StatsOfDestroyed(FOREBAY_DEVICE_MEMORY);
+    if (pools != pools_.Own(FOREBAY_DEVICE_MEMORY)) continue;
+    std::vector<forebay_stats> stats;
+    for (const SharedPool& each : pools) {
+      stats.push_back(each->Stats(PeaksOf::kDevice));
+      each->observed().ObserveOverflow();
+    }
+    const DeviceBudget* const budget = BudgetIfStarted();
+    return SumOverPools(stats, of_destroyed, budget != nullptr ? budget->peak() : 0);
+  }
+}
+
 void PoolRegistry::ResetPeaks(forebay_memory_kind kind) {
+  for (const SharedPool& each : pools_.Own(kind)) each->ResetPeaks(PeaksOf::kDevice);
   const LockGuard lock(service_mutex);
   kinds_[kind].budget->ResetPeak();
   ForgetPeaks(kinds_[kind].of_destroyed);
@@ -195,7 +212,8 @@ SharedPool PoolRegistry::Add(const forebay_pool_spec& spec, const Settings& sett
 
 void PoolRegistry::Remove(ServedPool& served) {
   const SharedPool last = served.shared_from_this();  // outlives the lock
-  const forebay_stats stats = served.pool().abandoned() ? forebay_stats{} : served.Stats();
+  const forebay_stats stats =
+      served.pool().abandoned() ? forebay_stats{} : served.Stats(PeaksOf::kDevice);
   const LockGuard lock(service_mutex);
   AddHistory(kinds_[served.kind()].of_destroyed, stats);
   PoolTable::Get().Remove(last);

@@ -41,7 +41,9 @@ class PoolRegistry {
 
   // The counts and peaks that outlast their pools, so that a device's totals never fall.
   forebay_stats StatsOfDestroyed(forebay_memory_kind kind) const;
-  // Those peaks, and that of the budget.
+  // Over all pools of the device's own memory, past and present.
+  forebay_stats Totals();
+  // The device's peaks, and not those that a named pool shows by itself.
   void ResetPeaks(forebay_memory_kind kind);
 
   Pools Orphans() const;

@@ -45,10 +45,16 @@ absl::Status ServedPool::CheckUsable() const {
                name());
 }
 
-forebay_stats ServedPool::Stats() {
+forebay_stats ServedPool::Stats(PeaksOf reader) {
   forebay_stats stats = pool_.Stats();
   stats.failed_allocations = failed_allocations_;
+  carried_peaks_.AddTo(stats, reader);
   return stats;
+}
+
+void ServedPool::ResetPeaks(PeaksOf reader) {
+  carried_peaks_.Restart(reader, pool_.Stats());
+  pool_.ResetPeaks(/*of_tags_too=*/reader == PeaksOf::kPool);
 }
 
 std::vector<Holder> ServedPool::RankHolders() {

@@ -7,6 +7,7 @@
 
 #include "allocator/debug/debugger.h"
 #include "allocator/record/observed_pool.h"
+#include "allocator/service/carried_peaks.h"
 #include "allocator/service/idle_timer.h"
 #include "allocator/service/service_mutex.h"
 
@@ -72,7 +73,8 @@ class ServedPool : public std::enable_shared_from_this<ServedPool> {
   // Fails in a forked child that cannot use the pool, and inside a pool's own functions. Ask before
   // any other call.
   absl::Status CheckUsable() const;
-  forebay_stats Stats();
+  forebay_stats Stats(PeaksOf reader = PeaksOf::kPool);
+  void ResetPeaks(PeaksOf reader);
   std::vector<Holder> RankHolders();
   void CountFailure() { ++failed_allocations_; }
 
@@ -106,6 +108,7 @@ class ServedPool : public std::enable_shared_from_this<ServedPool> {
   Resource* outer_ = &observed_;
 
   std::atomic<uint64_t> failed_allocations_{0};
+  CarriedPeaks carried_peaks_;
   std::atomic<size_t> scopes_{0};
   std::vector<OomCallback> callbacks_ ABSL_GUARDED_BY(service_mutex);
   std::atomic<IdleTimer*> idle_timer_{nullptr};  // owned

@@ -29,11 +29,21 @@ std::vector<EqualBlocks> RankBlocks(const Pools& pools) {
   return ranked;
 }
 
+size_t LiveElsewhere(const Pools& pools) {
+  size_t bytes = 0;
+  for (const SharedPool& each : pools) {
+    const forebay_stats stats = each->Stats();
+    if (stats.sleeping_bytes > 0 || stats.host_bytes > 0) bytes += stats.requested_bytes;
+  }
+  return bytes;
+}
+
 }  // namespace
 
 Shortage SurveyShortage(ServedPool& served, const Request& request, Pools pools) {
   Shortage shortage = served.pool().DescribeShortage(request);
   shortage.growth = served.pool().GrowthFor(request).likely;
+  shortage.elsewhere = LiveElsewhere(pools);
   // A pool that is asleep, or on the host, is in nobody's way on the device.
   std::erase_if(pools, [&](const SharedPool& each) {
     return each.get() != &served && (shortage.on_host || each->held() == 0);

@@ -7,6 +7,7 @@ namespace {
 
 using ::testing::AllOf;
 using ::testing::HasSubstr;
+using ::testing::Not;
 
 TEST(OutOfMemory, SaysWhereTheBytesAreAndThatTheRequestIsTooLarge) {
   Rig rig(kGiB);
@@ -54,6 +55,7 @@ TEST(OutOfMemory, CoversEveryPoolThatIsOnTheDevice) {
               AllOf(HasSubstr("holders: \"untagged\" 768.00 MiB in 3 blocks of pool \"weights\", "
                               "\"untagged\" 8.00 MiB in 1 block.\n"),
                     HasSubstr("Largest blocks: 3 of 256.00 MiB, 1 of 8.00 MiB.\n"),
+                    HasSubstr("Not on the device: 900.00 MiB"),
                     HasSubstr("Shortfall: at least 264.00 MiB"), HasSubstr("flight=oom")));
   Check(forebay_free(absent));
 }
@@ -93,6 +95,37 @@ TEST(OutOfMemory, EachValueThatItGivesServesTheRequest) {
       EXPECT_THAT(message, HasSubstr("MiB for this pool would"));
       EXPECT_TRUE(Fits("", base + Advised("limit", message), last)) << message;
     }
+  }
+}
+
+TEST(OutOfMemory, GivesAValueForEachBoundThatIsInTheWay) {
+  for (const std::string base : {"backing=pages,", "backing=chunks,"}) {
+    for (const std::string tight :
+         {"limit=200MiB,headroom=824MiB", "limit=200MiB,reserve_fraction=0.8",
+          "headroom=824MiB,reserve_fraction=0.8",
+          "limit=200MiB,headroom=824MiB,reserve_fraction=0.8"}) {
+      ASSERT_FALSE(Fits(base + tight, "", 333 * kMiB));
+      const std::string message = forebay_last_error();
+      std::string advised = base + tight;
+      for (const char* option : {"limit", "headroom", "reserve_fraction"}) {
+        advised += "," + Advised(option, message);
+      }
+      EXPECT_TRUE(Fits(advised, "", 333 * kMiB)) << message;
+    }
+  }
+}
+
+TEST(OutOfMemory, PromisesNoValueWhereTheHolesAreInTheWayToo) {
+  for (const std::string tight : {"limit=800MiB", "headroom=224MiB"}) {
+    Rig rig(kGiB, "backing=chunks," + tight);
+    for (int chunk = 0; chunk < 3; ++chunk) {
+      rig.Free(rig.Allocate(250 * kMiB));
+      rig.Allocate(150 * kMiB);
+    }
+    EXPECT_EQ(rig.TryAllocate(400 * kMiB), nullptr);
+    EXPECT_THAT(forebay_last_error(), AllOf(HasSubstr("That is not enough"),
+                                            HasSubstr("backing=pages would join the holes"),
+                                            Not(HasSubstr("would have served"))));
   }
 }
 

@@ -204,6 +204,15 @@ class Snapshots(FormatTest):  # label: unthreaded
         self.assert_assumed(content, "Device 1 ran out of memory")
         self.assertEqual(self.sizes(content, "--trace_device=0"), [8])
 
+    def test_a_failure_that_was_survived_does_not_lead_over_the_fatal_one(self):
+        for probed, died in ({}, {}), ({"time_us": 6}, {"time_us": 5}):
+            failure = {"action": "oom", "size": 99, "stream": 0}
+            events = [
+                [failure | probed, event("alloc", 1, 8)],
+                [event("alloc", 1, 512), failure | died],
+            ]
+            self.assertEqual(self.sizes(pickle.dumps({"device_traces": events})), [512])
+
     def test_a_pickle_that_would_run_code_is_refused(self):
         marker = self.folder / "ran"
 

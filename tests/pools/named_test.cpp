@@ -37,6 +37,22 @@ TEST_P(NamedPools, TheDevicesStatsAndTrimCoverThemAll) {
   EXPECT_EQ(device().stats().peak_live_bytes, 8 * kMiB);
 }
 
+TEST_P(NamedPools, TheirPeaksAndTheDevicesRestartApart) {
+  const Pool named = PagedPool("named");
+  const auto use = [&](size_t bytes) { const Buffer freed(named, bytes); };
+  use(32 * kMiB);
+  Check(forebay_reset_peaks(DefaultPool().get()));
+  const uint64_t others = device().stats().live_bytes;
+  use(8 * kMiB);
+  EXPECT_EQ(device().stats().peak_live_bytes, others + (8 * kMiB));
+  EXPECT_EQ(named.stats().peak_live_bytes, 32 * kMiB);
+
+  Check(forebay_reset_peaks(named.get()));
+  use(2 * kMiB);
+  EXPECT_EQ(device().stats().peak_live_bytes, others + (8 * kMiB));
+  EXPECT_EQ(named.stats().peak_live_bytes, 2 * kMiB);
+}
+
 // The caller's side of a pool. It never touches the memory, so the CPU's serves on any device.
 struct Owner {
   std::map<void*, size_t> allocated;

@@ -149,6 +149,10 @@ class Recording(unittest.TestCase):
         self.assertIn(path.stat().st_size, (9_999, 10_000))
         self.assertGreater(len(Trace(path).sizes), 100)
 
+    def test_the_message_does_not_name_a_recording_that_lacks_the_failure(self):
+        lines = self.play_with_room_for(10_000, "run_out_after_a_full_disk", status=1)
+        self.assertIn("Flight file: none", "\n".join(lines))
+
     def test_no_command_says_that_a_cut_recording_fits(self):
         self.play_with_room_for(10_000, "full_disk", "record=run,flight=run")
         path = self.only("*")

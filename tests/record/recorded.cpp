@@ -48,13 +48,14 @@ void Threads(const Pool& pool) {
     threads.emplace_back(Churn, std::cref(pool), 70'000, index);
 }
 
-// The host is used in the first step alone.
+// The host is used in the first step alone. At the end come more empty steps than the ring holds.
 void Steps(const Pool& pool) {
   Buffer(Pool(Device("host")), 123).size();
   for (size_t step = 1; step <= 3; ++step) {
     Buffer(pool, step).size();
     forebay_step();
   }
+  for (int idle = 0; idle < 100'000; ++idle) forebay_step();
   Check(forebay_dump_flight("asked"));
 }
 
@@ -135,6 +136,10 @@ int Play(std::string_view scene) {
   if (scene == "full_disk") {
     Churn(pool, 200'000, 1);
     return forebay_dump_flight("asked") == FOREBAY_UNAVAILABLE ? 0 : 1;
+  }
+  if (scene == "run_out_after_a_full_disk") {
+    Churn(pool, 200'000, 1);
+    Buffer(pool, size_t{1} << 41).size();
   }
   if (scene == "ask") {
     const Buffer weights = LoadWeights(pool);

@@ -24,10 +24,15 @@ OptionList FindIdleOptions(const Options& options, const forebay_config& config,
   OptionList idle;
   if (is_host) idle["overflow"] = idle["place"] = "this device's memory is the host's already";
   if (config.views == 0) idle["slack"] = "there are no views";
+  if (!debug.cache) idle["slack"] = "nothing is cached";
   if (std::string_view(config.backing) == "chunks") idle["page_size"] = "there are no pages";
   if (std::string_view(config.growth) == "on_demand") {
     idle["fraction_of_gpu_memory_to_use"] = "nothing is preallocated";
     if (!options.reserve_fraction) idle["reserve_fraction"] = "nothing is preallocated";
+  }
+  if (options.initial_gpu_memory_in_mb > 0U && options.reallocate_gpu_memory_in_mb > 0U &&
+      (options.growth || !options.fraction_of_gpu_memory_to_use)) {
+    idle.try_emplace("fraction_of_gpu_memory_to_use", "both chunk sizes are set");
   }
   if (config.max_chunk_bytes == 0) idle["max_chunk_size"] = "every request is cached";
   if (!options.flight) idle["flight_events"] = "flight is not set";

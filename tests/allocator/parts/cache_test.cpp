@@ -42,6 +42,16 @@ TEST(Accounts, AWindowHasAPeakOfItsOwn) {
   EXPECT_EQ(f.accounts.highest_live(), 800);
 }
 
+TEST(Accounts, ResettingThePeakDoesNotHideItFromTheWindow) {
+  CacheLayer f;
+  f.accounts.Add({800, 800});
+  f.accounts.Remove({700, 700});
+  f.accounts.ResetPeak();
+  EXPECT_EQ(f.accounts.peak().live, 100);
+  EXPECT_EQ(f.accounts.CloseWindow(), 800);
+  EXPECT_EQ(f.accounts.CloseWindow(), 100);
+}
+
 TEST(Slabs, ASlabServesItsOwnLaneUntilItIsFull) {
   CacheLayer f;
   const Slabs::SlotType type{f.sizes.ClassOf(8 * kKiB), 8 * kKiB};

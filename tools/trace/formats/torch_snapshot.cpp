@@ -42,6 +42,12 @@ class SnapshotReader {
     PickleValue events;
     std::vector<PickleValue> segments;
   };
+  // The greatest is the one to explain. A program outlives all its failures but the last.
+  struct Failure {
+    bool ended_the_run = true;  // no allocation followed it on its device
+    std::optional<int64_t> time_ns;
+    auto operator<=>(const Failure&) const = default;
+  };
   // One end of a record_function range.
   struct Annotation {
     int64_t time_ns = 0;
@@ -82,15 +88,18 @@ class SnapshotReader {
       devices[Number(segment, "device").value_or(0)].segments.push_back(segment);
     }
     std::string ran_out;
-    std::optional<int64_t> ran_out_ns;
+    std::optional<Failure> worst;
     for (uint64_t number = 0; const PickleValue events : Items(root, "device_traces")) {
+      std::optional<Failure> last;
       for (const PickleValue event : pickle_.Items(events)) {
         const absl::string_view action = Text(event, "action");
         if (action != "snapshot") devices[number].events = events;
-        // The program outlived all failures but the last.
-        if (action != "oom" || (!ran_out.empty() && TimeNs(event) <= ran_out_ns)) continue;
+        if (action == "oom") last = Failure{.time_ns = TimeNs(event)};
+        if (action == "alloc" && last) last->ended_the_run = false;
+      }
+      if (last > worst) {
+        worst = last;
         ran_out = absl::StrCat(number);
-        ran_out_ns = TimeNs(event);
       }
       ++number;
     }
