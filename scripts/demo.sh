@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds Forebay, and replays a real model's allocations on the simulated GPU.
+# Replays a real model's allocations on the simulated GPU. Builds Forebay unless it is installed.
 #
 #   scripts/demo.sh [TRACE]
 trace=${1:+$(realpath -m -- "$1")} # before common.sh leaves the caller's directory
@@ -12,6 +12,10 @@ show() {
   "$@"
 }
 
-scripts/build.sh
-show build/bin/forebay replay "$trace" --check --time
-show build/bin/forebay fit "$trace"
+# The README runs this just after `pip install`, and a second build would take minutes more.
+if ! forebay=$(command -v forebay); then
+  scripts/build.sh
+  forebay=build/bin/forebay
+fi
+show "$forebay" replay "$trace" --check --time
+show "$forebay" fit "$trace"
