@@ -24,7 +24,8 @@ std::string SaveFailure(const std::string& explanation) {
   if (recorder == nullptr) return "";
   if (!recorder->has_flight()) {
     const std::string trace = recorder->TracePath();
-    return trace.empty() ? "" : naming("Recording", trace);
+    return trace.empty() ? "\n  Recording: cut short before this failure."
+                         : naming("Recording", trace);
   }
   const absl::StatusOr<std::string> path = DumpFlight("", explanation);
   if (path.ok()) return naming("Flight file", *path);

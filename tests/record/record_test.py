@@ -151,7 +151,7 @@ class Recording(unittest.TestCase):
 
     def test_the_message_does_not_name_a_recording_that_lacks_the_failure(self):
         lines = self.play_with_room_for(10_000, "run_out_after_a_full_disk", status=1)
-        self.assertIn("Flight file: none", "\n".join(lines))
+        self.assertEqual(lines[-1], "  Recording: cut short before this failure.")
 
     def test_no_command_says_that_a_cut_recording_fits(self):
         self.play_with_room_for(10_000, "full_disk", "record=run,flight=run")

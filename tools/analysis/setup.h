@@ -9,6 +9,7 @@
 #include "forebay/sim.h"
 #include "tools/trace/player.h"
 #include "tools/trace/target.h"
+#include "tools/trace/trace.h"
 
 namespace forebay {
 
@@ -22,6 +23,11 @@ struct ReplaySetup {
   PlayMode mode;
   std::optional<uint64_t> capacity_bytes;  // empty for what the trace's file says
 };
+
+// In Forebay's own recording, the capacity is what the run's options left of the device. The job's
+// shell still has those in FOREBAY_CONF, and a replay at that capacity must not take them off
+// again.
+ReplaySetup WithBoundsCountedOnce(ReplaySetup setup, const Trace& trace);
 
 // Told what is going on, and the share of it that is done if that is known.
 using ShowProgress =

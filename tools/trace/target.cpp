@@ -26,6 +26,7 @@ absl::StatusOr<Target> Target::Open(const TargetSpec& spec) {
   // A real device refuses options once it has a pool, and may be opened again without any.
   // FOREBAY_CONF may still ask for a recording, from the run that made the trace.
   std::string options = (spec.simulated() ? "record=none,flight=none," : "") + spec.options;
+  if (!spec.overrides.empty()) options += "," + spec.overrides;
   // Nobody else could free memory here, and a search would sit out the wait in each failing trial.
   if (spec.simulated() && !spec.has_threads) options += ",wait_for_memory_ms=0";
   if (!options.empty()) {

@@ -20,7 +20,9 @@ struct TargetSpec {
   std::string device = "sim";
   forebay_sim_config sim = FOREBAY_SIM_DEFAULTS;  // for a simulated device
   std::string options;                            // "name=value,...", over FOREBAY_CONF
-  bool has_threads = false;                       // whether several will allocate from it
+  // Over both. They suit this device alone, and so are no part of any advice.
+  std::string overrides{};  // NOLINT(readability-redundant-member-init): so that it may be left out
+  bool has_threads = false;  // whether several will allocate from it
 
   bool simulated() const { return device == "sim" || device == "sim:0"; }
 };

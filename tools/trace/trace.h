@@ -78,6 +78,10 @@ struct TraceDetails : TraceSource {
     if (reserved.empty()) return std::nullopt;
     return std::ranges::max(reserved, {}, &Reserved::bytes).bytes;
   }
+  // Whether the run had Forebay as its allocator, and Forebay recorded it.
+  bool IsForebaysOwn() const {
+    return format.starts_with("Forebay") && format.ends_with("recording");
+  }
   uint64_t PeakOverflowBytes() const {
     if (reserved.empty()) return 0;
     return std::ranges::max(reserved, {}, &Reserved::overflow_bytes).overflow_bytes;

@@ -160,6 +160,14 @@ def test_the_tools_give_the_shortfall_of_the_message(case, failure, tool):
         assert shortfalls_in(tool(failure, conf)) == expected
 
 
+def test_the_jobs_own_shell_does_not_count_its_bounds_twice(case, failure):
+    def room(conf):
+        return re.findall(r"with room for ([\d.]+ \w+)", failure.tune(conf))
+
+    assert room(case.conf) == room("")
+    assert bool(room("")) == bool(case.shortfall_mib)
+
+
 def test_the_lines_allow_for_a_job_that_failed_before_its_peak(run_job, command):
     failure = Failure("too_deep", "", run_job, command)
     assert failure.follow(failure.tune(""), "")

@@ -63,7 +63,8 @@ class Tuner {
  private:
   absl::Status ReadBounds() {
     const std::string text = WithInheritedOptions(setup_.target.options);
-    FOREBAY_ASSIGN_OR_RETURN(const Options fixed, ParseOptions(text));
+    FOREBAY_ASSIGN_OR_RETURN(const Options fixed,
+                             ParseOptions(text + "," + setup_.target.overrides));
     tuning_.fixed = SplitOptions(text);
     tuning_.capacity_bytes = ChooseCapacity(trace_, setup_);
     const size_t headroom = BytesOf(fixed.headroom, capacity_bytes_).value_or(0);
@@ -181,7 +182,7 @@ std::string Tuning::Conf(OptionList added) const {
 }
 
 absl::StatusOr<Tuning> Tune(const Trace& trace, const ReplaySetup& setup, ShowProgress show) {
-  return Tuner(trace, setup, show).Run();
+  return Tuner(trace, WithBoundsCountedOnce(setup, trace), show).Run();
 }
 
 }  // namespace forebay::tune
