@@ -177,6 +177,22 @@ class ReportGrowth(ReportTest):  # label: unthreaded
                 trace = failed(training(100, kept, marked), 30, room=320)
                 self.assertEqual(self.verdict(trace), ("growth", "leak"))
 
+    def test_a_late_leak_is_dated(self):
+        data = self.look(failed(training(100, lambda i: 20 * MIB * (i >= 90)), 30, room=320))
+        self.assert_says(data, "why", "the last 10 of 99 steps, the job leaked about 20.00 MiB")
+
+    def test_only_marked_steps_make_a_leak_certain(self):
+        for marked in True, False:
+            data = self.look(failed(training(40, lambda _: 5 * MIB, marked), 30, room=320))
+            self.assertEqual(data["pattern"], "leak")
+            self.assertEqual("unless" not in data["headline"], marked)
+            self.assertEqual("cannot tell" not in json.dumps(data["answers"]), marked)
+
+    def test_a_cache_that_filled_late_in_the_run_is_no_leak(self):
+        data = self.look(failed(training(130, lambda i: 4 * MIB * (i < 100)), 400, room=800))
+        self.assertEqual((data["cause"], data["grown_bytes"]), ("live_data", 0))
+        self.assert_says(data, "why", "and then stopped")
+
     def test_batches_of_random_sizes_are_no_growth(self):
         for seed in range(10):
             sizes = random.Random(seed).choices(range(1, 100), k=40)

@@ -23,7 +23,7 @@ def folder(pytestconfig, build_dir, tmp_path_factory):
     if pytestconfig.getoption("--gpu"):
         pytest.skip("the jobs are sized for the stand-in")
     path = tmp_path_factory.mktemp("failures")
-    variables = stand_in.environment(build_dir, watched=False) | {"FOREBAY_STAND_IN_GIB": "1"}
+    variables = stand_in.environment(build_dir, watched=False)
     command = [sys.executable, Path(failures.__file__), path]
     subprocess.run(command, env=os.environ | variables, check=True, timeout=1800)
     return path
@@ -46,18 +46,18 @@ def report(forebay):
 @pytest.mark.parametrize("name", failures.JOBS)
 def test_the_verdict_is_right_from_every_file(name, folder, report):
     job = failures.JOBS[name]
-    (flight,) = folder.glob(f"{name}.*.flight")
     # A snapshot does not give the device's size, so it cannot show what others held.
     size = ["--device_size=1GiB"] if job.cause == "outside" else []
-    found = {
-        "flight": report(flight),
-        "torch": report(folder / f"{name}.torch.pickle", *size),
-        "forebay": report(folder / f"{name}.forebay.pickle", *size),
-    }
+    found = {each: report(folder / f"{name}.{each}.pickle", *size) for each in job.allocators}
+    if "forebay" in job.allocators:
+        (flight,) = folder.glob(f"{name}.*.flight")
+        found["flight"] = report(flight)
     verdicts = {file: (each["cause"], each["pattern"]) for file, each in found.items()}
     assert verdicts == dict.fromkeys(found, (job.cause, job.pattern))
     for each in found.values():
         assert ("leak" in each["headline"]) == (job.pattern == "leak")
+    if "flight" not in found:
+        return
 
     answers = found["flight"]["answers"]
     assert "would fit" not in json.dumps(answers)

@@ -31,9 +31,12 @@ void AdviseOnGrowth(const Findings& findings, Answer& answer) {
     return;
   }
   text.push_back(absl::StrCat("Find what is kept from one step to the next", holder, "."));
-  text.emplace_back(
-      "Free it or move it to the host, or bound it if it is a cache. More room would only put the "
-      "failure off.");
+  text.emplace_back("Free it or move it to the host, or bound it if it is a cache.");
+  if (growth.source != Steps::Source::kMarks) {
+    text.emplace_back("If the job needs all of it, take on less at a time.");
+  } else if (findings.diagnosis.cause == Cause::kGrowth) {
+    text.emplace_back("More room would only put the failure off.");
+  }
   if (findings.RanOnForebay() && findings.history.trace.details.stacks.empty()) {
     text.emplace_back("To see which line allocates it, add record_stacks=on to FOREBAY_CONF.");
   }

@@ -66,6 +66,7 @@ void NoteFailure(const History& history, Diagnosis& facts) {
   facts.cached_bytes = Excess(held.value_or(facts.room_bytes) + overflow, live);
   facts.other_stream_bytes =
       std::min(facts.cached_bytes, CachedByOtherStreams(history.trace, failure));
+  facts.met_a_limit = BlamesAnOption(failure.explanation) || DeviceHadRoom(failure);
   facts.outside_bytes = HeldByOthers(failure.explanation);
   if (const auto size = history.trace.details.capacity_bytes;
       !facts.outside_bytes && size > facts.room_bytes) {
@@ -101,7 +102,9 @@ bool IsDueToGrowth(const Diagnosis& facts, const History& history, const Growth&
   const TraceDetails::Failure* failure = history.failure;
   uint64_t room = facts.room_bytes;
   if (failure && (room == 0 || DeviceHadRoom(*failure))) {
-    room = history.ReservedAt(failure->event).value_or(history.live[failure->event]);
+    // A limit refused it. If that was one pool's, the other pools' cache was no room for it.
+    const uint64_t held = history.ReservedAt(failure->event).value_or(UINT64_MAX);
+    room = held < facts.needed_bytes ? held : history.live[failure->event];
   }
   if (room == 0) return false;
   if (facts.needed_bytes > room) return grown >= facts.needed_bytes - room;
@@ -152,19 +155,20 @@ Cause WhyRefused(const Diagnosis& facts, const History& history) {
 // more than is left of the room is unlikely to stop just in time.
 bool WouldClimbOn(const Diagnosis& facts, const History& history, const Growth& growth) {
   if (history.failure == nullptr) return false;
+  if (growth.rerun_bytes > facts.room_bytes) return true;
   uint64_t climbed = SpikeBytes(facts, history, growth);
   if (!growth.in_steps && growth.total) climbed = std::max(climbed, growth.total->bytes);
+  // One unusual request is no climb.
+  if (!IsOrdinaryRequest(history)) climbed = Excess(climbed, history.failure->bytes);
   return climbed / 2 > Excess(facts.room_bytes, facts.needed_bytes) &&
-         facts.needed_bytes > PeakBeforeFailure(history) && IsOrdinaryRequest(history);
+         facts.needed_bytes > PeakBeforeFailure(history);
 }
 
 Cause FindCause(const Diagnosis& facts, const History& history, const Growth& growth,
                 const Simulation& simulation) {
   const TraceDetails::Failure* failure = history.failure;
   if (IsDueToGrowth(facts, history, growth)) return Cause::kGrowth;
-  if (failure && (BlamesAnOption(failure->explanation) || DeviceHadRoom(*failure))) {
-    return Cause::kLimit;
-  }
+  if (facts.met_a_limit) return Cause::kLimit;
   if (facts.lost_bytes > SpikeBytes(facts, history, growth)) return Cause::kOutside;
   if (facts.room_bytes > 0 && (facts.needed_bytes > facts.room_bytes || facts.is_full ||
                                WouldClimbOn(facts, history, growth))) {

@@ -41,6 +41,7 @@ struct Diagnosis {
   uint64_t other_stream_bytes = 0;  // an estimate of how much of that served other streams
   // Whether the live data left so little of the room that no allocator would have got much further.
   bool is_full = false;
+  bool met_a_limit = false;  // the device itself could have served the request
 
   // The unused bytes would have served the request, and yet are not the cause.
   bool WouldFailLater() const {

@@ -15,12 +15,14 @@ namespace {
 using absl::StrCat;
 using absl::StrFormat;
 
-std::string StepsInWords(const Growth& growth) {
+std::string StepsInWords(const Growth& growth, size_t skipped = 0) {
+  const std::string some =
+      skipped > 0 ? StrCat("the last ", Grouped(growth.steps - skipped), " of ") : "";
   switch (growth.source) {
     case Steps::Source::kMarks:
-      return Counted(growth.steps, "step");
+      return some + Counted(growth.steps, "step");
     case Steps::Source::kPeriod:
-      return StrCat(Counted(growth.steps, "repeat"), " of the same allocations");
+      return StrCat(some, Counted(growth.steps, "repeat"), " of the same allocations");
     default:
       return "what look like many steps";
   }
@@ -35,28 +37,30 @@ void ExplainRise(const Growth& growth, std::vector<std::string>& text) {
                           "leak if the file spans many steps. It marks none there."));
     return;
   }
-  const std::string rate =
-      rise.step_bytes > 0 ? StrCat(", or about ", FormatSize(rise.step_bytes), " a step") : "";
+  const std::string steps = StepsInWords(growth, growth.steps_before_rise);
   if (!growth.is_leak) {
     text.push_back(StrFormat(
         "Over %s, the need rose by %s%s. That is no pile of old blocks: they are freed, and larger "
         "ones take their place, as when a sequence or a KV cache gets longer.",
-        StepsInWords(growth), risen, rate));
+        steps, risen,
+        rise.step_bytes > 0 ? StrCat(", or about ", FormatSize(rise.step_bytes), " a step") : ""));
     return;
   }
-  text.push_back(StrFormat(
-      "Over %s, the job leaked %s, in blocks that it kept and did not free.", StepsInWords(growth),
-      rise.step_bytes > 0 ? StrCat("about ", FormatSize(rise.step_bytes), " a step") : risen));
-  if (growth.alike_bytes >= rise.bytes) {
-    text.push_back(StrCat(
-        "By the end, blocks like those held ", FormatSize(growth.alike_bytes),
-        growth.earlier_bytes > 0
-            ? StrCat(", of which ", FormatSize(growth.earlier_bytes), " is older than the file")
-            : "",
-        "."));
-  } else if (rise.step_bytes > 0) {
-    text.push_back(StrCat("That comes to at least ", risen, "."));
+  const bool is_marked = growth.source == Steps::Source::kMarks;
+  text.push_back(StrFormat("Over %s, the job %s %s, in blocks that it did not free.", steps,
+                           is_marked ? "leaked" : "kept",
+                           rise.step_bytes > 0 ? StrCat("about ", FormatSize(rise.step_bytes),
+                                                        is_marked ? " a step" : " each time")
+                                               : risen));
+  if (rise.step_bytes > 0) text.push_back(StrCat("That comes to at least ", risen, "."));
+  if (growth.earlier_bytes > 0) {
+    text.push_back(StrCat("Blocks like those that are older than the file hold another ",
+                          FormatSize(growth.earlier_bytes), "."));
   }
+  if (is_marked) return;
+  text.emplace_back(
+      "No step is marked there, so the file cannot tell a leak from data that is being loaded, "
+      "results that are gathered for later, or requests that are in progress together.");
 }
 
 // For live data that fills the room.
@@ -66,8 +70,9 @@ std::string CompareWithRoom(const Findings& findings) {
   const std::string room = FormatSize(facts.room_bytes);
   if (facts.room_bytes > 0 && facts.needed_bytes > facts.room_bytes) {
     return StrFormat(
-        "The job needs %s at once, and there is room for %s. No allocator can fit that%s.", needed,
-        room, findings.InvolvesOverflow() ? " on the device" : "");
+        "The job needs %s at once, and there is room for %s. No allocator can fit that%s.",
+        needed == room ? "just over " + room : needed, room,
+        findings.InvolvesOverflow() ? " on the device" : "");
   }
   if (facts.lost_bytes > 0)
     return StrFormat("The job needed %s, and the room had shrunk to %s.", needed, room);
@@ -76,6 +81,12 @@ std::string CompareWithRoom(const Findings& findings) {
       "The job needed %s of %s. The rest was in pieces that could not serve the request, but the "
       "need was still rising, so they would %s have put the failure off.",
       needed, room, facts.cause == Cause::kGrowth ? "only" : "probably only");
+}
+
+std::string NameTheLimit(const History& history) {
+  return history.failure->explanation.empty() ? "The device had enough, so a limit on the process "
+                                                "or its pool probably refused the request."
+                                              : "One of Forebay's options refused the request.";
 }
 
 std::string Explain(const Findings& findings) {
@@ -107,10 +118,7 @@ std::string Explain(const Findings& findings) {
     case Cause::kPools:
       return unused + ", but kept it for graphs or other pools, which do not lend it.";
     case Cause::kLimit:
-      return findings.history.failure->explanation.empty()
-                 ? "That is enough, so a limit on the process or its pool probably refused the "
-                   "request."
-                 : "One of Forebay's options set that bound.";
+      return NameTheLimit(findings.history);
     case Cause::kReplay:
       return StrFormat("Live data peaks at %s%s. %s", needed,
                        facts.room_bytes > 0 ? ", which fits in " + room : "",
@@ -163,6 +171,14 @@ void DescribeEarlierSteps(const Findings& findings, std::vector<std::string>& te
   } else if (history.start == 0 && history.step_ends.empty()) {
     text.emplace_back("The file shows no finished step, so the job may never have fitted.");
   }
+  if (growth.rerun_bytes > std::max(findings.diagnosis.room_bytes, growth.step_peak_bytes)) {
+    text.push_back(StrCat("The last of them left more behind, beside which a step like it needs ",
+                          FormatSize(growth.rerun_bytes), "."));
+  }
+  if (growth.in_steps && findings.IsNotable(growth.settled_bytes)) {
+    text.push_back(StrCat("Kept blocks rose by ", FormatSize(growth.settled_bytes),
+                          " and then stopped, as in a cache that is full."));
+  }
   if (history.start > 0 && (!growth.in_steps || growth.steps < 2)) {
     text.emplace_back("The file has too little of the run's history to rule out a leak.");
   }
@@ -180,7 +196,10 @@ Answer WhyItRanOut(const Findings& findings) {
   std::vector<std::string>& text = answer.sentences;
   if (facts.cause == Cause::kGrowth) ExplainRise(findings.growth, text);
   if (const TraceDetails::Failure* failure = history.failure) {
-    const std::optional<uint64_t> free = failure->device_free_bytes;
+    // What the device had left is beside the point if a pool's own limit refused the request.
+    const bool pool_refused =
+        BlamesTheLimit(failure->explanation) && failure->device_free_bytes >= failure->bytes;
+    const std::optional<uint64_t> free = pool_refused ? std::nullopt : failure->device_free_bytes;
     // Forebay's own recordings give what was left under its options.
     const char* const where =
         failure->explanation.empty() ? " free on the device." : " more to be had.";
@@ -191,6 +210,7 @@ Answer WhyItRanOut(const Findings& findings) {
     answer.verbatim = failure->explanation;
   }
   text.push_back(Explain(findings));
+  if (facts.cause == Cause::kGrowth && facts.met_a_limit) text.push_back(NameTheLimit(history));
   if (facts.shortfall_bytes > 0) {
     text.push_back(StrCat("The shortfall is at least ", FormatSize(*facts.shortfall_bytes),
                           ", and later requests may have needed more."));

@@ -51,8 +51,9 @@ struct Findings {
     return OwnOverflow() > 0 || simulation.peak_overflow_bytes > 0 || overflow;
   }
   // Less than a hundredth of the peak is left to the page's own section.
+  bool IsNotable(uint64_t bytes) const { return bytes > 0 && bytes >= at_peak.bytes / 100; }
   bool RisesNotably() const {
-    return growth.total && growth.total->bytes + growth.earlier_bytes >= at_peak.bytes / 100;
+    return growth.total && IsNotable(growth.total->bytes + growth.earlier_bytes);
   }
   bool Grows() const {
     return diagnosis.cause == Cause::kGrowth || (growth.in_steps && RisesNotably());

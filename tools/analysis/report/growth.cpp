@@ -1,12 +1,14 @@
 #include "tools/analysis/report/growth.h"
 
 #include <algorithm>
+#include <numeric>
 #include <span>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "tools/analysis/report/holders.h"
+#include "tools/analysis/report/layers.h"
 #include "tools/analysis/report/trend.h"
 
 namespace forebay::report {
@@ -48,25 +50,6 @@ std::vector<T> Sampled(std::span<const T> all) {
   return some;
 }
 
-// A rise that is smaller than the noise from step to step shows in the lows of groups of steps.
-std::optional<Trend> TrendThroughNoise(const Levels& levels) {
-  if (const std::optional<Trend> trend = FindTrend(levels)) return trend;
-  for (const size_t groups : {kMostLevels, kMostLevels / 3}) {
-    const size_t stride = levels.size() / groups;
-    if (stride < 2) continue;
-    const size_t skipped = levels.size() % groups;
-    Levels lows;
-    for (size_t i = skipped; i < levels.size(); i += stride) {
-      lows.push_back(std::ranges::min(std::span(levels).subspan(i, stride)));
-    }
-    // So few values may rise by chance, unless they do from the start.
-    if (const std::optional<Trend> trend = FindTrend(lows); trend && trend->from <= groups / 4) {
-      return Trend{trend->from * stride, trend->bytes};
-    }
-  }
-  return std::nullopt;
-}
-
 // Judges one division of the run into steps.
 class GrowthFinder {
  public:
@@ -82,18 +65,21 @@ class GrowthFinder {
     FindTotal();
     if (!growth_.total && steps_.source == Steps::Source::kMarks) FindPileInFewSteps();
     if (growth_.is_leak) NoteLeakedKinds();
-    growth_.in_steps = steps_.source == Steps::Source::kMarks || IsMoreThanLayers();
+    growth_.in_steps = steps_.source == Steps::Source::kMarks ||
+                       IsMoreThanLayers(history_, steps_, end_, growth_.total.has_value(),
+                                        [&](const Block& block) { return IsLikeTheLeak(block); });
     if (!growth_.in_steps) growth_.step_peak_bytes = 0;
     const size_t rises = std::max<size_t>(steps_.count() - from_, 2) - 1;
     growth_.expected_peak_bytes =
-        growth_.step_peak_bytes + (growth_.total ? growth_.total->bytes / rises : 0);
-    for (const Block* block : all_) {
-      if (block->born > end_ || block->died <= end_ || !IsLikeTheLeak(*block)) continue;
-      // A leak that began within the file has nothing to do with what came before.
-      const bool is_earlier = block->born <= history_.start;
-      if (is_earlier && from_ > steps_.count() / 4) continue;
-      growth_.alike_bytes += block->bytes;
-      if (is_earlier) growth_.earlier_bytes += block->bytes;
+        growth_.step_peak_bytes +
+        (growth_.total ? std::max(growth_.total->bytes / rises, jump_) : 0);
+    // A leak that began within the file has nothing to do with what came before.
+    if (from_ > steps_.count() / 4) {
+      growth_.steps_before_rise = from_;
+    } else {
+      for (const Block* block : history_.LiveAt(history_.start)) {
+        if (block->died > end_ && IsLikeTheLeak(*block)) growth_.earlier_bytes += block->bytes;
+      }
     }
     if (growth_.holders.empty()) FindHolders();
     return std::move(growth_);
@@ -122,25 +108,30 @@ class GrowthFinder {
     // The step that was going on at the end has no mark, but it is the last of any other division.
     const size_t earlier = peaks.size() - (steps_.source == Steps::Source::kMarks ? 0 : 1);
     if (earlier > 0) growth_.step_peak_bytes = std::ranges::max(std::span(peaks).first(earlier));
-    const auto consider = [&](const Levels& levels, std::optional<Trend> trend) {
+    const Levels kept = LiveThrough(all_, Starts(), Ends());
+    const Levels counts = LiveThrough(all_, Starts(), Ends(), true);
+    // Once a cache is full, its filling is no part of any growth, though its bytes still waver.
+    const size_t first = FindPlateau(counts).value_or(0);
+    growth_.settled_bytes = kept[first] - std::min(kept[first], kept.front());
+    const auto consider = [&](const Levels& levels, size_t latest_start) {
+      const std::optional<Trend> trend = TrendThroughNoise(std::span(levels).subspan(first));
+      if (!trend || trend->from > latest_start) return false;
       // A leak lifts the other levels too, so they count only for what it leaves unexplained.
-      if (!trend || (growth_.total && trend->bytes / 2 <= growth_.total->bytes)) return false;
-      from_ = trend->from;
+      if (growth_.total && trend->bytes / 2 <= growth_.total->bytes) return false;
+      from_ = first + trend->from;
+      jump_ = trend->jump;
       growth_.total = RiseOf(levels, trend->bytes, levels.size() - 1 - from_);
       growth_.is_leak = false;
       return true;
     };
-    const Levels kept = LiveThrough(all_, Starts(), Ends());
-    if (consider(kept, TrendThroughNoise(kept))) {
-      const Levels counts = LiveThrough(all_, Starts(), Ends(), true);
+    // Blocks of random sizes rise a few times in a row by chance, but not all through a run.
+    const size_t left = kept.size() - first;
+    if (consider(kept, first > 0 ? left / 2 : left)) {
       growth_.is_leak = counts.back() >= counts[from_] + 2;
     }
-    // Batches of random sizes rise a few times in a row by chance, but not all through a run.
-    for (const Levels* levels : {&lows, &peaks}) {
-      const std::optional<Trend> trend = TrendThroughNoise(*levels);
-      if (trend && levels->size() > 3 && trend->from <= levels->size() / 2)
-        consider(*levels, trend);
-    }
+    if (left <= 3) return;
+    consider(lows, left / 2);
+    consider(peaks, left / 2);
   }
 
   // The end of a long run, or a very large leak, may leave only two or three marks. One kind of
@@ -194,58 +185,6 @@ class GrowthFinder {
             block.bytes <= leaked_sizes_.second);
   }
 
-  // The layers of one forward pass also repeat, and also keep memory. But each has weights of its
-  // own, so they cannot repeat more often than blocks of one size stood ready before the loop.
-  bool IsMoreThanLayers() const {
-    absl::flat_hash_map<uint64_t, size_t> standing;
-    size_t layers = 0;
-    uint64_t freed = 0;
-    uint64_t kept = 0;
-    for (const Block* block : all_) {
-      if (block->born > steps_.bounds.back()) break;
-      if (block->born > steps_.bounds.front()) (block->died <= end_ ? freed : kept) += block->bytes;
-      if (block->born >= steps_.loop_start || block->died <= end_) continue;
-      const bool may_be_leaked = IsLikeTheLeak(*block);
-      if (may_be_leaked && block->born <= history_.start) continue;
-      // The loop may have made a few before it was recognized.
-      const size_t count = ++standing[block->bytes];
-      if (!may_be_leaked || count > 2) layers = std::max(layers, count);
-    }
-    // Nor does one layer hold a block for every layer and let them all go, as a backward pass does.
-    if (steps_.source == Steps::Source::kPeriod && layers > 2 && LargestRelease() >= layers) {
-      return true;
-    }
-    if (steps_.repeats <= std::max<size_t>(layers, 2)) return EndsInOneLongRun();
-    if (!growth_.total || layers > 1 || (layers > 0 && standing.size() > 1)) return true;
-    // One block may be the whole model, or just the first to be loaded. Weights that are converted
-    // as they load leave about half of what is freed. With no model at all, a layer keeps more.
-    return freed / 3 > kept || (layers > 0 && 2 * freed < 3 * kept);
-  }
-
-  // A loop that frees nothing looks like the loading of a model, until it has made more equal
-  // blocks in a row than any model has layers.
-  bool EndsInOneLongRun() const {
-    constexpr size_t kMostLayers = 256;
-    if (end_ < history_.start + kMostLayers) return false;
-    const auto last = std::span(history_.trace.events).first(end_).last(kMostLayers);
-    return std::ranges::all_of(last, [&](const TraceEvent& event) {
-      return event.op == TraceOp::kAlloc && event.bytes == last.back().bytes;
-    });
-  }
-
-  // How far the number of live blocks falls within a step. It may fall across a step's end.
-  size_t LargestRelease() const {
-    const Moment from = steps_.bounds[steps_.count() - std::min<size_t>(steps_.count(), 2)];
-    size_t fallen = 0;
-    size_t largest = 0;
-    for (Moment now = from; now < steps_.bounds.back(); ++now) {
-      const TraceOp op = history_.trace.events[now].op;
-      if (op == TraceOp::kFree) largest = std::max(largest, ++fallen);
-      if (op == TraceOp::kAlloc && fallen > 0) --fallen;
-    }
-    return largest;
-  }
-
   void FindHolders() {
     const bool piles_up = growth_.is_leak || !growth_.total;
     const std::vector<Moment> ends = Sampled(Ends().subspan(from_));
@@ -273,7 +212,8 @@ class GrowthFinder {
   const Steps& steps_;
   const Moment end_;
   Growth growth_;
-  size_t from_ = 0;  // the step at which the total begins to rise
+  size_t from_ = 0;    // the step at which the total begins to rise
+  uint64_t jump_ = 0;  // a total that rises in stairs gains more than its mean in some steps
   absl::flat_hash_set<uint64_t> leaked_kinds_;
   std::pair<uint64_t, uint64_t> leaked_sizes_{1, 0};
 };
@@ -286,6 +226,28 @@ void NoteFirstStep(const History& history, Moment end, Growth& growth) {
   growth.follows_first_step = history.start == 0;
   growth.step_peak_bytes = std::ranges::max(std::span(history.live).first(mark + 1));
   growth.expected_peak_bytes = growth.step_peak_bytes + history.live[mark];
+}
+
+// A step may leave something that did not weigh on its own peak, such as an optimizer's new state.
+// The next one then starts higher, and may fail well before it reaches its own.
+uint64_t RerunBytes(const History& history, Moment end) {
+  const auto next = std::ranges::upper_bound(history.step_ends, end);
+  if (next - history.step_ends.begin() < 2) return 0;
+  const Moment from = next[-2];
+  const Moment to = next[-1];
+  uint64_t stayed = 0;
+  Levels passing(to - from + 1);  // by moment, as changes and then as levels
+  for (const Block& block : history.blocks) {
+    if (block.born > to) break;
+    if (block.died > end) {
+      stayed += block.bytes;
+    } else if (block.born > from) {
+      passing[block.born - from] += block.bytes;
+      if (block.died <= to) passing[block.died - from] -= block.bytes;
+    }
+  }
+  std::partial_sum(passing.begin(), passing.end(), passing.begin());
+  return stayed + std::ranges::max(passing);
 }
 
 }  // namespace
@@ -309,6 +271,7 @@ Growth FindGrowth(const History& history, const Names& names) {
     }
   }
   if (best->step_peak_bytes == 0) NoteFirstStep(history, end, *best);
+  best->rerun_bytes = RerunBytes(history, end);
   return *std::move(best);
 }
 

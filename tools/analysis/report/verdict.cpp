@@ -195,7 +195,9 @@ std::string CauseHeadline(const Findings& findings) {
   const Diagnosis& facts = findings.diagnosis;
   switch (facts.pattern) {
     case Pattern::kLeak:
-      return "A leak: memory was kept from step to step until it ran out.";
+      return findings.growth.source == Steps::Source::kMarks
+                 ? "A leak: memory was kept from step to step until it ran out."
+                 : "Blocks piled up until memory ran out: a leak, unless the job needs them all.";
     case Pattern::kLargerSteps:
       return "Each step needed more memory than the one before, until it ran out.";
     case Pattern::kOneRequest:

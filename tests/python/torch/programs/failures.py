@@ -1,7 +1,7 @@
 """Jobs that run out of memory, each for a cause that is known by construction.
 
-Usage: failures.py FOLDER [JOB...]. They are sized for a GPU of 1 GiB. Each runs twice. On PyTorch's
-own allocator it leaves JOB.torch.pickle, and on Forebay JOB.PID.flight and JOB.forebay.pickle.
+Usage: failures.py FOLDER [JOB...]. They are sized for a GPU of 1 GiB. Most run twice. On PyTorch's
+own allocator a job leaves JOB.torch.pickle, and on Forebay JOB.PID.flight and JOB.forebay.pickle.
 """
 
 import collections
@@ -35,6 +35,7 @@ class Job:
     limit: float = 1  # the share of the GPU that the allocator may use
     events: int | None = None  # the files keep only so many of the last
     has_loop: bool = False  # the files have enough steps to show its period
+    allocators: tuple[str, ...] = ("torch", "forebay")
 
     def __call__(self, function):
         self.run = function
@@ -201,12 +202,13 @@ def leak_once_an_epoch():
     kept = []
     for step in training(layers=2):
         if step % 15 == 14:
-            kept.append(empty(150 * MIB))
+            kept.append(empty(150 * MIB))  # noqa: PERF401
 
 
 @Job("growth", "leak")
 def gan_with_two_optimizers_leaks():
-    leak(zip(training(layers=3), training(lambda _: 5, layers=4)), lambda: 20 * MIB)
+    steps = zip(training(layers=3), training(lambda _: 5, layers=4), strict=True)
+    leak(steps, lambda: 20 * MIB)
 
 
 @Job("growth", "leak")
@@ -228,9 +230,11 @@ def bare_loop_with_no_model():
 
 @Job("growth", "leak")
 def outputs_of_a_single_weight_pile_up():
+    # Each product may also take a workspace. Outputs as small as that would leave half of what is
+    # freed, as weights do that are converted while they load.
     weight, kept = torch.empty(2048, 2048, device="cuda"), []
     while True:
-        kept.append(torch.empty(4096, 2048, device="cuda") @ weight)
+        kept.append(torch.empty(16384, 2048, device="cuda") @ weight)
 
 
 @Job("growth", "leak")
@@ -238,6 +242,19 @@ def leak_that_frees_nothing():
     model = network()
     leak(itertools.count(), lambda: 3 * MIB)
     del model
+
+
+@Job("growth", "leak", allocators=("forebay",))
+def leak_in_a_named_pool_with_its_own_limit():
+    pool, kept = forebay.Pool("features", "cuda:0", limit="100MiB"), []
+    for _ in training(lambda _: 32, layers=2):
+        with pool.use():
+            kept.append(empty(6 * MIB))
+
+
+@Job("growth", "larger_steps")
+def buckets_sorted_by_length():
+    repeat(99, training(lambda step: 13 * (1 + step // 6)))
 
 
 @Job("growth", "larger_steps", has_loop=True)
@@ -337,6 +354,31 @@ def evaluation_with_gradients_on_after_a_harmless_leak():
     losses.append(model(batch(60)))
 
 
+@Job("live_data", "spike")
+def backbone_is_unfrozen():
+    with torch.device("cuda"):
+        parts = (part for _ in range(12) for part in (nn.Linear(2048, 2048), nn.ReLU()))
+        model = nn.Sequential(*parts)
+    model[:-2].requires_grad_(False)
+    optimizer = torch.optim.AdamW(model.parameters())
+    for step in range(10):
+        if step == 6:
+            model.requires_grad_(True)
+        model(torch.empty(4096, 2048, device="cuda")).sum().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+
+@Job("live_data", "spike")
+def long_batch_fails_on_its_first_large_blocks():
+    for step in training(layers=2):
+        long = step == 10
+        activations = [empty(4 * MIB) for _ in range(150 if long else 50)]
+        del activations[::8]
+        logits = [empty((220 if long else 70) * MIB) for _ in range(3)]
+        del activations, logits
+
+
 @Job("live_data", "one_request")
 def one_huge_request():
     steps = training()
@@ -363,6 +405,13 @@ def holes_after_steady_training():
     blocks = [empty(MIB) for _ in range(900)]
     blocks = blocks[::2]
     empty(300 * MIB)
+
+
+@Job("fragmentation", allocators=("torch",))
+def a_full_cache_pins_the_segments_of_a_steady_loop():
+    recent = collections.deque(maxlen=32)
+    for _ in itertools.islice(training(lambda _: random.uniform(4, 64), layers=3), 500):
+        recent.append(empty(random.uniform(2, 18) * MIB))
 
 
 @Job("outside")
@@ -433,13 +482,15 @@ def fail(name, allocator, folder):
 
 def main(folder, *names):
     """Forks for each run, since a process has one allocator and PyTorch is slow to import."""
+    os.environ["FOREBAY_STAND_IN_GIB"] = "1"  # on a larger one, a job may fill the host first
     importlib.import_module("torch._dynamo")  # or each run's optimizer would
-    for name, allocator in itertools.product(names or JOBS, ["torch", "forebay"]):
-        child = multiprocessing.get_context("fork").Process(
-            target=fail, args=(name, allocator, Path(folder)), name=f"{name} on {allocator}"
-        )
-        child.start()
-        child.join()
+    for name in names or JOBS:
+        for allocator in JOBS[name].allocators:
+            child = multiprocessing.get_context("fork").Process(
+                target=fail, args=(name, allocator, Path(folder)), name=f"{name} on {allocator}"
+            )
+            child.start()
+            child.join()
 
 
 if __name__ == "__main__":
