@@ -210,12 +210,21 @@ std::string DescribeCause(const Shortage& s) {
                         cure.empty() ? CureForSize(s, reachable) : cure);
   }
   if (need > limit) return DescribeLimit(s);
-  if (const size_t allowed = s.Held() + s.Usable(); need > allowed) {
+  const size_t allowed = s.Held() + s.Usable();
+  if (need > allowed) {
     const std::string cure = CureAmongJobs(s, need - allowed);
     return absl::StrCat(FormatSize(reachable - allowed), " of the device is kept free for others. ",
                         CureForReserve(s, need), cure.empty() ? "" : ". ", cure);
   }
   if (!s.refusal.empty()) return s.refusal;
+  // Even with views a little is stranded, so a job that needs all but a hundredth is too large.
+  if (s.settings.views && need + (need / 100) > std::min(limit, allowed)) {
+    if (limit < allowed) return DescribeLimit(s);
+    return absl::StrCat(
+        "size. Live blocks and this request need over 99% of the room, and the rest is in pages "
+        "that are partly live. ",
+        CureForSize(s, allowed));
+  }
   return absl::StrFormat("fragmentation. The bytes are there, but the largest hole has %s. %s",
                          FormatSize(s.largest_hole), CureForFragmentation(s));
 }

@@ -8,6 +8,10 @@ from torch import nn
 
 WIDTH, VOCABULARY = 512, 8192
 
+# These programs may end just after a backward pass. If Python exits while PyTorch's thread for such
+# passes is still tidying up, the process aborts, whatever the allocator. So they do without it.
+torch.autograd.set_multithreading_enabled(False)
+
 
 def make_model() -> nn.Module:
     layers = nn.Linear(WIDTH, WIDTH), nn.GELU(), nn.Linear(WIDTH, VOCABULARY)

@@ -275,7 +275,7 @@ FOREBAY_API forebay_status forebay_get_stats(forebay_pool* pool, forebay_stats* 
 
 /* The sum over all pools of the device's own memory, with the counts of those that have been
  * destroyed. It starts no pool. `peak_reserved_bytes` is exact. Pools need not reach their other
- * peaks at the same time, so with several pools those may be too high. */
+ * peaks at the same time, so with several pools those are estimates. */
 FOREBAY_API forebay_status forebay_get_device_stats(forebay_device* device, forebay_stats* stats,
                                                     size_t stats_size);
 

@@ -103,7 +103,7 @@ def stats(device: str | Device | None = None) -> dict[str, int]:
     """The counters of all the device's pools together, such as live_bytes and reserved_bytes.
 
     All are 0 until a pool starts. Asking starts none, so configure() may still follow. With several
-    pools, `peak_reserved_bytes` is exact and the other peaks may be too high.
+    pools, `peak_reserved_bytes` is exact and the other peaks are estimates.
     """
     total = _capi.forebay_stats()
     _native.library().forebay_get_device_stats(Device(device), total, sizeof(total))

@@ -152,6 +152,21 @@ TEST(OutOfMemory, DoesNotAdviseTheOptionAgainstAFrameworksLimit) {
   EXPECT_THAT(forebay_last_error(), HasSubstr("Raise the framework's limit: 128MiB would"));
 }
 
+TEST(OutOfMemory, DoesNotBlameFragmentationForTheLastHundredth) {
+  const auto cause_beside = [](size_t ballast) {
+    Rig rig(kGiB);
+    rig.Allocate(ballast);
+    std::vector<void*> blocks;
+    while (void* block = rig.TryAllocate(kMiB)) blocks.push_back(block);
+    for (size_t i = 1; i + 1 < blocks.size(); i += 4) rig.Free(blocks[i]);
+    EXPECT_EQ(rig.TryAllocate(6 * kMiB), nullptr);
+    return std::string(forebay_last_error());
+  };
+  EXPECT_THAT(cause_beside(984 * kMiB),
+              HasSubstr("Cause: size. Live blocks and this request need over 99%"));
+  EXPECT_THAT(cause_beside(512 * kMiB), HasSubstr("Cause: fragmentation"));
+}
+
 TEST(OutOfMemory, BlamesFragmentationAndNamesAnOptionThatHelps) {
   const auto large_block_fits = [](const char* options) {
     Rig rig(kGiB, options);

@@ -129,6 +129,18 @@ class ReportVerdict(ReportTest):  # label: unthreaded
         self.assertIn("Raise `limit`", data["answers"]["why"]["verbatim"])
         self.assertEqual(data["answers"]["fit"]["question"], "What a replay shows")
 
+    def test_a_refusal_by_the_driver_is_not_called_fragmentation(self):
+        cause = "Cause: the device refused memory that it showed as free"
+        ending = f"#@ reserved {MIB}\n#@ oom {MIB} 0 0 {100 * MIB} {cause}\n"
+        data = self.look(f"# forebay-trace version=1\n{HEADER}alloc,1,{MIB},0\n{ending}".encode())
+        self.assertEqual((data["cause"], data["shortfall_bytes"]), ("unknown", 0))
+        self.assert_says(data, "help", cause)
+
+    def test_a_device_size_below_what_the_run_had_is_refused(self):
+        path = self.write("trace", fragmented_job().snapshot())
+        command = ["report", path, "-o", self.page, "--device_size", "80MiB"]
+        self.assert_refused(command, "the run had 810.00 MiB")
+
     def test_memory_held_by_others_where_the_file_sizes_the_device(self):
         job = TorchJob(reserved=500)
         job.alloc(0, 500)

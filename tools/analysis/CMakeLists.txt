@@ -1,5 +1,5 @@
 forebay_library(forebay_analysis
-  SOURCES failure.cpp option_list.cpp overflow.cpp setup.cpp
+  SOURCES failure.cpp message.cpp option_list.cpp overflow.cpp setup.cpp
   DEPS forebay_replay nlohmann_json::nlohmann_json)
 
 add_subdirectory(report)

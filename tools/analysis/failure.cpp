@@ -2,11 +2,9 @@
 
 #include <algorithm>
 #include <span>
-#include <string>
-#include <string_view>
 
 #include "device/address.h"
-#include "policies/units.h"
+#include "tools/analysis/message.h"
 
 namespace forebay {
 
@@ -15,17 +13,6 @@ bool EndsAtFailure(const Trace& trace) {
   const TraceDetails::Failure& failure = trace.details.failures.back();
   const std::span after = std::span(trace.events).subspan(failure.event);
   return failure.bytes > 0 && std::ranges::count(after, TraceOp::kAlloc, &TraceEvent::op) == 0;
-}
-
-// stats/out_of_memory.cpp writes these words, with the size rounded to two decimals.
-uint64_t AgreeWithMessage(uint64_t shortfall_bytes, const TraceDetails::Failure& failure) {
-  constexpr std::string_view kLabel = "\n  Shortfall: at least ";
-  const size_t label = failure.explanation.rfind(kLabel);
-  if (label == std::string::npos) return shortfall_bytes;
-  const std::string rest = failure.explanation.substr(label + kLabel.size());
-  const std::string stated = rest.substr(0, rest.find(". "));
-  if (stated == FormatSize(shortfall_bytes)) return shortfall_bytes;
-  return ParseSize(stated).value_or(shortfall_bytes);
 }
 
 std::optional<FatalFailure> FindFatalFailure(const Trace& trace) {
@@ -49,12 +36,15 @@ std::optional<FatalFailure> FindFatalFailure(const Trace& trace) {
   if (failure.device_free_bytes && held + *failure.device_free_bytes > 0) {
     fatal.device_room_bytes = held + *failure.device_free_bytes;
   }
-  if (fatal.device_room_bytes) {
-    const uint64_t needed =
-        fatal.live_bytes + std::min(failure.bytes, UINT64_MAX - fatal.live_bytes);
-    fatal.shortfall_bytes = AgreeWithMessage(
-        SaturatingSub(SaturatingSub(needed, *fatal.device_room_bytes), overflow), failure);
-  }
+  const std::string& message = failure.explanation;
+  fatal.is_beyond_a_replay = LiveElsewhere(message) > 0 || BlamesOtherPools(message);
+  if (!fatal.device_room_bytes) return fatal;
+  const uint64_t needed = fatal.live_bytes + std::min(failure.bytes, UINT64_MAX - fatal.live_bytes);
+  const uint64_t beyond_room = SaturatingSub(needed, *fatal.device_room_bytes);
+  fatal.shortfall_bytes =
+      AgreeWithMessage(SaturatingSub(beyond_room, overflow + LiveElsewhere(message)), message);
+  // The device had the room, so the pool's own options were in the way.
+  fatal.is_beyond_a_replay |= beyond_room == 0 && IsOfANamedPool(message);
   return fatal;
 }
 

@@ -20,18 +20,9 @@ struct FatalFailure {
   std::optional<uint64_t> device_room_bytes;
   // 0 if the bytes were there, but could not be used.
   std::optional<uint64_t> shortfall_bytes;
-
-  // The device had the room, so a named pool's own limit must have been in the way.
-  bool WasBoundByItsPool() const {
-    return shortfall_bytes > 0 && device_room_bytes >= request_bytes &&
-           *device_room_bytes - request_bytes >= live_bytes;
-  }
+  // A replay has one pool, which is always on the device. This failure came of there being others.
+  bool is_beyond_a_replay = false;
 };
-
-// The run's message also counted bounds that no record holds: a named pool's own limit, and
-// overflow that was allowed but unused. So where it gives another shortfall than the records, it is
-// right.
-uint64_t AgreeWithMessage(uint64_t shortfall_bytes, const TraceDetails::Failure& failure);
 
 // Nothing unless EndsAtFailure.
 std::optional<FatalFailure> FindFatalFailure(const Trace& trace);

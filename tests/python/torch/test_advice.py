@@ -187,3 +187,30 @@ def test_tune_offers_no_line_where_a_named_pools_own_limit_was_in_the_way(run_jo
     assert "limit=3006MiB for this pool" in text
     assert shortfalls_in(text) == shortfalls_in(failure.message) == {"953.50 MiB"}
     assert shortfalls_in(failure.report("")) == {"953.50 MiB"}
+
+
+def test_a_sleeping_pool_is_no_part_of_the_need(run_job, command):
+    failure = Failure("too_large_beside_a_sleeping_pool", "", run_job, command)
+    report = " ".join(failure.report("").split())
+    assert "The job needs 4.10 GiB at once, and there is room for 4.00 GiB." in report
+    for text in failure.message, report, failure.tune(""):
+        assert shortfalls_in(text) == {"105.50 MiB"}
+
+
+@pytest.mark.parametrize(
+    ("job", "conf"),
+    [("holes_beside_a_sleeping_pool", "backing=chunks"), ("holes_in_a_named_pool", "")],
+)
+def test_what_a_replay_cannot_repeat_gets_the_advice_of_the_message(job, conf, run_job, command):
+    failure = Failure(job, conf, run_job, command)
+    report, tuning = failure.report(""), failure.tune("")
+    assert report.startswith("There was enough memory, but it was fragmented.")
+    assert "backing=pages" in report.partition("What would help")[2]
+    assert "forebay tune" not in report and "FOREBAY_CONF" not in tuning
+    assert shortfalls_in(report) == shortfalls_in(tuning) == set()
+    assert json.loads(command("tune", failure.file, "--json").stdout)["fits"] is None
+
+
+def test_tune_says_that_room_does_not_cure_a_leak(run_job, command):
+    for job, leaks in ("leak", True), ("too_large", False):
+        assert ("piled up" in Failure(job, "", run_job, command).tune("")) == leaks

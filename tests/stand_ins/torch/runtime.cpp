@@ -376,6 +376,7 @@ int cublasDestroy_v2(const char* handle) {
 int cublasSetStream_v2() { return 0; }
 int cublasSetWorkspace_v2() { return 0; }
 int cublasSetMathMode() { return 0; }
+int cublasGetMathMode(const char* /*handle*/, int* mode) { return Give(mode, 0); }
 int cublasGemmEx() { return 0; }
 int cublasGemmStridedBatchedEx() { return 0; }
 int cublasSgemm_v2() { return 0; }

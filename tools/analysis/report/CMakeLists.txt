@@ -35,7 +35,7 @@ set(empty_page ${CMAKE_CURRENT_BINARY_DIR}/empty_page.cpp)
 set_source_files_properties(${empty_page} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 forebay_library(forebay_report
   SOURCES address_map.cpp advice.cpp devices.cpp diagnosis.cpp explanation.cpp growth.cpp
-          history.cpp holders.cpp layers.cpp lifetimes.cpp message.cpp names.cpp page.cpp
+          history.cpp holders.cpp layers.cpp lifetimes.cpp names.cpp page.cpp
           page_data.cpp report.cpp simulation.cpp steps.cpp timeline.cpp trend.cpp verdict.cpp
           ${empty_page}
   DEPS forebay_analysis nlohmann_json::nlohmann_json ZLIB::ZLIB)

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "policies/units.h"
+#include "tools/analysis/message.h"
 #include "tools/analysis/wording.h"
 
 namespace forebay::report {
@@ -67,6 +68,9 @@ void AdviseOnCause(const Findings& findings, std::vector<std::string>& text) {
   const Simulation& simulation = findings.simulation;
   const bool forebay_does_better = !simulation.refusal && simulation.peak_overflow_bytes == 0 &&
                                    !findings.RanOnForebay() && !findings.IsCut();
+  const TraceDetails::Failure* const failure = findings.history.failure;
+  const std::string message = failure != nullptr ? failure->explanation : "";
+  const std::string of_message = absl::StrCat("Follow the run's message. ", CauseIn(message));
   switch (facts.cause) {
     case Cause::kOutside:
       text.emplace_back("Free what others hold on the device; nvidia-smi lists the processes.");
@@ -78,9 +82,12 @@ void AdviseOnCause(const Findings& findings, std::vector<std::string>& text) {
       }
       break;
     case Cause::kLimit:
-      text.emplace_back(findings.history.failure->explanation.empty()
-                            ? "Raise that limit. In PyTorch it is set_per_process_memory_fraction."
-                            : "Raise that limit or remove it. The run's message names it.");
+      text.push_back(message.empty()
+                         ? "Raise that limit. In PyTorch it is set_per_process_memory_fraction."
+                         : of_message);
+      break;
+    case Cause::kUnknown:
+      if (!message.empty()) text.push_back(of_message);
       break;
     case Cause::kPools:
       text.emplace_back(
@@ -91,6 +98,7 @@ void AdviseOnCause(const Findings& findings, std::vector<std::string>& text) {
     case Cause::kStreams:
       if (forebay_does_better)
         text.emplace_back("Run the job on Forebay, which fits it in the replay.");
+      if (findings.IsBeyondAReplay()) text.push_back(of_message);
       break;
     default:
       break;
@@ -99,12 +107,15 @@ void AdviseOnCause(const Findings& findings, std::vector<std::string>& text) {
 
 // A search of the options is offered only where one of them could make a difference.
 bool OptionsMayHelp(const Findings& findings) {
+  if (findings.IsBeyondAReplay()) return false;
   if (findings.capacity && findings.diagnosis.needed_bytes > *findings.capacity) return false;
   switch (findings.diagnosis.cause) {
     case Cause::kGrowth:
     case Cause::kLimit:
     case Cause::kPools:
       return false;
+    case Cause::kUnknown:
+      return findings.diagnosis.room_bytes == 0;
     case Cause::kLiveData:
     case Cause::kOutside:
       return !findings.capacity_from_file;

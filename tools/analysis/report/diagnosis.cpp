@@ -4,8 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "tools/analysis/failure.h"
-#include "tools/analysis/report/message.h"
+#include "tools/analysis/message.h"
 
 namespace forebay::report {
 namespace {
@@ -59,11 +58,12 @@ uint64_t LostRoom(const History& history, uint64_t room) {
 void NoteFailure(const History& history, Diagnosis& facts) {
   const TraceDetails::Failure& failure = *history.failure;
   const uint64_t live = history.live[failure.event];
-  const uint64_t overflow = history.OverflowAt(failure.event);
+  facts.elsewhere_bytes = std::min(live, LiveElsewhere(failure.explanation));
+  const uint64_t off_device = history.OverflowAt(failure.event) + facts.elsewhere_bytes;
   facts.needed_bytes = live + std::min(failure.bytes, UINT64_MAX - live);
   facts.room_bytes = RoomInFile(history).value_or(facts.room_bytes);
   const std::optional<uint64_t> held = history.ReservedAt(failure.event);
-  facts.cached_bytes = Excess(held.value_or(facts.room_bytes) + overflow, live);
+  facts.cached_bytes = Excess(held.value_or(facts.room_bytes) + off_device, live);
   facts.other_stream_bytes =
       std::min(facts.cached_bytes, CachedByOtherStreams(history.trace, failure));
   facts.met_a_limit = BlamesAnOption(failure.explanation) || DeviceHadRoom(failure);
@@ -73,13 +73,14 @@ void NoteFailure(const History& history, Diagnosis& facts) {
     facts.outside_bytes = *size - facts.room_bytes;
   }
   if (facts.room_bytes == 0) return;
-  facts.room_bytes += std::min(overflow, UINT64_MAX - facts.room_bytes);
+  facts.room_bytes += std::min(off_device, UINT64_MAX - facts.room_bytes);
   facts.lost_bytes = LostRoom(history, facts.room_bytes);
   if (!DeviceHadRoom(failure)) {
     const uint64_t shortfall =
-        AgreeWithMessage(Excess(facts.needed_bytes, facts.room_bytes), failure);
+        AgreeWithMessage(Excess(facts.needed_bytes, facts.room_bytes), failure.explanation);
     facts.shortfall_bytes = shortfall;
-    if (shortfall > 0) facts.room_bytes = Excess(facts.needed_bytes, shortfall);
+    facts.room_bytes = shortfall > 0 ? Excess(facts.needed_bytes, shortfall)
+                                     : std::max(facts.room_bytes, facts.needed_bytes);
   }
   // Every allocator strands a few percent. Those matter to a job that has fitted as much before,
   // but one that is still climbing would have used them up at once.
@@ -145,6 +146,7 @@ Cause WhyRefused(const Diagnosis& facts, const History& history) {
       is_decisive(history.trace.details.private_pools_idle_bytes)) {
     return Cause::kPools;
   }
+  if (BlamesSomethingElse(failure.explanation)) return Cause::kUnknown;
   // Forebay takes memory from other streams before it fails.
   return failure.explanation.empty() && is_decisive(facts.other_stream_bytes)
              ? Cause::kStreams
@@ -205,6 +207,9 @@ Diagnosis Diagnose(const History& history, const Growth& growth, const Simulatio
   } else if (facts.cause == Cause::kLiveData) {
     facts.pattern = HowItFilled(facts, history, growth);
   }
+  // The history has those blocks, so they counted on both sides until here.
+  facts.needed_bytes -= facts.elsewhere_bytes;
+  facts.room_bytes = Excess(facts.room_bytes, facts.elsewhere_bytes);
   return facts;
 }
 

@@ -12,7 +12,7 @@ namespace forebay::report {
 
 enum class Cause : uint8_t {
   kNone,           // nothing ran out
-  kUnknown,        // a request failed, on a device of unknown size
+  kUnknown,        // a request failed, on a device of unknown size or for none of these reasons
   kLiveData,       // what was asked for fills the room
   kGrowth,         // it does because of what has grown
   kOutside,        // it does because others hold much of the device
@@ -35,6 +35,7 @@ struct Diagnosis {
   // The figure of the out-of-memory message. Empty if no request failed, or the room is unknown.
   std::optional<uint64_t> shortfall_bytes;
   std::optional<uint64_t> outside_bytes;  // what others held, if the device's size is known
+  uint64_t elsewhere_bytes = 0;  // live in pools that were asleep or on the host, and so not needed
   // How far the room had shrunk, if the job had once had more live than would now fit.
   uint64_t lost_bytes = 0;
   uint64_t cached_bytes = 0;        // reserved and not live, at the failure

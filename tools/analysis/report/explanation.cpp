@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "policies/units.h"
-#include "tools/analysis/report/message.h"
+#include "tools/analysis/message.h"
 #include "tools/analysis/wording.h"
 
 namespace forebay::report {
@@ -104,6 +104,7 @@ std::string Explain(const Findings& findings) {
                              room)
                  : "The file records no failed request, and does not say how large the device is.";
     case Cause::kUnknown:
+      if (facts.room_bytes > 0) return StrFormat("The job needed %s of %s.", needed, room);
       return StrFormat(
           "With it, %s would have been live. The file does not say how much there was.", needed);
     case Cause::kLiveData:
@@ -214,6 +215,11 @@ Answer WhyItRanOut(const Findings& findings) {
   if (facts.shortfall_bytes > 0) {
     text.push_back(StrCat("The shortfall is at least ", FormatSize(*facts.shortfall_bytes),
                           ", and later requests may have needed more."));
+  }
+  if (facts.elsewhere_bytes > 0) {
+    text.push_back(StrCat("That leaves out ", FormatSize(facts.elsewhere_bytes),
+                          " in pools that were asleep or on the host. The chart counts those as "
+                          "live, and the replay keeps them on the device."));
   }
   if (facts.cause == Cause::kNone && history.PeakReserved() > facts.needed_bytes) {
     text.push_back(StrCat("Its allocator reserved ",

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "tools/analysis/failure.h"
 #include "tools/analysis/overflow.h"
 #include "tools/analysis/report/devices.h"
 #include "tools/analysis/report/diagnosis.h"
@@ -41,10 +42,9 @@ struct Findings {
   std::vector<DeviceSummary> devices;  // this one first; empty if there is no other
 
   bool IsCut() const { return history.trace.details.is_cut; }
-  // Whether the run itself had Forebay as its allocator.
-  bool RanOnForebay() const {
-    const std::string& format = history.trace.details.format;
-    return format.starts_with("Forebay") && format.ends_with("recording");
+  bool RanOnForebay() const { return history.trace.details.IsForebaysOwn(); }
+  bool IsBeyondAReplay() const {
+    return FindFatalFailure(history.trace).value_or(FatalFailure{}).is_beyond_a_replay;
   }
   uint64_t OwnOverflow() const { return history.trace.details.PeakOverflowBytes(); }
   bool InvolvesOverflow() const {

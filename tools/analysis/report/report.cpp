@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "tools/analysis/failure.h"
 #include "tools/analysis/report/findings.h"
 #include "tools/analysis/report/page.h"
 #include "tools/analysis/report/page_data.h"
@@ -69,7 +70,8 @@ Moment MostTelling(const History& history, const Simulation& simulation) {
 }  // namespace
 
 absl::StatusOr<Report> MakeReport(const Trace& trace, const Context& context,
-                                  const ReplaySetup& setup, ShowProgress show) {
+                                  const ReplaySetup& given, ShowProgress show) {
+  const ReplaySetup setup = WithBoundsCountedOnce(given, trace);
   const History history(trace);
   const Names names(trace.details);
   Findings findings(context.path, history, names);
@@ -86,7 +88,7 @@ absl::StatusOr<Report> MakeReport(const Trace& trace, const Context& context,
                                 context.device_bytes);
   // A job that leaked until it failed would fill any overflow too.
   const bool failed_by_leak = history.failure && findings.diagnosis.pattern == Pattern::kLeak;
-  if (findings.simulation.refusal && !failed_by_leak) {
+  if (findings.simulation.refusal && !failed_by_leak && !findings.IsBeyondAReplay()) {
     FOREBAY_RETURN_IF_ERROR(FindOverflow(findings, setup, show));
   }
 
@@ -94,6 +96,13 @@ absl::StatusOr<Report> MakeReport(const Trace& trace, const Context& context,
   show("writing", std::nullopt);
   FOREBAY_ASSIGN_OR_RETURN(std::string page, FillPage(PageJson(findings, verdict)));
   return Report{verdict, SummaryJson(findings, verdict), std::move(page)};
+}
+
+bool EndsInALeak(const Trace& trace) {
+  if (!EndsAtFailure(trace)) return false;
+  const History history(trace);
+  const Growth growth = FindGrowth(history, Names(trace.details));
+  return Diagnose(history, growth, {}, std::nullopt, std::nullopt).pattern == Pattern::kLeak;
 }
 
 }  // namespace forebay::report

@@ -32,6 +32,9 @@ struct Context {
 };
 
 absl::StatusOr<Report> MakeReport(const Trace& trace, const Context& context,
-                                  const ReplaySetup& setup, ShowProgress show);
+                                  const ReplaySetup& given, ShowProgress show);
+
+// Whether that would be the verdict. It takes no replay.
+bool EndsInALeak(const Trace& trace);
 
 }  // namespace forebay::report

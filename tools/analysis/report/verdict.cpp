@@ -8,9 +8,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "policies/units.h"
+#include "tools/analysis/message.h"
 #include "tools/analysis/report/advice.h"
 #include "tools/analysis/report/explanation.h"
-#include "tools/analysis/report/message.h"
 #include "tools/analysis/wording.h"
 
 namespace forebay::report {
@@ -210,7 +210,8 @@ std::string CauseHeadline(const Findings& findings) {
   }
   switch (facts.cause) {
     case Cause::kUnknown:
-      return "A request failed, on a device of unknown size.";
+      return facts.room_bytes > 0 ? "There was enough memory, but it could not be had."
+                                  : "A request failed, on a device of unknown size.";
     case Cause::kLiveData:
       // Unless the device's size is known, others may have held most of it.
       return findings.history.failure && !facts.outside_bytes

@@ -51,6 +51,8 @@ class Tuner {
     FOREBAY_RETURN_IF_ERROR(CheckOptions({}));
     FOREBAY_ASSIGN_OR_RETURN(tuning_.baseline.outcome, Try({}, capacity_bytes_));
     FOREBAY_RETURN_IF_ERROR(ReadBounds());
+    tuning_.trials = 1;
+    if (tuning_.is_beyond_a_replay()) return std::move(tuning_);
     std::vector<OptionTrial> trials = {tuning_.baseline};
     if (!tuning_.live_data_is_too_large()) FOREBAY_RETURN_IF_ERROR(TryCandidates(trials));
     tuning_.trials = trials.size();

@@ -37,6 +37,8 @@ struct Tuning {
   // of the host, if it does not fit.
   std::optional<OverflowNeed> overflow;
 
+  // Then only the baseline is tried, and nothing is recommended.
+  bool is_beyond_a_replay() const { return failure && failure->is_beyond_a_replay; }
   bool live_data_is_too_large() const { return needed_live_bytes > room_bytes; }
   // The value of FOREBAY_CONF that sets these options beside the fixed ones.
   std::string Conf(OptionList added) const;

@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "policies/units.h"
+#include "tools/analysis/failure.h"
 #include "tools/analysis/wording.h"
 #include "tools/cli/commands/all.h"
 #include "tools/cli/job_reader.h"
@@ -79,6 +80,11 @@ class ReportCommand final : public Command {
     if (moment_ > trace.events.size()) {
       return Error(FOREBAY_INVALID_ARGUMENT, "--moment %d is past the trace's %s", *moment_,
                    Counted(trace.events.size(), "event"));
+    }
+    if (const std::optional<FatalFailure> failure = FindFatalFailure(trace);
+        failure && device_bytes_ && failure->device_room_bytes > device_bytes_) {
+      return Error(FOREBAY_INVALID_ARGUMENT, "--device_size is %s, but the run had %s",
+                   FormatSize(*device_bytes_), FormatSize(failure->device_room_bytes.value_or(0)));
     }
     const auto show = std::bind_front(&Progress::Show, &progress);
     const report::Context context{job.path(), moment_, device_bytes_, job.LeadFirst()};

@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "device/address.h"
 #include "policies/units.h"
+#include "tools/analysis/report/report.h"
 #include "tools/analysis/wording.h"
 #include "tools/cli/commands/all.h"
 #include "tools/cli/progress.h"
@@ -161,16 +162,26 @@ class TuneCommand final : public Command {
   std::string ToText(const Trace& trace, const tune::Tuning& tuning) const {
     const std::string heading = absl::StrCat(TraceHeading(input_.path(), trace), "\n",
                                              Bounds(trace, tuning), Assumptions(trace), "\n");
-    if (tuning.failure && tuning.failure->WasBoundByItsPool()) {
+    if (tuning.is_beyond_a_replay()) {
       return absl::StrCat(
           heading,
-          "The device had room, but a named pool reached its own limit. A replay has one pool, so\n"
-          "tuning cannot help. The run's message says what would:\n",
+          "The run's named pools had a part in its failure. A replay has one pool, so tuning\n"
+          "cannot help. The run's message says what would:\n",
           Indented(Printable(trace.details.failures.back().explanation)));
     }
-    if (!tuning.choice) return heading + WhyNothingFits(trace, tuning) + OverflowAdvice(tuning);
+    if (report::EndsInALeak(trace)) {
+      return absl::StrCat(heading,
+                          "Blocks piled up until memory ran out, so more room would only put the\n"
+                          "failure off. `forebay report` shows which blocks.\n\n",
+                          Advice(trace, tuning));
+    }
+    return heading + Advice(trace, tuning);
+  }
+
+  static std::string Advice(const Trace& trace, const tune::Tuning& tuning) {
+    if (!tuning.choice) return WhyNothingFits(trace, tuning) + OverflowAdvice(tuning);
     return absl::StrCat(
-        heading, TradeTable(trace, tuning, *tuning.choice), "\nThe figures are simulated, in ",
+        TradeTable(trace, tuning, *tuning.choice), "\nThe figures are simulated, in ",
         Counted(tuning.trials, "trial"), ". Chunks cost calls, but no mapping time.\n",
         trace.details.is_cut ? "What follows holds only up to the cut.\n" : "",
         tuning.failure ? "The file ends at the failure, and the job may need more after it.\n" : "",
@@ -181,7 +192,8 @@ class TuneCommand final : public Command {
 
   Json ToJson(const Trace& trace, const tune::Tuning& tuning) const {
     Json object = {{"version", 1}, {"simulated", true}, {"fits", tuning.choice.has_value()}};
-    if (tuning.choice && trace.details.is_cut) object["fits"] = nullptr;
+    if ((tuning.choice && trace.details.is_cut) || tuning.is_beyond_a_replay())
+      object["fits"] = nullptr;
     object.update(DescribeTrace(input_.path(), trace));
     object["capacity_bytes"] = OrNull(tuning.capacity_bytes);
     object["failed_request_bytes"] = tuning.failure ? Json(tuning.failure->request_bytes) : Json();

@@ -70,6 +70,35 @@ def holes():
     empty(1600)
 
 
+def beside_a_sleeping_pool(job):
+    pool = forebay.Pool("weights", "cuda:0", backing="pages")
+    with pool.use():
+        _weights = empty(3000)
+    pool.sleep(keep_contents=False)
+    job()
+
+
+def too_large_beside_a_sleeping_pool():
+    beside_a_sleeping_pool(too_large)
+
+
+def holes_beside_a_sleeping_pool():
+    beside_a_sleeping_pool(holes)
+
+
+def holes_in_a_named_pool():
+    with forebay.Pool("activations", "cuda:0", backing="chunks").use():
+        holes()
+
+
+def leak():
+    kept = []
+    while True:
+        kept.append(empty(100))
+        empty(300)
+        forebay.step()
+
+
 def run(job, conf, folder):
     os.environ["FOREBAY_CONF"] = conf
     os.chdir(folder)
