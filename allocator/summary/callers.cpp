@@ -4,8 +4,23 @@
 #include <link.h>
 #include <unwind.h>
 
+#include <cstdint>
+
 #include "allocator/summary/tally_file.h"
 #include "device/address.h"
+
+// glibc has this from 2.35. A build for an older one, such as the portable wheel, usually runs on a
+// newer one, so the loader decides whether it is there.
+#ifndef DLFO_STRUCT_HAS_EH_DBASE
+struct dl_find_object {
+  uint64_t flags;
+  void *start, *end;
+  link_map* dlfo_link_map;
+  uint64_t rest[12];
+};
+extern "C" int _dl_find_object(void* code, dl_find_object* file) noexcept;
+#endif
+#pragma weak _dl_find_object
 
 namespace forebay::summary {
 namespace {
@@ -32,19 +47,19 @@ constexpr struct {
 // from Python holds the loader's lock while it waits for the GIL, which the caller may have, and a
 // forked child may inherit that lock held. Before glibc 2.35 there is no other way.
 std::string_view PathOfCode(void* code) {
-#ifdef DLFO_STRUCT_HAS_EH_DBASE
-  dl_find_object file;
-  return _dl_find_object(code, &file) == 0 ? file.dlfo_link_map->l_name : "";
-#else
+  if (&_dl_find_object != nullptr) {
+    dl_find_object file;
+    return _dl_find_object(code, &file) == 0 ? file.dlfo_link_map->l_name : "";
+  }
   struct Search {
-    Address code;
+    Address address;
     const char* path = "";
   } search{ToAddress(code)};
   const auto visit = [](dl_phdr_info* file, size_t, void* context) {
-    auto& [code, path] = *static_cast<Search*>(context);
+    auto& [address, path] = *static_cast<Search*>(context);
     for (int index = 0; index < file->dlpi_phnum; ++index) {
       const ElfW(Phdr)& segment = file->dlpi_phdr[index];
-      if (code - (file->dlpi_addr + segment.p_vaddr) >= segment.p_memsz) continue;
+      if (address - (file->dlpi_addr + segment.p_vaddr) >= segment.p_memsz) continue;
       path = file->dlpi_name;
       return 1;
     }
@@ -52,7 +67,6 @@ std::string_view PathOfCode(void* code) {
   };
   dl_iterate_phdr(visit, &search);
   return search.path;
-#endif
 }
 
 std::string_view FrameworkOf(void* code) {
