@@ -29,7 +29,7 @@ add_library(forebay_allocator OBJECT
   jobs/messages.cpp jobs/monitor.cpp jobs/other_jobs.cpp
   service/capture_router.cpp service/child_pools.cpp service/device_limit.cpp
   service/device_options.cpp service/driver_room.cpp service/dropped_graphs.cpp
-  service/exit_tasks.cpp service/extents.cpp service/handovers.cpp service/idle_timer.cpp
+  service/exit_tasks.cpp service/extents.cpp service/idle_timer.cpp
   service/job_pools.cpp service/on_chip_settings.cpp service/paged_blocks.cpp
   service/peer_access.cpp service/pointers.cpp service/pool_registry.cpp service/pool_table.cpp
   service/reclaimer.cpp service/served_device.cpp service/served_pool.cpp service/service.cpp

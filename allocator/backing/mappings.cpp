@@ -20,9 +20,12 @@ absl::StatusOr<Mappings::Handle> Mappings::Create(size_t bytes, Residence where)
 
 absl::Status Mappings::Release(Handle handle) {
   const LockGuard lock(mutex_);
-  const auto [bytes, physical, where] = handles_.at(handle);
-  if (physical) FOREBAY_RETURN_IF_ERROR(memory_.Release(*physical));
-  (physical ? Total(where) : vacated_bytes_) -= bytes;
+  Memory& memory = handles_.at(handle);
+  if (memory.physical) {
+    FOREBAY_RETURN_IF_ERROR(ReleasePhysical(memory));
+  } else {
+    vacated_bytes_ -= memory.bytes;
+  }
   handles_.erase(handle);
   return absl::OkStatus();
 }
@@ -41,6 +44,11 @@ absl::Status Mappings::SetAccess(Range range) {
 
 absl::Status Mappings::Unmap(Range range) {
   const LockGuard lock(mutex_);
+  if (const auto stale = stale_.find(range.end); stale != stale_.end()) {
+    FOREBAY_RETURN_IF_ERROR(stale->second->Unmap());
+    stale_.erase(stale);
+    return absl::OkStatus();
+  }
   if (mappings_.at(range.end).present) FOREBAY_RETURN_IF_ERROR(memory_.Unmap(range));
   mappings_.erase(range.end);
   return absl::OkStatus();
@@ -98,9 +106,7 @@ absl::Status Mappings::Vacate() {
   FOREBAY_RETURN_IF_ERROR(UnmapAll(on_device));
   for (auto& [name, memory] : handles_) {
     if (!memory.physical || memory.where != Residence::kDevice) continue;
-    FOREBAY_RETURN_IF_ERROR(memory_.Release(*memory.physical));
-    memory.physical.reset();
-    Total(memory.where) -= memory.bytes;
+    FOREBAY_RETURN_IF_ERROR(ReleasePhysical(memory));
     vacated_bytes_ += memory.bytes;
   }
   return absl::OkStatus();
@@ -150,19 +156,48 @@ absl::Status Mappings::Exchange(std::span<const Pair> pairs) {
   return stays && is_whole_ ? absl::OkStatus() : status;
 }
 
-Physical Mappings::Detach(Handle handle) {
+std::vector<Physical> Mappings::Detach(std::span<const Handle> handles) {
   const LockGuard lock(mutex_);
-  const Memory memory = handles_.extract(handle).mapped();
-  Total(memory.where) -= memory.bytes;
-  return {*memory.physical, memory.bytes};
+  const absl::flat_hash_set<Handle> leaving(handles.begin(), handles.end());
+  for (auto next = mappings_.begin(); next != mappings_.end();) {
+    const Mapping& mapping = next->second;
+    if (!leaving.contains(mapping.handle)) {
+      ++next;
+      continue;
+    }
+    const auto stale = std::make_shared<StaleMapping>(memory_, mapping.range);
+    stale_[mapping.range.end] = stale;
+    handles_.at(mapping.handle).stale.push_back(stale);
+    next = mappings_.erase(next);
+  }
+
+  std::vector<Physical> physicals;
+  physicals.reserve(handles.size());
+  for (const Handle handle : handles) {
+    Memory memory = std::move(handles_.extract(handle).mapped());
+    Total(memory.where) -= memory.bytes;
+    std::erase_if(memory.stale, [](const auto& each) { return each.expired(); });
+    physicals.push_back({*memory.physical, memory.bytes, std::move(memory.stale)});
+  }
+  return physicals;
 }
 
 Mappings::Handle Mappings::Attach(Physical physical, Residence where) {
   const LockGuard lock(mutex_);
   const Handle name{++names_given_};
-  handles_[name] = {physical.bytes, physical.handle, where};
+  handles_[name] = {physical.bytes, physical.handle, where, std::move(physical.stale)};
   Total(where) += physical.bytes;
   return name;
+}
+
+absl::Status Mappings::ReleasePhysical(Memory& memory) {
+  for (const auto& each : memory.stale) {
+    if (const auto stale = each.lock()) FOREBAY_RETURN_IF_ERROR(stale->Unmap());
+  }
+  FOREBAY_RETURN_IF_ERROR(memory_.Release(*memory.physical));
+  memory.physical.reset();
+  Total(memory.where) -= memory.bytes;
+  return absl::OkStatus();
 }
 
 absl::Status Mappings::UnmapAll(std::span<Mapping* const> mappings) {

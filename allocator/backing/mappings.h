@@ -14,8 +14,7 @@
 
 #include "absl/container/btree_map.h"
 #include "allocator/backing/residence.h"
-#include "allocator/base/mutex.h"
-#include "device/device.h"
+#include "allocator/backing/stale_mapping.h"
 
 namespace forebay {
 
@@ -23,6 +22,7 @@ namespace forebay {
 struct Physical {
   VirtualMemory::Handle handle{};
   size_t bytes = 0;
+  std::vector<std::weak_ptr<StaleMapping>> stale{};  // in the pools that had it before
 };
 
 // Thread-safe. Its lock is held across the driver's calls, so it is never taken under a pool's.
@@ -75,8 +75,8 @@ class Mappings final : public VirtualMemory {
   absl::Status Exchange(std::span<const Pair> pairs);
   bool is_whole() const { return is_whole_; }
 
-  // Takes a handle out, for another pool. Its mappings remain to be unmapped.
-  Physical Detach(Handle handle);
+  // Takes handles out, for another pool. Their mappings become stale, and remain to be unmapped.
+  std::vector<Physical> Detach(std::span<const Handle> handles);
   Handle Attach(Physical physical, Residence where = Residence::kDevice);
 
  private:
@@ -84,6 +84,7 @@ class Mappings final : public VirtualMemory {
     size_t bytes = 0;
     std::optional<Handle> physical;  // empty while vacated
     Residence where = Residence::kDevice;
+    std::vector<std::weak_ptr<StaleMapping>> stale{};
   };
 
   struct Mapping {
@@ -93,6 +94,7 @@ class Mappings final : public VirtualMemory {
     bool is_open = true;  // false from then until access has been set again
   };
 
+  absl::Status ReleasePhysical(Memory& memory);
   // These two skip what is done already, so a second call goes on after a failure.
   absl::Status UnmapAll(std::span<Mapping* const> mappings);
   absl::Status RemapAll(std::span<Mapping* const> mappings) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -111,6 +113,7 @@ class Mappings final : public VirtualMemory {
   uint64_t names_given_ ABSL_GUARDED_BY(mutex_) = 0;
   absl::btree_map<Handle, Memory> handles_ ABSL_GUARDED_BY(mutex_);
   absl::btree_map<Address, Mapping> mappings_ ABSL_GUARDED_BY(mutex_);  // by end address
+  absl::btree_map<Address, std::shared_ptr<StaleMapping>> stale_ ABSL_GUARDED_BY(mutex_);  // too
   std::vector<std::shared_ptr<Device>> peers_ ABSL_GUARDED_BY(mutex_);
 };
 

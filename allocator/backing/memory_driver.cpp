@@ -135,13 +135,13 @@ void MemoryDriver::DropQueuedFrees() {
   });
 }
 
-Physical MemoryDriver::Disown(Handle handle) {
-  const Physical physical = mappings_->Detach(handle);
-  budget_.PassOn(physical.bytes);
-  return physical;
+std::vector<Physical> MemoryDriver::Disown(std::span<const Handle> handles) {
+  std::vector<Physical> physicals = mappings_->Detach(handles);
+  for (const Physical& physical : physicals) budget_.PassOn(physical.bytes);
+  return physicals;
 }
 
-MemoryDriver::Handle MemoryDriver::Adopt(Physical physical) {
+MemoryDriver::Handle MemoryDriver::Adopt(const Physical& physical) {
   budget_.TakeOver(physical.bytes);
   return mappings_->Attach(physical);
 }

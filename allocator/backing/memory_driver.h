@@ -91,8 +91,9 @@ class MemoryDriver {
 
   // ---- Handles that go from one pool to another, and count toward the GPU's limit all the way.
 
-  Physical Disown(Handle handle) ABSL_EXCLUSIVE_LOCKS_REQUIRED(kDriverSection);
-  Handle Adopt(Physical physical) ABSL_EXCLUSIVE_LOCKS_REQUIRED(kDriverSection);
+  std::vector<Physical> Disown(std::span<const Handle> handles)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(kDriverSection);
+  Handle Adopt(const Physical& physical) ABSL_EXCLUSIVE_LOCKS_REQUIRED(kDriverSection);
 
   // ---- Sleep. A call that was admitted before the pool fell asleep must not make it grow.
 

@@ -34,14 +34,14 @@ std::vector<Physical> PagedBacking::Surrender(PoolGuard& guard, Runs idle, size_
     most -= page.range.size();
     pages.push_back(page);
   }
+  if (pages.empty()) return {};
   views_.Forget(pages);
   pages_.Remove(idle, pages);
 
+  std::vector<MemoryDriver::Handle> handles(pages.size());
+  std::ranges::transform(pages, handles.begin(), &Page::handle);
   const DriverSection unlocked(guard);
-  std::vector<Physical> physicals;
-  physicals.reserve(pages.size());
-  for (const Page& page : pages) physicals.push_back(driver_.Disown(page.handle));
-  return physicals;
+  return driver_.Disown(handles);
 }
 
 }  // namespace forebay

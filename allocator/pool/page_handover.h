@@ -2,7 +2,7 @@
 //
 // During a graph capture nothing may go back to the device, so a pool that needs another's idle
 // memory cannot get it by a trim. Instead the first surrenders the handles, and the second maps
-// them. The first's mappings are unmapped when the capture is over.
+// them. The first's mappings go some time after the capture; see StaleMapping.
 #pragma once
 
 #include "allocator/backing/paged_backing.h"

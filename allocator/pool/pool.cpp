@@ -441,11 +441,6 @@ void Pool::NoteNewLimit() {
   room_.Update(call).IgnoreError();  // the next miss asks again
 }
 
-absl::Status Pool::Flush() {
-  CallGuard call(*this);
-  return driver_.Flush(call);
-}
-
 std::vector<Physical> Pool::Surrender(size_t wanted, size_t most) {
   if (paged_ == nullptr) return {};
   CallGuard call(*this);

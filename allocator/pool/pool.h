@@ -103,8 +103,6 @@ class Pool final : public Resource {
   Gift Give(size_t bytes);
   absl::Status Wake();
   void NoteNewLimit();
-  // Makes the calls that could not be made during a capture.
-  absl::Status Flush();
   // See PageHandover. A pool of chunks surrenders nothing, and must not be asked to adopt.
   std::vector<Physical> Surrender(size_t wanted, size_t most);
   absl::Status Adopt(std::span<const Physical> pages, const Request& request);

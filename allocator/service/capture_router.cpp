@@ -5,12 +5,8 @@
 namespace forebay {
 
 CaptureRouter::CaptureRouter(Captures& captures, DevicePools pools, PoolRegistry& registry,
-                             Handovers& handovers, const Reclaimer& reclaimer)
-    : captures_(captures),
-      pools_(pools),
-      registry_(registry),
-      handovers_(handovers),
-      reclaimer_(reclaimer) {}
+                             const Reclaimer& reclaimer)
+    : captures_(captures), pools_(pools), registry_(registry), reclaimer_(reclaimer) {}
 
 absl::Status CaptureRouter::Announce(ServedPool& served, Stream stream) {
   FOREBAY_RETURN_IF_ERROR(captures_.device().graphs().status());
@@ -64,7 +60,6 @@ absl::Status CaptureRouter::Conclude(ServedPool& served) {
     return unseen.status();
   }
   served.pool().Conclude(*unseen);
-  handovers_.Finish();
   return absl::OkStatus();
 }
 

@@ -15,7 +15,7 @@ namespace forebay {
 // Thread-safe.
 class CaptureRouter {
  public:
-  CaptureRouter(Captures& captures, DevicePools pools, PoolRegistry& registry, Handovers& handovers,
+  CaptureRouter(Captures& captures, DevicePools pools, PoolRegistry& registry,
                 const Reclaimer& reclaimer);
 
   absl::Status Announce(ServedPool& served, Stream stream);
@@ -45,7 +45,6 @@ class CaptureRouter {
   Captures& captures_;
   const DevicePools pools_;
   PoolRegistry& registry_;
-  Handovers& handovers_;
   const Reclaimer& reclaimer_;
   std::atomic<uint64_t> last_announcement_{0};
   absl::flat_hash_map<uint64_t, SharedPool> announced_ ABSL_GUARDED_BY(service_mutex);

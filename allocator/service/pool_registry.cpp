@@ -9,7 +9,7 @@ namespace forebay {
 
 PoolRegistry::PoolRegistry(Captures& captures, SharedGpu& gpu, DevicePools pools,
                            DeviceOptions& options, const DriverRoom& driver_room,
-                           StreamRegistry& streams, PeerAccess& peers, Handovers& handovers)
+                           StreamRegistry& streams, PeerAccess& peers)
     : captures_(captures),
       device_(captures.device()),
       gpu_(gpu),
@@ -17,8 +17,7 @@ PoolRegistry::PoolRegistry(Captures& captures, SharedGpu& gpu, DevicePools pools
       options_(options),
       driver_room_(driver_room),
       streams_(streams),
-      peers_(peers),
-      handovers_(handovers) {}
+      peers_(peers) {}
 
 absl::StatusOr<ServedPool*> PoolRegistry::DefaultPool(forebay_memory_kind kind) {
   constexpr std::array kNames = {"default", "pinned", "managed"};
@@ -201,7 +200,6 @@ SharedPool PoolRegistry::Add(const forebay_pool_spec& spec, const Settings& sett
   if (settings.debug.check_streams) {
     served->Decorate<StreamCheck>(streams_, settings.debug.abort_on_report);
   }
-  served->Decorate<AfterHandovers>(handovers_);
   streams_.Introduce(served->pool());
   peers_.Introduce(served->pool());
   exit_tasks_.Cover(*served);

@@ -11,7 +11,6 @@
 
 #include "allocator/service/driver_room.h"
 #include "allocator/service/exit_tasks.h"
-#include "allocator/service/handovers.h"
 #include "allocator/service/peer_access.h"
 #include "allocator/service/stream_registry.h"
 
@@ -20,8 +19,7 @@ namespace forebay {
 class PoolRegistry {
  public:
   PoolRegistry(Captures& captures, SharedGpu& gpu, DevicePools pools, DeviceOptions& options,
-               const DriverRoom& driver_room, StreamRegistry& streams, PeerAccess& peers,
-               Handovers& handovers);
+               const DriverRoom& driver_room, StreamRegistry& streams, PeerAccess& peers);
 
   // The handle by which the program knows the device. Each pool will keep it alive.
   void set_device_handle(std::weak_ptr<forebay_device> handle) { handle_ = std::move(handle); }
@@ -70,7 +68,6 @@ class PoolRegistry {
   const DriverRoom& driver_room_;
   StreamRegistry& streams_;
   PeerAccess& peers_;
-  Handovers& handovers_;
   std::weak_ptr<forebay_device> handle_;
   ExitTasks exit_tasks_;
   std::array<Kind, 3> kinds_;

@@ -37,6 +37,16 @@ bool GoesOnOverflowing(ServedPool& served, const Request& request) {
          RoundUp(request.bytes, served.settings().granularity) <= budget.overflow_left();
 }
 
+// Moves up to `bytes` of idle pages, for a request that `to` has failed. Moving none is no error.
+absl::Status HandOver(Pool& from, Pool& to, const Request& request, size_t bytes) {
+  if (to.settings().backing != BackingKind::kPages || to.place() != Location::kDevice)
+    return absl::OkStatus();
+  const std::vector<Physical> pages = from.Surrender(bytes, to.budget().left());
+  if (pages.empty()) return absl::OkStatus();
+  absl::Status adopted = to.Adopt(pages, request);
+  return IsOutOfMemory(adopted) ? absl::OkStatus() : adopted;
+}
+
 }  // namespace
 
 absl::StatusOr<Address> Reclaimer::Allocate(ServedPool& served, const Request& request) {
@@ -295,7 +305,7 @@ absl::Status Reclaimer::TakeIdle(ServedPool& from, ServedPool& to, const Request
                                  size_t bytes) {
   absl::Status trimmed = Trim(from, SaturatingSub(from.held(), bytes));
   if (CodeOf(trimmed) != FOREBAY_STREAM_CAPTURING) return trimmed;
-  return handovers_.Move(from.pool(), to.pool(), request, bytes);
+  return HandOver(from.pool(), to.pool(), request, bytes);
 }
 
 // Another context may be capturing, have failed, or have been destroyed. That is no error of this

@@ -12,7 +12,7 @@
 #pragma once
 
 #include "allocator/jobs/job.h"
-#include "allocator/service/handovers.h"
+#include "allocator/service/pool_table.h"
 
 namespace forebay {
 
@@ -22,8 +22,8 @@ namespace forebay {
 // Thread-safe.
 class Reclaimer {
  public:
-  Reclaimer(Captures& captures, DevicePools pools, Handovers& handovers, Job& job)
-      : captures_(captures), pools_(pools), handovers_(handovers), job_(job) {}
+  Reclaimer(Captures& captures, DevicePools pools, Job& job)
+      : captures_(captures), pools_(pools), job_(job) {}
 
   // FOREBAY_OUT_OF_MEMORY comes with its explanation.
   absl::StatusOr<Address> Allocate(ServedPool& served, const Request& request);
@@ -66,7 +66,6 @@ class Reclaimer {
 
   Captures& captures_;
   const DevicePools pools_;
-  Handovers& handovers_;
   Job& job_;
   std::atomic<bool> has_overflowed_{false};
 };

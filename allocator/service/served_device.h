@@ -81,13 +81,11 @@ class ServedDevice {
   const DriverRoom driver_room_{device_, gpu_->job(), pools_, options_};
   StreamRegistry streams_{captures_, pools_};
   PeerAccess peers_{device_, pools_};
-  Handovers handovers_{captures_, pools_};
-  PoolRegistry registry_{captures_,    *gpu_,    pools_, options_,
-                         driver_room_, streams_, peers_, handovers_};
-  Reclaimer reclaimer_{captures_, pools_, handovers_, gpu_->job()};
+  PoolRegistry registry_{captures_, *gpu_, pools_, options_, driver_room_, streams_, peers_};
+  Reclaimer reclaimer_{captures_, pools_, gpu_->job()};
   const ChildPools children_{pools_, reclaimer_};
   DeviceLimit limit_{device_, *gpu_, pools_, options_, registry_, reclaimer_};
-  CaptureRouter router_{captures_, pools_, registry_, handovers_, reclaimer_};
+  CaptureRouter router_{captures_, pools_, registry_, reclaimer_};
 };
 
 inline ServedDevice* FromC(forebay_device* device) {

@@ -141,21 +141,43 @@ TEST(PeerAccess, OpensWhatIsMappedAlreadyAndWhatLaterPoolsMap) {
   EXPECT_OK(peer.sim.Synchronize());
 }
 
-TEST(Handovers, TheOldMappingsGoOnlyWhenTheCaptureIsOver) {
+// One page has gone through two pools to a third during a capture, which is now over.
+struct StaleMappings : ::testing::Test {
+  void SetUp() override {
+    ServiceLayer::Cache(first, 2);
+    first.pool().PrepareForCapture();
+    f.device.captures().Expect();
+    ASSERT_OK(second.pool().Adopt(first.pool().Surrender(2 * kMiB, SIZE_MAX), {2 * kMiB}));
+    ASSERT_OK(last.pool().Adopt(second.pool().Surrender(2 * kMiB, SIZE_MAX), {2 * kMiB}));
+    ASSERT_EQ(f.sim.resources().mappings, 3);
+    ASSERT_OK(f.device.captures().StopExpecting());
+  }
+
   ServiceLayer f;
-  ServedPool& from = f.NewPool();
-  ServedPool& to = f.NewPool();
-  ServiceLayer::Cache(from, 2);
-  from.pool().PrepareForCapture();
-  Handovers handovers(f.device.captures(), f.device.pools());
-  f.device.captures().Expect();
-  ASSERT_OK(handovers.Move(from.pool(), to.pool(), {.bytes = 2 * kMiB}, 2 * kMiB));
-  EXPECT_EQ(to.held(), 2 * kMiB);
-  handovers.Finish();
-  EXPECT_EQ(f.sim.resources().mappings, 2);
-  ASSERT_OK(f.device.captures().StopExpecting());
-  handovers.Finish();
+  ServedPool& first = f.NewPool();
+  ServedPool& second = f.NewPool();
+  ServedPool& last = f.NewPool();
+};
+
+TEST_F(StaleMappings, DoNotKeepAPageThatIsGivenToAnotherJob) {
+  EXPECT_EQ(last.pool().Give(2 * kMiB).bytes, 2 * kMiB);
+  EXPECT_EQ(f.HeldOnDevice(), 0);
+  EXPECT_OK(first.outer().Trim(0));
+  EXPECT_OK(second.outer().Trim(0));
+}
+
+TEST_F(StaleMappings, DoNotKeepAPageOfAPoolThatSleeps) {
+  ServiceLayer::Allocate(last, 2);
+  ASSERT_OK(last.outer().Sleep(FOREBAY_DISCARD_CONTENTS));
+  EXPECT_EQ(f.HeldOnDevice(), 0);
+}
+
+TEST_F(StaleMappings, AreNotUnmappedAgainOnceTheirPoolHasMovedOn) {
+  ServiceLayer::Allocate(first, 2);
+  ASSERT_OK(f.device.registry().Destroy(second));
+  ASSERT_OK(last.outer().Trim(0));
   EXPECT_EQ(f.sim.resources().mappings, 1);
+  EXPECT_EQ(f.HeldOnDevice(), 2);
 }
 
 TEST(PoolRegistry, APoolIsDestroyedOnlyWhenNothingInItIsLive) {
