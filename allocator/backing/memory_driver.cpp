@@ -114,9 +114,7 @@ bool MemoryDriver::HasQueuedUnmapIn(Range range) const {
 
 bool MemoryDriver::HasQueuedWait() const {
   const LockGuard lock(lock_);
-  return std::ranges::any_of(queue_, [](const Call& call) {
-    return call.kind == Call::kFree || call.kind == Call::kFreePinned || call.kind == Call::kWait;
-  });
+  return queued_waits_ > 0;
 }
 
 size_t MemoryDriver::queued_bytes() const {
@@ -129,7 +127,7 @@ size_t MemoryDriver::queued_bytes() const {
 void MemoryDriver::DropQueuedFrees() {
   if (upstream_.is_users()) return;
   const LockGuard lock(lock_);
-  std::erase_if(queue_, [&](const Call& call) {
+  queued_waits_ -= std::erase_if(queue_, [&](const Call& call) {
     if (call.kind == Call::kFree) budget_.Return(call.range.size());
     return call.kind == Call::kFree || call.kind == Call::kFreePinned;
   });
@@ -211,8 +209,9 @@ void MemoryDriver::ReturnSegment(Range segment) {
 
 void MemoryDriver::Queue(Call call) {
   const LockGuard lock(lock_);
-  if (queue_.empty()) has_new_calls_ = true;
+  if (queued_waits_ == 0) has_new_calls_ = true;
   queue_.push_back(call);
+  if (call.waits()) ++queued_waits_;
 }
 
 std::optional<MemoryDriver::Call> MemoryDriver::NextCall() const {
@@ -227,6 +226,7 @@ absl::Status MemoryDriver::MakeQueuedCalls() {
     FOREBAY_RETURN_IF_ERROR(Make(*call));
     const LockGuard lock(lock_);
     queue_.pop_front();
+    if (call->waits()) --queued_waits_;
   }
   return absl::OkStatus();
 }

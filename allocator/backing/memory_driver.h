@@ -72,7 +72,9 @@ class MemoryDriver {
 
   // Makes the queued calls, unless a capture is active. Returns the error of one that fails twice.
   absl::Status Flush(PoolGuard& guard);
-  // The same, but it leaves calls that have already had to wait, and so has no error to report.
+  // The same, but only if a call has been queued since the last try, and with no error to report.
+  // A call that is queued behind one that would wait for work does not count, since its caller may
+  // not wait.
   void FlushNew(PoolGuard& guard);
   void FlushNew() ABSL_EXCLUSIVE_LOCKS_REQUIRED(kDriverSection);
   bool has_new_calls() const { return has_new_calls_.load(std::memory_order_relaxed); }
@@ -112,6 +114,7 @@ class MemoryDriver {
     Handle handle{};
 
     size_t budget_bytes() const { return kind == kRelease || kind == kFree ? range.size() : 0; }
+    bool waits() const { return kind == kFree || kind == kFreePinned || kind == kWait; }
   };
 
   absl::StatusOr<Range> AllocatePlain(size_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(kDriverSection);
@@ -140,6 +143,7 @@ class MemoryDriver {
   // Nothing else is locked under it. Only a holder of the growth mutex takes calls off the queue.
   mutable SpinLock lock_;
   std::deque<Call> queue_ ABSL_GUARDED_BY(lock_);
+  size_t queued_waits_ ABSL_GUARDED_BY(lock_) = 0;
   absl::btree_map<Address, Handle> mapped_segments_ ABSL_GUARDED_BY(lock_);
 };
 

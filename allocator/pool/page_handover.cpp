@@ -44,7 +44,7 @@ absl::Status PageHandover::Adopt(PoolGuard& guard, std::span<const Physical> pag
   return absl::OkStatus();
 }
 
-// Nothing goes back during the capture, so until it is over the pages count as this pool's.
+// Nothing goes back during the capture, so the pages count as this pool's until its next flush.
 void PageHandover::Discard(PoolGuard& guard, std::span<const Physical> pages) {
   const DriverSection unlocked(guard);
   for (const Physical& page : pages) driver_.Release(driver_.Adopt(page), page.bytes);

@@ -60,7 +60,7 @@ struct Pool::PagedParts {
 };
 
 // The lock, for a call that may change the pool. The call begins with the captures up to date, and
-// does not end with calls to the driver still queued, unless another thread is there to make them.
+// flushes the calls to the driver that it has queued, unless another thread is there to make them.
 class ABSL_SCOPED_LOCKABLE Pool::CallGuard : public PoolGuard {
  public:
   explicit CallGuard(Pool& pool) ABSL_EXCLUSIVE_LOCK_FUNCTION(pool.arena_.lock)

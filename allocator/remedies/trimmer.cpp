@@ -43,7 +43,7 @@ absl::Status Trimmer::Trim(PoolGuard& guard, size_t target) {
 void Trimmer::ReleaseComplete(PoolGuard& guard, size_t target) {
   constexpr size_t kBatchBytes = 2 * kGiB;
   guard.LockGrowth();
-  driver_.FlushNew(guard);
+  driver_.Flush(guard).IgnoreError();  // what a capture has held back still counts as held
   healer_.ReleaseComplete(guard);
   for (size_t excess = SaturatingSub(budget_.held(), target);
        excess > 0 && retention_.MayRelease();) {

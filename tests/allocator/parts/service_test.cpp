@@ -19,7 +19,11 @@ struct ServiceLayer : DeviceLayer {
     return *contexts.emplace_back(ServedDevice::Make(sim, nullptr, {++last_id, gpu_id}, gpu));
   }
   ServedPool& DefaultPool() { return *Must(device.registry().DefaultPool()); }
-  ServedPool& NewPool() { return *Must(device.registry().Create(spec)); }
+  ServedPool& NewPool(const char* options = nullptr) {
+    forebay_pool_spec own = spec;
+    own.options = options;
+    return *Must(device.registry().Create(own));
+  }
 
   static Address Allocate(ServedPool& served, size_t size, Stream stream = nullptr) {
     return Must(served.outer().Allocate({.bytes = size * kMiB, .stream = stream}));
@@ -178,6 +182,39 @@ TEST_F(StaleMappings, AreNotUnmappedAgainOnceTheirPoolHasMovedOn) {
   ASSERT_OK(last.outer().Trim(0));
   EXPECT_EQ(f.sim.resources().mappings, 1);
   EXPECT_EQ(f.HeldOnDevice(), 2);
+}
+
+// A pool has given one page away during a capture, which has left an unmap in its queue.
+struct AfterAHandover : ::testing::Test {
+  void SetUp() override {
+    ServiceLayer::Cache(donor, 100);
+    direct = ServiceLayer::Allocate(donor, 200);
+    donor.pool().PrepareForCapture();
+    f.device.captures().Expect();
+    ASSERT_OK(other.pool().Adopt(donor.pool().Surrender(2 * kMiB, SIZE_MAX), {2 * kMiB}));
+    ASSERT_OK(f.device.captures().StopExpecting());
+    ASSERT_EQ(donor.held(), 298 * kMiB);
+  }
+
+  ServiceLayer f;
+  ServedPool& donor = f.NewPool("page_size=2MiB,max_chunk_size=128MiB");
+  ServedPool& other = f.NewPool();
+  Address direct = 0;
+};
+
+TEST_F(AfterAHandover, AResetGivesEverythingBack) {
+  donor.outer().Reset(/*kept=*/1);
+  EXPECT_EQ(f.HeldOnDevice(), 2);
+}
+
+TEST_F(AfterAHandover, ATrimGivesBackNoMoreThanItMust) {
+  ASSERT_OK(donor.outer().Trim(260 * kMiB));
+  EXPECT_EQ(donor.held(), 260 * kMiB);
+}
+
+TEST_F(AfterAHandover, ADirectBlockGoesStraightBack) {
+  ASSERT_OK(donor.outer().Free(direct, std::nullopt));
+  EXPECT_EQ(f.HeldOnDevice(), 100);
 }
 
 TEST(PoolRegistry, APoolIsDestroyedOnlyWhenNothingInItIsLive) {
