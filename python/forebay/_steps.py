@@ -10,7 +10,7 @@ def step() -> None:
 
     PyTorch's optimizers mark steps by themselves, until the program first calls this.
     """
-    global _program_marks_steps  # noqa: PLW0603
+    global _program_marks_steps
     _program_marks_steps = True
     library().forebay_step()
 

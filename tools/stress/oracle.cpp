@@ -185,11 +185,11 @@ bool Oracle::CheckMove(uint16_t number, forebay_status status, uint64_t failures
 }
 
 bool Oracle::CheckRebalance(forebay_status status, uint64_t failures) const {
-  return Expect("forebay_rebalance", status,
-                {FOREBAY_OK, OnlyIf(failures > 0, FOREBAY_DEVICE_ERROR),
-                 OnlyIf(failures > 0, FOREBAY_OUT_OF_MEMORY),
-                 OnlyIf(failures > 0, FOREBAY_STREAM_CAPTURING),
-                 OnlyIf(failures >= kMostTriesToUndo, FOREBAY_ASLEEP)});
+  return Expect(
+      "forebay_rebalance", status,
+      {FOREBAY_OK, OnlyIf(failures > 0, FOREBAY_DEVICE_ERROR),
+       OnlyIf(failures > 0, FOREBAY_OUT_OF_MEMORY), OnlyIf(failures > 0, FOREBAY_STREAM_CAPTURING),
+       OnlyIf(failures >= kMostTriesToUndo, FOREBAY_ASLEEP)});
 }
 
 void Oracle::CheckMoved(uint16_t number, const forebay_stats& stats) const {

@@ -6,7 +6,8 @@ import { percent, size } from "./format.js";
 const STEP_NOTES = {
   marks: "The bars are evenly spread steps.",
   period: "The steps are not marked, so the bars are rounds in which the same allocations repeat.",
-  stretches: "The steps are not marked, and nothing repeats exactly, so the bars are equal stretches.",
+  stretches:
+    "The steps are not marked, and nothing repeats exactly, so the bars are equal stretches.",
 };
 
 /**
