@@ -94,6 +94,7 @@ class Mappings final : public VirtualMemory {
     bool is_open = true;  // false from then until access has been set again
   };
 
+  // Its stale mappings go first, or they would keep the memory on the device.
   absl::Status ReleasePhysical(Memory& memory);
   // These two skip what is done already, so a second call goes on after a failure.
   absl::Status UnmapAll(std::span<Mapping* const> mappings);
@@ -113,7 +114,8 @@ class Mappings final : public VirtualMemory {
   uint64_t names_given_ ABSL_GUARDED_BY(mutex_) = 0;
   absl::btree_map<Handle, Memory> handles_ ABSL_GUARDED_BY(mutex_);
   absl::btree_map<Address, Mapping> mappings_ ABSL_GUARDED_BY(mutex_);  // by end address
-  absl::btree_map<Address, std::shared_ptr<StaleMapping>> stale_ ABSL_GUARDED_BY(mutex_);  // too
+  // The mappings of handles that have gone to other pools, also by end address.
+  absl::btree_map<Address, std::shared_ptr<StaleMapping>> stale_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::shared_ptr<Device>> peers_ ABSL_GUARDED_BY(mutex_);
 };
 
